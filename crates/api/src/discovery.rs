@@ -1,0 +1,201 @@
+//! The kinds that a server serves.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::{Api, Object};
+
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+const ADMISSION: &str = "admissionregistration.k8s.io";
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// One kind at one version.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Resource {
+    /// Empty for the core group.
+    pub group: String,
+    /// Such as `v1`.
+    pub version: String,
+    /// Such as `ConfigMap`.
+    pub kind: String,
+    /// Such as `configmaps`.
+    pub plural: String,
+    /// Whether its objects live in namespaces.
+    pub namespaced: bool,
+    /// The verbs that it serves.
+    pub verbs: Vec<String>,
+    /// Such as `cm`.
+    pub short_names: Vec<String>,
+    /// Its subresources.
+    pub subresources: Vec<Subresource>,
+}
+
+/// A subresource and the verbs that it serves.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Subresource {
+    /// Such as `status`.
+    pub name: String,
+    /// Such as `patch`.
+    pub verbs: Vec<String>,
+}
+
+macro_rules! well_known {
+    ($($name:ident: $group:expr, $kind:literal, $plural:literal, $namespaced:literal;)*) => {$(
+        #[doc = concat!("`", $kind, "`, which every supported server has at `v1`.")]
+        pub fn $name() -> Self {
+            let (group, version, kind, plural) = ($group.into(), "v1".into(), $kind.into(), $plural.into());
+            Self { group, version, kind, plural, namespaced: $namespaced, ..Self::default() }
+        }
+    )*};
+}
+
+impl Resource {
+    well_known! {
+        namespaces: "", "Namespace", "namespaces", false;
+        config_maps: "", "ConfigMap", "configmaps", true;
+        service_accounts: "", "ServiceAccount", "serviceaccounts", true;
+        policies: ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", false;
+        policy_bindings: ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", false;
+        validating_webhooks: ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", false;
+        mutating_webhooks: ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", false;
+        roles: RBAC, "Role", "roles", true;
+        role_bindings: RBAC, "RoleBinding", "rolebindings", true;
+        cluster_roles: RBAC, "ClusterRole", "clusterroles", false;
+        cluster_role_bindings: RBAC, "ClusterRoleBinding", "clusterrolebindings", false;
+        crds: "apiextensions.k8s.io", "CustomResourceDefinition", "customresourcedefinitions", false;
+        signing_requests: "certificates.k8s.io", "CertificateSigningRequest", "certificatesigningrequests", false;
+        access_reviews: "authorization.k8s.io", "SubjectAccessReview", "subjectaccessreviews", false;
+        self_access_reviews: "authorization.k8s.io", "SelfSubjectAccessReview", "selfsubjectaccessreviews", false;
+        self_reviews: "authentication.k8s.io", "SelfSubjectReview", "selfsubjectreviews", false;
+    }
+
+    /// The versions that a CustomResourceDefinition serves.
+    pub fn defined_by(crd: &Value) -> Vec<Self> {
+        let served = crd.list("/spec/versions").iter().filter(|version| version["served"] == true);
+        let resource = |version: &Value| Self {
+            group: crd.text("/spec/group").into(),
+            version: version.text("/name").into(),
+            kind: crd.text("/spec/names/kind").into(),
+            plural: crd.text("/spec/names/plural").into(),
+            namespaced: crd.text("/spec/scope") == "Namespaced",
+            ..Self::default()
+        };
+        served.map(resource).collect()
+    }
+
+    /// Such as `apps/v1`.
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    /// Such as `deployments.apps`, which names it at any version.
+    pub fn full_name(&self) -> String {
+        if self.group.is_empty() { self.plural.clone() } else { format!("{}.{}", self.plural, self.group) }
+    }
+
+    /// Whether both are the same kind, at any version.
+    pub fn is(&self, other: &Self) -> bool {
+        self.group == other.group && self.plural == other.plural
+    }
+
+    /// Whether an object is of this kind, at any version.
+    pub fn is_kind_of(&self, object: &Value) -> bool {
+        self.group == object.group() && self.kind == object.kind()
+    }
+
+    /// Whether it is a ValidatingAdmissionPolicy or a binding of one. No policy ever judges these.
+    pub fn is_policy_part(&self) -> bool {
+        self.is(&Self::policies()) || self.is(&Self::policy_bindings())
+    }
+
+    /// Whether creating one only asks a question.
+    pub fn is_review(&self) -> bool {
+        matches!(self.group.as_str(), "authorization.k8s.io" | "authentication.k8s.io")
+    }
+
+    /// Whether it serves a verb.
+    pub fn serves(&self, verb: &str) -> bool {
+        self.verbs.iter().any(|served| served == verb)
+    }
+
+    /// Such as `configmap shop/settings`.
+    pub fn describe(&self, namespace: &str, name: &str) -> String {
+        let kind: String = self.kind.to_lowercase();
+        if namespace.is_empty() { format!("{kind} {name}") } else { format!("{kind} {namespace}/{name}") }
+    }
+
+    pub(crate) fn base_path(&self) -> String {
+        format!("/{}/{}", if self.group.is_empty() { "api" } else { "apis" }, self.api_version())
+    }
+}
+
+/// What a server served when it was asked.
+#[derive(Clone, Debug, Default)]
+pub struct Discovery {
+    /// Every kind at every version, the preferred version first.
+    pub resources: Vec<Resource>,
+    /// Group versions that are registered and do not answer. Their kinds are unknown.
+    pub unavailable: Vec<String>,
+}
+
+impl Discovery {
+    /// Asks the server.
+    pub async fn read(api: &Api) -> Result<Self> {
+        let mut discovery: Self = Self::default();
+        for path in ["/api", "/apis"] {
+            let document: Value = api.get_path_as(path, AGGREGATED).await?.into_body()?;
+            for group in document.list("/items") {
+                for version in group.list("/versions") {
+                    discovery.add(group.name(), version);
+                }
+            }
+        }
+        Ok(discovery)
+    }
+
+    fn add(&mut self, group: &str, version: &Value) {
+        if version["freshness"] == "Stale" {
+            self.unavailable.push(format!("{group}/{}", version.text("/version")));
+            return;
+        }
+        let owned = |of: &Value, pointer: &str| of.texts(pointer).into_iter().map(String::from).collect();
+        let subresource = |it: &Value| Subresource { name: it.text("/subresource").into(), verbs: owned(it, "/verbs") };
+        self.resources.extend(version.list("/resources").iter().map(|resource| Resource {
+            group: group.into(),
+            version: version.text("/version").into(),
+            kind: resource.text("/responseKind/kind").into(),
+            plural: resource.text("/resource").into(),
+            namespaced: resource["scope"] == "Namespaced",
+            verbs: owned(resource, "/verbs"),
+            short_names: owned(resource, "/shortNames"),
+            subresources: resource.list("/subresources").iter().map(subresource).collect(),
+        }));
+    }
+
+    /// The kind that an object's `apiVersion` and `kind` name.
+    pub fn of(&self, object: &Value) -> Option<&Resource> {
+        self.resources.iter().find(|it| it.is_kind_of(object) && it.api_version() == object.text("/apiVersion"))
+    }
+
+    /// The kind that kubectl means by `cm`, `Deployment`, `deployments.apps` or `deployments.v1.apps`.
+    pub fn named(&self, word: &str) -> Option<&Resource> {
+        let word: String = word.to_lowercase();
+        let (name, suffix) = word.split_once('.').unwrap_or((&word, ""));
+        self.resources.iter().find(|it| {
+            (it.plural == name || it.kind.eq_ignore_ascii_case(name) || it.short_names.iter().any(|short| short == name))
+                && (suffix.is_empty() || suffix == it.group || suffix == format!("{}.{}", it.version, it.group))
+        })
+    }
+
+    /// Each kind whose objects can be listed and deleted, once, at its preferred version.
+    pub fn stored(&self) -> Vec<&Resource> {
+        let mut kinds: Vec<&Resource> = Vec::new();
+        for resource in self.resources.iter().filter(|it| it.serves("list") && it.serves("delete")) {
+            // The events.k8s.io group is a second view of the core group's events.
+            if resource.group != "events.k8s.io" && !kinds.iter().any(|kind| kind.is(resource)) {
+                kinds.push(resource);
+            }
+        }
+        kinds
+    }
+}

@@ -1,0 +1,20 @@
+//! Raw requests to a Kubernetes API server.
+//!
+//! kube supplies connections and credentials. Requests are built here, because its typed calls drop `Warning` headers,
+//! retry writes and have no deadline.
+
+mod client;
+mod discovery;
+mod object;
+mod request;
+mod response;
+mod review;
+mod wait;
+
+pub use client::{Api, Connection};
+pub use discovery::{Discovery, Resource, Subresource};
+pub use object::{Object, selects};
+pub use request::{Method, PatchType, Request};
+pub use response::Response;
+pub use review::{Access, Binding};
+pub use wait::{Poll, TimedOut};

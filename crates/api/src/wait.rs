@@ -1,0 +1,45 @@
+//! Waiting for a condition, with a deadline.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+
+/// A wait whose deadline passed.
+#[derive(Debug)]
+pub struct TimedOut {
+    awaited: String,
+    limit: Duration,
+}
+
+impl fmt::Display for TimedOut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "waited {:?} for {}", self.limit, self.awaited)
+    }
+}
+
+impl std::error::Error for TimedOut {}
+
+/// Paces a loop that checks a condition: `while !done().await? { poll.again().await?; }`.
+pub struct Poll {
+    awaited: String,
+    limit: Duration,
+    started: Instant,
+}
+
+impl Poll {
+    /// Starts the clock. `awaited` completes "waited for …".
+    pub fn new(awaited: impl Into<String>, limit: Duration) -> Self {
+        Self { awaited: awaited.into(), limit, started: Instant::now() }
+    }
+
+    /// Pauses before the next check, longer as the wait goes on, or fails at the deadline.
+    pub async fn again(&self) -> Result<(), TimedOut> {
+        let waited: Duration = self.started.elapsed();
+        if waited >= self.limit {
+            return Err(TimedOut { awaited: self.awaited.clone(), limit: self.limit });
+        }
+        tokio::time::sleep((waited / 20).clamp(SHORTEST_PAUSE, SHORTEST_PAUSE * 20)).await;
+        Ok(())
+    }
+}

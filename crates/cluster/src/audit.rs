@@ -1,0 +1,135 @@
+//! The API server's audit log, which shows every write: ours, a program's and a controller's.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use fencecheck_api::{Api, Poll, Resource};
+use fencecheck_identity::User;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+/// Every write with its body. CONNECT can arrive as a GET.
+pub(crate) fn policy() -> Value {
+    let streams = ["pods/exec", "pods/attach", "pods/portforward", "pods/proxy", "services/proxy", "nodes/proxy"];
+    json!({
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived", "ResponseStarted"],
+        "rules": [
+            {"level": "None", "users": ["system:apiserver"]},
+            {"level": "Metadata", "resources": [{"group": "", "resources": streams}]},
+            {"level": "Request", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
+        ],
+    })
+}
+
+/// One finished request.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AuditEntry {
+    /// The response's `Audit-Id`.
+    #[serde(rename = "auditID")]
+    pub id: String,
+    /// Such as `patch`.
+    pub verb: String,
+    /// The path and query.
+    #[serde(rename = "requestURI")]
+    pub uri: String,
+    /// Who authenticated.
+    pub user: User,
+    /// Whom they acted as.
+    pub impersonated_user: Option<User>,
+    /// What it was about.
+    pub object_ref: ObjectRef,
+    /// The status code, and a failure's message.
+    pub response_status: Value,
+    /// The body that was sent.
+    pub request_object: Value,
+    /// What admission recorded.
+    pub annotations: BTreeMap<String, String>,
+}
+
+/// What a request was about.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[expect(missing_docs, reason = "the fields of the audit API's ObjectReference")]
+pub struct ObjectRef {
+    pub api_group: String,
+    pub api_version: String,
+    pub resource: String,
+    pub subresource: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl AuditEntry {
+    /// Whom admission saw.
+    pub fn caller(&self) -> &User {
+        self.impersonated_user.as_ref().unwrap_or(&self.user)
+    }
+
+    /// The HTTP status.
+    pub fn code(&self) -> u16 {
+        self.response_status["code"].as_u64().unwrap_or_default() as u16
+    }
+
+    /// Whether it asked for nothing to be stored.
+    pub fn is_dry_run(&self) -> bool {
+        self.uri.contains("dryRun=All") || self.request_object["dryRun"].is_array()
+    }
+
+    /// Whether it may have stored something. A refused delete of a collection may be half done.
+    pub fn may_have_stored(&self) -> bool {
+        let group: &str = &self.object_ref.api_group;
+        let only_asks: bool = matches!(group, "authorization.k8s.io" | "authentication.k8s.io")
+            || matches!(self.object_ref.subresource.as_str(), "token" | "exec" | "attach" | "portforward" | "proxy");
+        !only_asks && !self.is_dry_run() && (self.code() < 300 || self.code() >= 500 || self.verb == "deletecollection")
+    }
+}
+
+/// A place in the log.
+pub struct AuditLog {
+    path: PathBuf,
+    offset: u64,
+    admin: Api,
+}
+
+impl AuditLog {
+    pub(crate) fn from_end(path: PathBuf, admin: Api) -> Result<Self> {
+        let mut text: BufReader<File> = BufReader::new(File::open(&path).context("cannot open the audit log")?);
+        // The server may be in the middle of a line, so stop at the last whole one.
+        let mut offset: u64 = text.get_ref().metadata()?.len().saturating_sub(1 << 16);
+        text.seek(SeekFrom::Start(offset))?;
+        let mut line: Vec<u8> = Vec::new();
+        while text.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+            offset += std::mem::take(&mut line).len() as u64;
+        }
+        Ok(Self { path, offset, admin })
+    }
+
+    /// Hands over each request that has finished since the last call.
+    pub async fn read(&mut self, mut visit: impl FnMut(AuditEntry)) -> Result<()> {
+        // On kind the file arrives through a mount, so a request of our own marks how far it must get.
+        let marker: String = self.admin.send(&Resource::self_reviews().create(json!({}))).await?.audit_id;
+        let poll: Poll = Poll::new("the audit log to catch up", Duration::from_secs(20));
+        loop {
+            let mut text: BufReader<File> = BufReader::new(File::open(&self.path)?);
+            text.seek(SeekFrom::Start(self.offset))?;
+            let mut line: Vec<u8> = Vec::new();
+            while text.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+                self.offset += line.len() as u64;
+                match serde_json::from_slice::<AuditEntry>(&line) {
+                    Ok(entry) if entry.id == marker => return Ok(()),
+                    Ok(entry) => visit(entry),
+                    Err(_) => {}
+                }
+                line.clear();
+            }
+            poll.again().await?;
+        }
+    }
+}

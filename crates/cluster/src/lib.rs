@@ -1,0 +1,37 @@
+//! The local, kind and existing clusters behind one interface, with the pinned tools and credentials that they need.
+
+mod audit;
+mod cache;
+mod cluster;
+mod credentials;
+mod kind;
+mod leftovers;
+mod local;
+mod pins;
+mod pki;
+mod process;
+mod provider;
+mod run_folder;
+mod server_files;
+mod tools;
+
+pub use audit::{AuditEntry, AuditLog};
+pub use cluster::{Cluster, ServerSpec};
+pub use credentials::{Kubeconfig, write_private};
+pub use kind::kind_readiness;
+pub use leftovers::Leftover;
+pub use pins::{DEFAULT_VERSION, Program, VERSIONS};
+pub use process::{Finished, run_to_end};
+pub use provider::{Provider, Want};
+pub use run_folder::RunFolder;
+pub use tools::{Presence, Tools};
+
+/// The admin's username on every cluster that fencecheck creates.
+pub const ADMIN_USER: &str = "fencecheck-admin";
+
+/// A random suffix that keeps the names of concurrent runs apart.
+pub fn unique_suffix() -> String {
+    let mut bytes: [u8; 5] = [0; 5];
+    getrandom::fill(&mut bytes).expect("the system has a source of randomness");
+    hex::encode(bytes)
+}

@@ -1,0 +1,59 @@
+//! The files and flags that the local and kind API servers have in common.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use fencecheck_identity::token_file;
+
+use crate::pki::Authority;
+use crate::{ServerSpec, audit, write_private};
+
+pub(crate) type Flags = BTreeMap<String, String>;
+
+pub(crate) fn flags(pairs: &[(&str, &str)]) -> Flags {
+    pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect()
+}
+
+/// The folder, in a run's own, that the API server reads and writes.
+pub(crate) fn server_folder(run: &Path) -> PathBuf {
+    run.join("server")
+}
+
+/// Writes the files, and returns the flags that name them for a server that sees their folder at `seen_at`.
+pub(crate) fn prepare(run: &Path, seen_at: &Path, authority: &Authority, spec: &ServerSpec) -> Result<Flags> {
+    let folder: PathBuf = server_folder(run);
+    fs::create_dir_all(&folder)?;
+    write_private(&folder.join("ca.crt"), &authority.pair.certificate)?;
+    write_private(&folder.join("ca.key"), &authority.pair.key)?;
+    // Megabytes. A log that rotated would lose our place in it.
+    let mut flags: Flags = flags(&[("audit-log-maxsize", "1000000")]);
+    let mut file = |flag: &str, name: &str, content: &[u8]| {
+        flags.insert(flag.into(), seen_at.join(name).display().to_string());
+        write_private(&folder.join(name), content)
+    };
+    file("audit-policy-file", "audit-policy.json", audit::policy().to_string().as_bytes())?;
+    // Made here so that it stays ours when a container's root appends to it.
+    file("audit-log-path", "audit.log", b"")?;
+    if !spec.tokens.is_empty() {
+        file("token-auth-file", "tokens.csv", &token_file::write(&spec.tokens))?;
+    }
+    for (flag, text) in &spec.files {
+        file(flag, flag, text.as_bytes())?;
+    }
+    flags.extend(spec.flags.clone());
+    Ok(flags)
+}
+
+/// The controller manager's flags. Its default request rate adds seconds to its start.
+pub(crate) fn controller_flags() -> Flags {
+    flags(&[("leader-elect", "false"), ("kube-api-qps", "1000"), ("kube-api-burst", "1000")])
+}
+
+/// The last lines of a log, indented.
+pub(crate) fn log_tail(text: &str) -> String {
+    let mut lines: Vec<String> = text.lines().rev().take(15).map(|line| format!("  {line:.400}")).collect();
+    lines.reverse();
+    lines.join("\n")
+}

@@ -1,0 +1,19 @@
+//! YAML and Kubernetes manifests, read as kubectl reads them, with the source position of every value.
+
+mod decode;
+mod node;
+mod objects;
+mod parse;
+mod scalar;
+mod source;
+
+pub use decode::decode;
+pub use node::{Entry, Node, Shape};
+pub use objects::{manifest_files, objects, read_objects};
+pub use parse::documents;
+pub use source::{Position, Problem, Problems, Source, did_you_mean};
+
+/// Writes a value as YAML that both YAML 1.1 and 1.2 read back unchanged.
+pub fn to_yaml(value: &serde_json::Value) -> String {
+    serde_saphyr::to_string(value).expect("every JSON value can be written as YAML")
+}

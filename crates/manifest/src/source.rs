@@ -1,0 +1,190 @@
+//! Source text, positions in it, and the problems that point at them.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_EXCERPT_CHARS: usize = 160;
+
+/// A named piece of text: a file, or what a command printed.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Source {
+    /// How messages refer to it.
+    pub name: String,
+    /// The text, without a byte-order mark.
+    pub text: String,
+}
+
+impl Source {
+    /// Text that is already in memory.
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), text: text.into() })
+    }
+
+    /// Reads a file, which messages call `name`.
+    pub fn read(path: &Path, name: &str) -> Result<Arc<Self>, Problem> {
+        let mut bytes: Vec<u8> = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|error| Problem::new(format!("cannot read {name}: {error}")))?;
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(Problem::new(format!("{name} is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
+        }
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        let source: Arc<Self> = Self::new(name, text);
+        match source.text.find('\u{fffd}').filter(|_| malformed) {
+            Some(at) => Err(source.at(at..at).problem("this line is not UTF-8; save the file as UTF-8").unquoted()),
+            None => Ok(source),
+        }
+    }
+
+    /// The position of a byte range.
+    pub fn at(self: &Arc<Self>, range: Range<usize>) -> Position {
+        Position { source: Arc::clone(self), range }
+    }
+}
+
+/// A byte range in a source.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Position {
+    /// The text that it lies in.
+    pub source: Arc<Source>,
+    /// The bytes that it covers.
+    pub range: Range<usize>,
+}
+
+impl Position {
+    /// The line on which it starts, from 1.
+    pub fn line(&self) -> usize {
+        self.source.text[..self.range.start].matches('\n').count() + 1
+    }
+
+    /// The offset at which that line starts.
+    pub fn line_start(&self) -> usize {
+        self.source.text[..self.range.start].rfind('\n').map_or(0, |at| at + 1)
+    }
+
+    /// That line, cut short where a secret could follow.
+    pub fn excerpt(&self) -> String {
+        let line: &str = self.source.text[self.line_start()..].lines().next().unwrap_or_default();
+        let data: Option<&str> = line.contains("Secret").then_some("data:");
+        let markers = ["token:", "token\":", "stdin:", "stringData:"].into_iter().chain(data);
+        let secret: Option<usize> = markers.filter_map(|marker| Some(line.find(marker)? + marker.len())).min();
+        let long: Option<usize> = line.char_indices().nth(MAX_EXCERPT_CHARS).map(|(at, _)| at);
+        match secret.into_iter().chain(long).min() {
+            Some(end) => format!("{} …", &line[..end]),
+            None => line.into(),
+        }
+    }
+
+    /// A problem at this position.
+    pub fn problem(&self, message: impl Into<String>) -> Problem {
+        Problem { at: Some(self.clone()), message: message.into(), quote: true }
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.source.name, self.line())
+    }
+}
+
+impl fmt::Debug for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Bad input: where, and why.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// The place, when there is one.
+    pub at: Option<Position>,
+    /// The cause.
+    pub message: String,
+    quote: bool,
+}
+
+impl Problem {
+    /// A problem with no position yet.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { at: None, message: message.into(), quote: true }
+    }
+
+    /// Gives the problem a position, unless it has a closer one.
+    pub fn or_at(mut self, at: &Position) -> Self {
+        self.at.get_or_insert_with(|| at.clone());
+        self
+    }
+
+    /// Keeps the source line out of the message.
+    pub fn unquoted(self) -> Self {
+        Self { quote: false, ..self }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(at) = &self.at else { return f.write_str(&self.message) };
+        write!(f, "{at}: {}", self.message)?;
+        if self.quote && !at.excerpt().trim().is_empty() {
+            write!(f, "\n{:>5} | {}", at.line(), at.excerpt())?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Problem {}
+
+/// Every problem that a check found.
+#[derive(Clone, Debug, Default)]
+pub struct Problems(pub Vec<Problem>);
+
+impl Problems {
+    /// Records a problem once.
+    pub fn add(&mut self, problem: Problem) {
+        if !self.0.contains(&problem) {
+            self.0.push(problem);
+        }
+    }
+
+    /// The value, or `None` with its problem recorded.
+    pub fn keep<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
+        result.map_err(|problem| self.add(problem)).ok()
+    }
+
+    /// `value` when nothing was recorded, and otherwise the problems in source order.
+    pub fn or<T>(mut self, value: Option<T>) -> Result<T, Self> {
+        self.0.sort_by_key(|problem| problem.at.as_ref().map(|at| (at.source.name.clone(), at.range.start)));
+        value.filter(|_| self.0.is_empty()).ok_or(self)
+    }
+}
+
+impl From<Problem> for Problems {
+    fn from(problem: Problem) -> Self {
+        Self(vec![problem])
+    }
+}
+
+impl fmt::Display for Problems {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(Problem::to_string).collect::<Vec<String>>().join("\n"))
+    }
+}
+
+impl std::error::Error for Problems {}
+
+/// The end of a message about an unknown word: the nearest known one, or all of them when they are few.
+pub fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    let likeness = |other: &str| strsim::normalized_damerau_levenshtein(&word.to_lowercase(), &other.to_lowercase());
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if likeness(nearest) >= 0.6 => format!("; did you mean `{nearest}`?"),
+        Some(_) if known.len() <= 40 => format!("; expected one of: {}", known.join(", ")),
+        _ => String::new(),
+    }
+}

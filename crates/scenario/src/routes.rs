@@ -1,0 +1,31 @@
+//! The names of the routes that `fencecheck probe` tries, which a scenario uses to accept one.
+
+/// Every route's stable name.
+pub const ROUTES: [&str; 26] = [
+    "replace",
+    "merge-patch",
+    "json-patch",
+    "strategic-patch",
+    "server-side-apply",
+    "other-version",
+    "add-owner",
+    "remove-label",
+    "change-label",
+    "create-owned",
+    "create-unlabelled",
+    "create-relabelled",
+    "namespace-label",
+    "delete",
+    "delete-collection",
+    "delete-namespace",
+    "status",
+    "status-labels",
+    "scale",
+    "resize",
+    "eviction",
+    "ephemeralcontainers",
+    "binding",
+    "token",
+    "finalize",
+    "approval",
+];
