@@ -62,6 +62,7 @@ impl Resource {
         role_bindings: RBAC, "RoleBinding", "rolebindings", true;
         cluster_roles: RBAC, "ClusterRole", "clusterroles", false;
         cluster_role_bindings: RBAC, "ClusterRoleBinding", "clusterrolebindings", false;
+        leases: "coordination.k8s.io", "Lease", "leases", true;
         crds: "apiextensions.k8s.io", "CustomResourceDefinition", "customresourcedefinitions", false;
         signing_requests: "certificates.k8s.io", "CertificateSigningRequest", "certificatesigningrequests", false;
         access_reviews: "authorization.k8s.io", "SubjectAccessReview", "subjectaccessreviews", false;

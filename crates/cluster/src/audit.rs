@@ -41,6 +41,8 @@ pub struct AuditEntry {
     pub uri: String,
     /// Who authenticated.
     pub user: User,
+    /// The program that sent it.
+    pub user_agent: String,
     /// Whom they acted as.
     pub impersonated_user: Option<User>,
     /// What it was about.
@@ -75,6 +77,11 @@ impl AuditEntry {
     /// The HTTP status.
     pub fn code(&self) -> u16 {
         self.response_status["code"].as_u64().unwrap_or_default() as u16
+    }
+
+    /// The full name of the kind that it was about, such as `deployments.apps`.
+    pub fn kind(&self) -> String {
+        format!("{}.{}", self.object_ref.resource, self.object_ref.api_group).trim_end_matches('.').into()
     }
 
     /// Whether it asked for nothing to be stored.

@@ -55,6 +55,7 @@ pub(crate) async fn ensure(cache: &Path, channel: &str, platform: &str, package:
 }
 
 async fn download(url: &str, package: Package, archive: &mut File) -> Result<String> {
+    #[allow(deprecated, reason = "kube uses ring too, and the other provider doubles the first build")]
     rustls::crypto::ring::default_provider().install_default().ok();
     let client = reqwest::Client::builder().connect_timeout(SILENCE).read_timeout(SILENCE).timeout(WHOLE_DOWNLOAD).build()?;
     // A mirror's address may hold a password.

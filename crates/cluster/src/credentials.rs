@@ -69,6 +69,11 @@ impl Kubeconfig {
         self.with_user(section)
     }
 
+    /// The server's URL.
+    pub fn server(&self) -> &str {
+        self.0.text("/clusters/0/cluster/server")
+    }
+
     fn user(&self) -> &Value {
         &self.0["users"][0]["user"]
     }

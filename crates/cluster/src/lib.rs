@@ -15,7 +15,7 @@ mod run_folder;
 mod server_files;
 mod tools;
 
-pub use audit::{AuditEntry, AuditLog};
+pub use audit::{AuditEntry, AuditLog, ObjectRef};
 pub use cluster::{Cluster, ServerSpec};
 pub use credentials::{Kubeconfig, write_private};
 pub use kind::kind_readiness;

@@ -115,6 +115,16 @@ impl Action {
         control
     }
 
+    /// The same action, storing nothing if it is a request.
+    pub fn as_dry_run(&self) -> Self {
+        let mut dry: Self = self.clone();
+        if !matches!(self.spec.verb(), Verb::Run(_) | Verb::Connect(_)) {
+            dry.node.put(Node::from_json(&serde_json::json!({"dryRun": true}), &self.at).entries()[0].clone());
+            dry.spec.dry_run = true;
+        }
+        dry
+    }
+
     /// Where its expectation is written.
     pub fn at_expectation(&self) -> &Position {
         self.node.entry("expect").map_or(&self.at, |entry| &entry.key.at)

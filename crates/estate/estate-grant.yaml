@@ -1,0 +1,1 @@
+../../live/kubernetes/estate-grant.yaml

@@ -1,0 +1,105 @@
+//! A plan as text and as JSON. Neither shows a Secret's values.
+
+use anstyle::{AnsiColor, Style};
+use serde_json::{Value, json};
+use similar::{ChangeTag, TextDiff};
+
+use crate::drift::{Drift, FieldChange};
+use crate::plan::{Action, Plan, Step};
+
+const HIDDEN: &str = "(sensitive value)";
+const ADDED: Style = AnsiColor::Green.on_default();
+const CHANGED: Style = AnsiColor::Yellow.on_default();
+const REMOVED: Style = AnsiColor::Red.on_default();
+
+fn verb(action: Action) -> (&'static str, char, Style) {
+    match action {
+        Action::Add => ("add", '+', ADDED),
+        Action::Change => ("change", '~', CHANGED),
+        Action::Adopt => ("adopt", '~', CHANGED),
+        Action::Destroy => ("destroy", '-', REMOVED),
+    }
+}
+
+fn field_changes(step: &Step<'_>) -> Vec<FieldChange> {
+    let mut changes: Vec<FieldChange> = match step.declared {
+        Some(declared) if step.action == Action::Add => Drift::of_new(&declared.object).changes,
+        _ => step.drift.changes.clone(),
+    };
+    // kubectl's last-applied annotation is a second copy of the values.
+    let is_sensitive = |path: &str| !path.starts_with("metadata.") && path != "type" || path.contains("last-applied");
+    for change in changes.iter_mut().filter(|change| step.key.kind == "secrets" && is_sensitive(&change.path)) {
+        change.before.iter_mut().chain(&mut change.after).for_each(|value| *value = HIDDEN.into());
+    }
+    changes
+}
+
+fn field_lines(FieldChange { path, before, after }: &FieldChange) -> String {
+    let show = |value: &Value| if *value == HIDDEN { HIDDEN.into() } else { value.to_string() };
+    match (before, after) {
+        (Some(Value::String(old)), Some(Value::String(new))) if old.contains('\n') && new.contains('\n') => {
+            let diff = TextDiff::from_lines(old, new);
+            let changed = diff.iter_all_changes().filter(|line| line.tag() != ChangeTag::Equal).map(|line| {
+                let style: Style = if line.tag() == ChangeTag::Insert { ADDED } else { REMOVED };
+                format!("\n        {style}{} {}{style:#}", line.tag(), line.value().trim_end_matches('\n').escape_debug())
+            });
+            format!("    {CHANGED}~{CHANGED:#} {path}:{}", changed.collect::<String>())
+        }
+        (Some(old), Some(new)) => format!("    {CHANGED}~{CHANGED:#} {path}: {} -> {}", show(old), show(new)),
+        (Some(old), None) => format!("    {REMOVED}-{REMOVED:#} {path}: {}", show(old)),
+        (None, new) => format!("    {ADDED}+{ADDED:#} {path}: {}", new.as_ref().map(show).unwrap_or_default()),
+    }
+}
+
+/// What follows the closing line's counts.
+pub(crate) fn partial(plan: &Plan<'_>) -> &'static str {
+    if plan.unseen.is_empty() { "" } else { " The sweep was partial." }
+}
+
+pub(crate) fn text(plan: &Plan<'_>) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for step in &plan.steps {
+        let (word, mark, style) = verb(step.action);
+        let block: String = step.declared.map(|declared| format!(" (block {})", declared.block)).unwrap_or_default();
+        lines.push(format!("{style}{mark} {word}{style:#} {}{block}", step.describe()));
+        let changes: Vec<FieldChange> = field_changes(step);
+        lines.extend(changes.iter().map(field_lines));
+        if changes.is_empty() && step.declared.is_some() {
+            lines.push("    no value differs; the manifest is recorded as applied".into());
+        }
+    }
+    lines.extend(plan.notes.iter().map(|note| format!("Note: {note}.")));
+    if !plan.unseen.is_empty() {
+        lines.push(format!("{CHANGED}Warning:{CHANGED:#} the sweep could not list {}.", plan.unseen.join(", ")));
+    }
+    lines.extend((!lines.is_empty()).then(String::new));
+    lines.push(match plan.counts() {
+        [0, 0, 0] => format!("No changes.{}", partial(plan)),
+        [add, change, destroy] => format!("Plan: {add} to add, {change} to change, {destroy} to destroy.{}", partial(plan)),
+    });
+    lines.join("\n")
+}
+
+pub(crate) fn json(plan: &Plan<'_>) -> Value {
+    let change = |step: &Step<'_>| {
+        json!({
+            "action": verb(step.action).0,
+            "block": step.declared.map(|declared| &declared.block),
+            "apiVersion": step.kind.api_version(),
+            "kind": step.kind.kind,
+            "namespace": step.key.namespace,
+            "name": step.key.name,
+            "fields": field_changes(step),
+        })
+    };
+    let [add, change_count, destroy] = plan.counts();
+    json!({
+        "version": 1,
+        "estate": plan.estate,
+        "summary": {"add": add, "change": change_count, "destroy": destroy},
+        "changes": plan.steps.iter().map(change).collect::<Vec<Value>>(),
+        "partial": !plan.unseen.is_empty(),
+        "unlisted": plan.unseen,
+        "notes": plan.notes,
+    })
+}
