@@ -40,10 +40,12 @@ impl Connection {
         };
         // A parse error goes on to quote the file, keys and all.
         let first_line = |error| anyhow!("{}", format!("{error}").lines().next().unwrap_or_default());
-        let mut config: Value = serde_json::to_value(config.map_err(first_line).context("cannot read the kubeconfig")?)?;
+        let mut config: Value =
+            serde_json::to_value(config.map_err(first_line).context("cannot read the kubeconfig")?)?;
         let name: String = self.context.clone().unwrap_or_else(|| config.text("/current-context").into());
         let named = |list: &str, name: &str| config.list(list).iter().find(|entry| entry["name"] == name).cloned();
-        let context: Value = named("/contexts", &name).with_context(|| format!("the kubeconfig has no context `{name}`"))?;
+        let context: Value =
+            named("/contexts", &name).with_context(|| format!("the kubeconfig has no context `{name}`"))?;
         let cluster: Option<Value> = named("/clusters", context.text("/context/cluster"));
         let user: Option<Value> = named("/users", context.text("/context/user"));
         config["clusters"] = cluster.into_iter().collect();
@@ -65,7 +67,8 @@ impl Api {
     /// Connects with a kubeconfig's current context.
     pub async fn connect(kubeconfig: &Value) -> Result<Self> {
         let kubeconfig: Kubeconfig = Kubeconfig::deserialize(kubeconfig)?;
-        let names_a_proxy: bool = kubeconfig.clusters.iter().flat_map(|it| &it.cluster).any(|it| it.proxy_url.is_some());
+        let names_a_proxy: bool =
+            kubeconfig.clusters.iter().flat_map(|it| &it.cluster).any(|it| it.proxy_url.is_some());
         let mut config: Config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         config.default_retry = false;
         if !names_a_proxy && matches!(config.cluster_url.host(), Some("127.0.0.1" | "localhost" | "[::1]")) {
@@ -164,7 +167,8 @@ impl Api {
             let extra = user.extra.iter().flat_map(|(key, values)| {
                 values.iter().map(move |value| (format!("extra-{}", escape(key).replace(':', "%3A")), value))
             });
-            for (name, value) in [("user".to_owned(), &user.username)].into_iter().chain(uid).chain(groups).chain(extra) {
+            for (name, value) in [("user".to_owned(), &user.username)].into_iter().chain(uid).chain(groups).chain(extra)
+            {
                 head = head.header(format!("impersonate-{name}"), HeaderValue::from_bytes(value.as_bytes())?);
             }
         }

@@ -183,7 +183,9 @@ impl Discovery {
         let word: String = word.to_lowercase();
         let (name, suffix) = word.split_once('.').unwrap_or((&word, ""));
         self.resources.iter().find(|it| {
-            (it.plural == name || it.kind.eq_ignore_ascii_case(name) || it.short_names.iter().any(|short| short == name))
+            (it.plural == name
+                || it.kind.eq_ignore_ascii_case(name)
+                || it.short_names.iter().any(|short| short == name))
                 && (suffix.is_empty() || suffix == it.group || suffix == format!("{}.{}", it.version, it.group))
         })
     }

@@ -23,7 +23,8 @@ pub(crate) async fn ensure(cache: &Path, channel: &str, platform: &str, package:
     if folder.is_dir() {
         return Ok(folder);
     }
-    let cannot_write = || format!("cannot write to the cache {}; FENCECHECK_CACHE_DIR chooses another", cache.display());
+    let cannot_write =
+        || format!("cannot write to the cache {}; FENCECHECK_CACHE_DIR chooses another", cache.display());
     fs::create_dir_all(cache).with_context(cannot_write)?;
     let lock: File = File::create(cache.join(format!("{}.lock", package.name()))).with_context(cannot_write)?;
     let poll: Poll = Poll::new(format!("another run to finish fetching {}", package.name()), WHOLE_DOWNLOAD);
@@ -41,7 +42,12 @@ pub(crate) async fn ensure(cache: &Path, channel: &str, platform: &str, package:
     let digest: String = download(&url, package, &mut archive).await.with_context(|| {
         format!("cannot download {}; check the network, or name your own programs with FENCECHECK_BIN_DIR", package.0)
     })?;
-    ensure!(digest == package.1, "{} has SHA-256 {digest}, and {} is pinned; it was not unpacked", package.0, package.1);
+    ensure!(
+        digest == package.1,
+        "{} has SHA-256 {digest}, and {} is pinned; it was not unpacked",
+        package.0,
+        package.1
+    );
 
     let staging: PathBuf = cache.join(format!("{}.partial", package.name()));
     tokio::task::spawn_blocking(move || {
@@ -57,7 +63,8 @@ pub(crate) async fn ensure(cache: &Path, channel: &str, platform: &str, package:
 async fn download(url: &str, package: Package, archive: &mut File) -> Result<String> {
     #[allow(deprecated, reason = "kube uses ring too, and the other provider doubles the first build")]
     rustls::crypto::ring::default_provider().install_default().ok();
-    let client = reqwest::Client::builder().connect_timeout(SILENCE).read_timeout(SILENCE).timeout(WHOLE_DOWNLOAD).build()?;
+    let client =
+        reqwest::Client::builder().connect_timeout(SILENCE).read_timeout(SILENCE).timeout(WHOLE_DOWNLOAD).build()?;
     // A mirror's address may hold a password.
     let answer = client.get(url).send().await.and_then(reqwest::Response::error_for_status);
     let mut response: reqwest::Response = answer.map_err(reqwest::Error::without_url)?;

@@ -113,7 +113,9 @@ impl Cluster {
             if !served.is_success() && served.code != 404 {
                 bail!(served);
             }
-            bail!("this server (Kubernetes {version}) does not serve ValidatingAdmissionPolicy v1, which is in 1.30 and later");
+            bail!(
+                "this server (Kubernetes {version}) does not serve ValidatingAdmissionPolicy v1, which is in 1.30 and later"
+            );
         }
         if self.is_ours() {
             self.wait_for_controllers().await?;

@@ -98,16 +98,19 @@ impl Kubeconfig {
 /// Writes a file that only this user can read.
 pub fn write_private(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path);
-    file.and_then(|mut file| file.write_all(content.as_ref())).with_context(|| format!("cannot write {}", path.display()))
+    file.and_then(|mut file| file.write_all(content.as_ref()))
+        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 impl Cluster {
     /// A real token for a ServiceAccount that exists.
     pub async fn token_for(&self, account: &ServiceAccount) -> Result<Kubeconfig> {
         let seconds: u32 = if self.is_ours() { LONG_LIFE_SECONDS } else { SHORT_LIFE_SECONDS };
-        let request = Resource::service_accounts().request(fencecheck_api::Method::Create, &account.namespace, &account.name);
+        let request =
+            Resource::service_accounts().request(fencecheck_api::Method::Create, &account.namespace, &account.name);
         let request = request.with_subresource("token").with_body(json!({"spec": {"expirationSeconds": seconds}}));
-        let issued: Value = self.admin.fetch(&request).await.with_context(|| format!("cannot get a token for {account}"))?;
+        let issued: Value =
+            self.admin.fetch(&request).await.with_context(|| format!("cannot get a token for {account}"))?;
         Ok(self.kubeconfig.with_token(issued.text("/status/token")))
     }
 
@@ -134,7 +137,10 @@ impl Cluster {
         let requests: Resource = Resource::signing_requests();
         request["status"] = json!({"conditions": [{"type": "Approved", "status": "True", "reason": "Fencecheck"}]});
         request = self.admin.fetch(&requests.replace(request).with_subresource("approval")).await?;
-        let poll: Poll = Poll::new("the cluster to sign a client certificate; some managed clusters never do", Duration::from_secs(20));
+        let poll: Poll = Poll::new(
+            "the cluster to sign a client certificate; some managed clusters never do",
+            Duration::from_secs(20),
+        );
         while request.text("/status/certificate").is_empty() {
             poll.again().await?;
             request = self.admin.fetch(&requests.get("", request.name())).await?;

@@ -108,7 +108,11 @@ impl Kind {
 
     pub(crate) fn api_server_log(&self) -> String {
         let node: String = format!("{}-control-plane", self.name);
-        let log = short("docker", &["exec", &node, "sh", "-c", "tail -qn 15 /var/log/containers/kube-apiserver*"], STRAGGLERS);
+        let log = short(
+            "docker",
+            &["exec", &node, "sh", "-c", "tail -qn 15 /var/log/containers/kube-apiserver*"],
+            STRAGGLERS,
+        );
         format!("the log of kube-apiserver ends:\n{}", log_tail(&log.unwrap_or_else(|error| error.to_string())))
     }
 }

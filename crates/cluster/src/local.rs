@@ -64,8 +64,10 @@ impl Local {
                 Err(_) if tries < PORT_TRIES && local.log(API_SERVER).contains("address already in use") => continue,
                 Err(error) => return Err(local.blame_flags(spec).map_or(error, Into::into)),
             }
-            let manager: Pair = authority.client(&User { username: "system:kube-controller-manager".into(), ..User::default() })?;
-            Kubeconfig::new(&url, &authority.pair.certificate, &manager).write(&folder.join("controllers.kubeconfig"))?;
+            let manager: Pair =
+                authority.client(&User { username: "system:kube-controller-manager".into(), ..User::default() })?;
+            Kubeconfig::new(&url, &authority.pair.certificate, &manager)
+                .write(&folder.join("controllers.kubeconfig"))?;
             local.spawn("kube-controller-manager", &controllers, &controller_flags(&folder, spec))?;
             return Ok((local, kubeconfig));
         }
@@ -119,14 +121,18 @@ impl Local {
     /// A flag that the server rejects is the scenario's fault, and no retry would help.
     fn blame_flags(&self, spec: &ServerSpec) -> Option<Problem> {
         let log: String = self.log(API_SERVER);
-        let complaint: &str = log.lines().rfind(|line| line.starts_with("Error: ") || line.contains("\"command failed\""))?;
-        spec.has_settings().then(|| Problem::new(format!("the API server rejects the scenario's `cluster` settings: {complaint}")))
+        let complaint: &str =
+            log.lines().rfind(|line| line.starts_with("Error: ") || line.contains("\"command failed\""))?;
+        spec.has_settings()
+            .then(|| Problem::new(format!("the API server rejects the scenario's `cluster` settings: {complaint}")))
     }
 
     /// Fails, with the end of its log, when a program has died.
     pub(crate) fn check(&mut self) -> Result<()> {
         match self.group.ended() {
-            Some((name, status)) => Err(anyhow!("{name} died ({status}); its log ends:\n{}", log_tail(&self.log(&name)))),
+            Some((name, status)) => {
+                Err(anyhow!("{name} died ({status}); its log ends:\n{}", log_tail(&self.log(&name))))
+            }
             None => Ok(()),
         }
     }

@@ -20,39 +20,65 @@ pub const VERSIONS: [Version; 5] = [
         minor: "1.30",
         local: "1.30.3",
         kind_image: "kindest/node:v1.30.13",
-        server: Package("kubernetes-server-1.30.3-haa56f51_0.conda", "f56586392571c56af013cdf364167ae8dc7d7ab93acc06bab90d5133f62a60f6"),
+        server: Package(
+            "kubernetes-server-1.30.3-haa56f51_0.conda",
+            "f56586392571c56af013cdf364167ae8dc7d7ab93acc06bab90d5133f62a60f6",
+        ),
     },
     Version {
         minor: "1.31",
         local: "1.31.4",
         kind_image: "kindest/node:v1.31.14",
-        server: Package("kubernetes-server-1.31.4-h6d84b8b_0.conda", "ff4ff75dcfa1b8642d89129c31eca5b10898364553d1e4a8815766a5e8a636f8"),
+        server: Package(
+            "kubernetes-server-1.31.4-h6d84b8b_0.conda",
+            "ff4ff75dcfa1b8642d89129c31eca5b10898364553d1e4a8815766a5e8a636f8",
+        ),
     },
     Version {
         minor: "1.32",
         local: "1.32.3",
         kind_image: "kindest/node:v1.32.11",
-        server: Package("kubernetes-server-1.32.3-h6d84b8b_0.conda", "2eef4c59ad4505b7b42c3e5aff72bb62fffa1d1c58f8ed8c90a339ff5f58cf6d"),
+        server: Package(
+            "kubernetes-server-1.32.3-h6d84b8b_0.conda",
+            "2eef4c59ad4505b7b42c3e5aff72bb62fffa1d1c58f8ed8c90a339ff5f58cf6d",
+        ),
     },
     Version {
         minor: "1.33",
         local: "1.33.4",
         kind_image: "kindest/node:v1.33.7",
-        server: Package("kubernetes-server-1.33.4-hc050d84_0.conda", "a961963d4f91b4763933e3ca79fe67572a9a3a3826b1dfea4e159d0aca2f4cb9"),
+        server: Package(
+            "kubernetes-server-1.33.4-hc050d84_0.conda",
+            "a961963d4f91b4763933e3ca79fe67572a9a3a3826b1dfea4e159d0aca2f4cb9",
+        ),
     },
     Version {
         minor: "1.34",
         local: "1.34.3",
         kind_image: "kindest/node:v1.34.3",
-        server: Package("kubernetes-server-1.34.3-h6950dcc_0.conda", "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907"),
+        server: Package(
+            "kubernetes-server-1.34.3-h6950dcc_0.conda",
+            "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
+        ),
     },
 ];
 
-const ETCD: Package = Package("etcd-3.4.16-ha8f183a_0.tar.bz2", "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4");
-const CLIENT: Package = Package("kubernetes-client-1.34.3-h6950dcc_0.conda", "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e");
-const HELM: Package = Package("kubernetes-helm-4.2.0-h519d9b9_0.conda", "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b");
-const TOFU: Package = Package("opentofu-1.11.5-ha770c72_0.conda", "e960bb0f76a530a78c50a36f9e4cbfc69c64dcf2162382a1d250afa7f8dca27b");
-const TOFU_PROVIDER: Package = Package("terraform-provider-kubernetes-3.1.0-h520bb56_0.conda", "5e1b98053e45a7c97ac5dbde1236309f6c07d01ecdae23a714491f76f4269b93");
+const ETCD: Package =
+    Package("etcd-3.4.16-ha8f183a_0.tar.bz2", "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4");
+const CLIENT: Package = Package(
+    "kubernetes-client-1.34.3-h6950dcc_0.conda",
+    "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+);
+const HELM: Package = Package(
+    "kubernetes-helm-4.2.0-h519d9b9_0.conda",
+    "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+);
+const TOFU: Package =
+    Package("opentofu-1.11.5-ha770c72_0.conda", "e960bb0f76a530a78c50a36f9e4cbfc69c64dcf2162382a1d250afa7f8dca27b");
+const TOFU_PROVIDER: Package = Package(
+    "terraform-provider-kubernetes-3.1.0-h520bb56_0.conda",
+    "5e1b98053e45a7c97ac5dbde1236309f6c07d01ecdae23a714491f76f4269b93",
+);
 
 /// The conda platform of the pins, on a machine that can run them.
 pub(crate) const PLATFORM: Option<&str> =

@@ -66,7 +66,8 @@ pub(crate) fn signing_request(user: &User) -> Result<(String, String)> {
 }
 
 fn params(common_name: &str, hosts: &[&str]) -> Result<CertificateParams> {
-    let mut params: CertificateParams = CertificateParams::new(hosts.iter().map(|host| host.to_string()).collect::<Vec<String>>())?;
+    let mut params: CertificateParams =
+        CertificateParams::new(hosts.iter().map(|host| host.to_string()).collect::<Vec<String>>())?;
     params.distinguished_name.push(DnType::CommonName, common_name);
     params.not_before = (std::time::SystemTime::now() - VALID_SINCE).into();
     params.not_after = (std::time::SystemTime::now() + VALID_FOR).into();

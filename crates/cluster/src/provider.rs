@@ -35,7 +35,9 @@ impl Provider {
     pub fn choose(want: &Want, version: Option<&str>, image: Option<&str>, tools: &Tools) -> Result<Self> {
         let version: Option<&str> = version.map(|version| version.trim_start_matches('v'));
         match want {
-            Want::Existing(_) if version.is_some() => bail!(Problem::new("an existing cluster has its own version; leave out --kubernetes")),
+            Want::Existing(_) if version.is_some() => {
+                bail!(Problem::new("an existing cluster has its own version; leave out --kubernetes"))
+            }
             Want::Existing(connection) => Ok(Self::Existing(connection.clone())),
             Want::Kind => Self::kind(version, image).and_then(|kind| kind_readiness().map(|_| kind)),
             Want::Auto if kind_readiness().is_ok() => Self::kind(version, image),
@@ -53,13 +55,20 @@ impl Provider {
             (Some(version), _) if is_release(version) => Some(format!("kindest/node:v{version}")),
             (version, _) => published(version.unwrap_or(DEFAULT_VERSION)),
         };
-        let cause = || format!("no node image is known for Kubernetes {}; give a full version such as 1.35.0, or --kind-image", version.unwrap_or_default());
+        let cause = || {
+            format!(
+                "no node image is known for Kubernetes {}; give a full version such as 1.35.0, or --kind-image",
+                version.unwrap_or_default()
+            )
+        };
         Ok(Self::Kind(image.ok_or_else(|| Problem::new(cause()))?))
     }
 
     fn local(version: Option<&str>, tools: &Tools) -> Result<Self> {
         if version.is_some() && tools.has_own_server() {
-            bail!(Problem::new("your own programs decide the version; leave out --kubernetes or the folder of programs"));
+            bail!(Problem::new(
+                "your own programs decide the version; leave out --kubernetes or the folder of programs"
+            ));
         }
         let version: &str = version.unwrap_or(DEFAULT_VERSION);
         let Some(pinned) = VERSIONS.iter().find(|it| it.minor == version || it.local == version) else {

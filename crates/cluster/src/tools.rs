@@ -37,7 +37,9 @@ impl Tools {
         let setting = |name: &str| env::var(name).ok().filter(|value| !value.is_empty());
         let cache: PathBuf = match setting("FENCECHECK_CACHE_DIR") {
             Some(folder) => std::path::absolute(folder)?,
-            None => etcetera::choose_base_strategy().context("set FENCECHECK_CACHE_DIR")?.cache_dir().join("fencecheck"),
+            None => {
+                etcetera::choose_base_strategy().context("set FENCECHECK_CACHE_DIR")?.cache_dir().join("fencecheck")
+            }
         };
         let resolve = |folder: &Path| {
             folder.canonicalize().map_err(|error| Problem::new(format!("cannot use {}: {error}", folder.display())))
@@ -57,7 +59,9 @@ impl Tools {
         let is_server: bool = matches!(program, Program::Etcd | Program::ApiServer(_) | Program::ControllerManager(_));
         match &self.own {
             Some(own) if own.join(name).exists() => return Presence::At(own.join(name)),
-            Some(own) if is_server => return Presence::Missing(format!("{} has no {name}; put one there", own.display())),
+            Some(own) if is_server => {
+                return Presence::Missing(format!("{} has no {name}; put one there", own.display()));
+            }
             _ => {}
         }
         let cached: PathBuf = self.cache.join(program.package().name()).join(program.path_in_package());
@@ -69,7 +73,8 @@ impl Tools {
                 env::consts::OS,
                 env::consts::ARCH
             )),
-            None => which::which(name).map_or_else(|_| Presence::Missing(format!("{name} is not on PATH; install it")), Presence::At),
+            None => which::which(name)
+                .map_or_else(|_| Presence::Missing(format!("{name} is not on PATH; install it")), Presence::At),
         }
     }
 
@@ -82,7 +87,12 @@ impl Tools {
                 let platform: &str = PLATFORM.unwrap_or_default();
                 let folder: PathBuf = cache::ensure(&self.cache, &self.channel, platform, program.package()).await?;
                 let path: PathBuf = folder.join(program.path_in_package());
-                anyhow::ensure!(path.exists(), "{} is missing; remove {} and try again", path.display(), folder.display());
+                anyhow::ensure!(
+                    path.exists(),
+                    "{} is missing; remove {} and try again",
+                    path.display(),
+                    folder.display()
+                );
                 Ok(path)
             }
         }

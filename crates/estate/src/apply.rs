@@ -89,7 +89,10 @@ impl Applier<'_> {
         }
         let rest: usize = plan.steps.len() - landed.len() - failed.get();
         let (how, unsure) = if interrupted { ("interrupted", "not confirmed") } else { ("incomplete", "not tried") };
-        say(format!("\n{command} {how}: {totals}; {} failed, {rest} {unsure}. Running it again finishes the job.", failed.get()));
+        say(format!(
+            "\n{command} {how}: {totals}; {} failed, {rest} {unsure}. Running it again finishes the job.",
+            failed.get()
+        ));
         Ok(false)
     }
 
@@ -134,8 +137,9 @@ impl Applier<'_> {
             let response: Response = self.send(&request).await?;
             // A new version of a kind is served a moment after its CRD is stored, and a new namespace's default
             // ServiceAccount is made by a controller.
-            let is_early: bool = response.code == 404 && !step.kind.serves("list") && response.body["details"]["kind"] != "namespaces"
-                || response.message().ends_with("serviceaccount \"default\" not found");
+            let is_early: bool =
+                response.code == 404 && !step.kind.serves("list") && response.body["details"]["kind"] != "namespaces"
+                    || response.message().ends_with("serviceaccount \"default\" not found");
             match response.code {
                 409 => bail!("it has been created by someone else since the plan, and was left as it is"),
                 _ if is_early && poll.again().await.is_ok() => {}
@@ -151,8 +155,14 @@ impl Applier<'_> {
             if response.code != 409 {
                 return response.into_body().map(drop);
             }
-            live = self.read(step).await?.filter(|now| now.uid() == live.uid()).context("it has been deleted since the plan")?;
-            self.estate.may_write(&live, declared, step.action == Action::Adopt).map_err(|why| anyhow!("it has changed since the plan, and now {why}"))?;
+            live = self
+                .read(step)
+                .await?
+                .filter(|now| now.uid() == live.uid())
+                .context("it has been deleted since the plan")?;
+            self.estate
+                .may_write(&live, declared, step.action == Action::Adopt)
+                .map_err(|why| anyhow!("it has changed since the plan, and now {why}"))?;
         }
         bail!("it keeps changing")
     }
@@ -162,8 +172,10 @@ impl Applier<'_> {
         object["metadata"]["uid"] = live.uid().into();
         object["metadata"]["resourceVersion"] = live.version().into();
         if let Some(managers) = with_hand_edits_taken_over(live) {
-            let patch: Value = json!({"metadata": {"uid": live.uid(), "resourceVersion": live.version(), "managedFields": managers}});
-            let response: Response = self.send(&step.kind.patch(&step.key.namespace, &step.key.name, PatchType::Merge, patch)).await?;
+            let patch: Value =
+                json!({"metadata": {"uid": live.uid(), "resourceVersion": live.version(), "managedFields": managers}});
+            let response: Response =
+                self.send(&step.kind.patch(&step.key.namespace, &step.key.name, PatchType::Merge, patch)).await?;
             if !response.is_success() {
                 return Ok(response);
             }
@@ -180,7 +192,11 @@ impl Applier<'_> {
                 return Ok(false);
             }
             let preconditions: Value = json!({"uid": live.uid(), "resourceVersion": live.version()});
-            let response: Response = self.send(&step.kind.delete(&step.key.namespace, &step.key.name).with_option("preconditions", preconditions)).await?;
+            let response: Response = self
+                .send(
+                    &step.kind.delete(&step.key.namespace, &step.key.name).with_option("preconditions", preconditions),
+                )
+                .await?;
             match response.code {
                 404 => return Ok(true),
                 409 => {}
@@ -198,8 +214,13 @@ impl Applier<'_> {
     async fn await_gone(&self, step: &Step<'_>, poll: &Poll) -> Result<()> {
         while let Some(live) = self.read(step).await?.filter(|live| live.uid() == step.live.uid()) {
             if poll.again().await.is_err() {
-                let finalizers: Vec<&str> = [live.texts("/metadata/finalizers"), live.texts("/spec/finalizers")].concat();
-                let by: String = if finalizers.is_empty() { "its grace period".into() } else { format!("the finalizer {}", finalizers.join(", ")) };
+                let finalizers: Vec<&str> =
+                    [live.texts("/metadata/finalizers"), live.texts("/spec/finalizers")].concat();
+                let by: String = if finalizers.is_empty() {
+                    "its grace period".into()
+                } else {
+                    format!("the finalizer {}", finalizers.join(", "))
+                };
                 bail!("its deletion is held by {by}, after {:?}", self.patience);
             }
         }

@@ -188,7 +188,10 @@ fn subject(text: &str) -> Result<Subject, String> {
         Some((kind, name)) if kind == "user" && !name.is_empty() => Ok(Subject::User(name.into())),
         Some((kind, name)) if kind == "group" && !name.is_empty() => Ok(Subject::Group(name.into())),
         Some((kind, name)) if kind == "serviceaccount" => name.parse().map(Subject::ServiceAccount),
-        _ => text.parse().map(Subject::ServiceAccount).map_err(|_| "write NAMESPACE/NAME, user:NAME or group:NAME".into()),
+        _ => text
+            .parse()
+            .map(Subject::ServiceAccount)
+            .map_err(|_| "write NAMESPACE/NAME, user:NAME or group:NAME".into()),
     }
 }
 
@@ -210,7 +213,10 @@ impl Who {
         if self.token_stdin {
             let input: String = std::io::read_to_string(std::io::stdin()).context("cannot read the token")?;
             let token: &str = input.trim_start_matches('\u{feff}').trim();
-            ensure!(!token.is_empty() && !token.contains(char::is_whitespace), "standard input must hold one token and nothing else");
+            ensure!(
+                !token.is_empty() && !token.contains(char::is_whitespace),
+                "standard input must hold one token and nothing else"
+            );
             subject = Some(Subject::User(static_token::derive(&token.into()).rbac_user));
         }
         subject.map(|subject| holder(subject, self.home_cluster.as_deref(), self.qualified_only)).transpose()

@@ -44,16 +44,20 @@ fn success_if(succeeded: bool) -> ExitCode {
 async fn run(arguments: Arguments) -> Result<ExitCode> {
     let Arguments { command, chdir, kubeconfig, context, namespace, as_user, as_group, .. } = arguments;
     let connect = async || {
-        let api: Api = Api::connect(&Connection { kubeconfig: kubeconfig.clone(), context: context.clone() }.resolve()?).await?;
+        let api: Api =
+            Api::connect(&Connection { kubeconfig: kubeconfig.clone(), context: context.clone() }.resolve()?).await?;
         anyhow::Ok(as_user.as_ref().map_or(api.clone(), |user| api.impersonating(User::new(user, &as_group))))
     };
     let open = async |destroy: bool| {
         let root: Root = Root::read(&chdir)?;
         let api: Api = connect().await?;
-        let estate: Estate = Estate::bind(root, &api, namespace.as_deref().unwrap_or(api.default_namespace()), destroy).await?;
+        let estate: Estate =
+            Estate::bind(root, &api, namespace.as_deref().unwrap_or(api.default_namespace()), destroy).await?;
         anyhow::Ok((api, estate))
     };
-    let named = |granting: Granting| anyhow::Ok((granting.estate, granting.who.holder()?.context("name a holder")?, granting.print));
+    let named = |granting: Granting| {
+        anyhow::Ok((granting.estate, granting.who.holder()?.context("name a holder")?, granting.print))
+    };
     match command {
         Command::Plan { detailed_exitcode, json, destroy, adopt } => {
             let (api, estate) = open(destroy).await?;
@@ -89,7 +93,9 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
             grant::print_handover(&estate, &from, &to);
         }
         Command::CanUse { estate, who, member_of } => {
-            return grant::can_use(&connect().await?, &estate, who.holder()?.as_ref(), &member_of).await.map(success_if);
+            return grant::can_use(&connect().await?, &estate, who.holder()?.as_ref(), &member_of)
+                .await
+                .map(success_if);
         }
         Command::List { json } => holders::list(&connect().await?, json).await?,
         Command::Completions { shell } => {
@@ -111,6 +117,7 @@ async fn write((api, estate): (Api, Estate), writing: &Writing, destroy: bool, a
         confirm()?;
     }
     say("");
-    let applier: Applier = Applier { api: &api, estate: &estate, destroy, patience: writing.timeout, warned: Default::default() };
+    let applier: Applier =
+        Applier { api: &api, estate: &estate, destroy, patience: writing.timeout, warned: Default::default() };
     applier.carry_out(&plan).await.map(success_if)
 }

@@ -20,7 +20,8 @@ pub(crate) async fn ensure_holds_nothing_else(
     let is_namespace: bool = container.kind == Resource::namespaces().full_name();
     let contents = discovery.stored().into_iter().filter_map(|kind| match is_namespace {
         true => kind.namespaced.then(|| kind.list(&container.name)),
-        false => (container.kind == Resource::crds().full_name() && kind.full_name() == container.name).then(|| kind.list("")),
+        false => (container.kind == Resource::crds().full_name() && kind.full_name() == container.name)
+            .then(|| kind.list("")),
     });
     let lists: Vec<Request> = contents.map(|list| list.metadata().with_query("labelSelector", LABEL)).collect();
     if lists.is_empty() {
@@ -33,21 +34,31 @@ pub(crate) async fn ensure_holds_nothing_else(
         let is_derived: bool = list.resource.plural == "endpoints" && may_be_a_copy(&list.resource, &object);
         match estate_of(&object).filter(|_| !is_derived) {
             Some(other) if other != estate => victims.push(format!("{name} (estate {other})")),
-            Some(_) if is_declared(&Key::of(&list.resource, &object)) => victims.push(format!("{name} (still declared)")),
+            Some(_) if is_declared(&Key::of(&list.resource, &object)) => {
+                victims.push(format!("{name} (still declared)"))
+            }
             _ => {}
         }
     })
     .await?;
-    let what: String = format!("{} {}", if is_namespace { "namespace" } else { "customresourcedefinition" }, container.name);
+    let what: String =
+        format!("{} {}", if is_namespace { "namespace" } else { "customresourcedefinition" }, container.name);
     if !victims.is_empty() {
         victims.sort();
-        let more: String = if victims.len() > MOST_NAMED { format!(" and {} more", victims.len() - MOST_NAMED) } else { String::new() };
+        let more: String = if victims.len() > MOST_NAMED {
+            format!(" and {} more", victims.len() - MOST_NAMED)
+        } else {
+            String::new()
+        };
         victims.truncate(MOST_NAMED);
         bail!("will not delete {what}: that would also delete {}{more}", victims.join(", "));
     }
     let unseen: Vec<String> = unseen(&refused, if is_namespace { &discovery.unavailable } else { &[] });
     if !unseen.is_empty() {
-        bail!("will not delete {what}: it may hold another estate's objects, and these could not be listed: {}", unseen.join(", "));
+        bail!(
+            "will not delete {what}: it may hold another estate's objects, and these could not be listed: {}",
+            unseen.join(", ")
+        );
     }
     Ok(())
 }

@@ -12,7 +12,8 @@ use crate::fields::{Owners, Role};
 use crate::{APPLIED_HASH, LABEL, quantity};
 
 /// The maps whose values are quantities.
-const QUANTITY_MAPS: [&str; 10] = ["limits", "requests", "hard", "capacity", "max", "min", "default", "defaultRequest", "overhead", "sizeLimit"];
+const QUANTITY_MAPS: [&str; 10] =
+    ["limits", "requests", "hard", "capacity", "max", "min", "default", "defaultRequest", "overhead", "sizeLimit"];
 
 /// One field that an apply would change. `None` is an absent field.
 #[derive(Clone, Debug, Serialize)]
@@ -60,38 +61,68 @@ impl Drift {
         }
     }
 
-    fn compare_map(&mut self, path: &str, declared: &Map<String, Value>, live: Option<&Value>, owners: &Owners<'_>) -> Map<String, Value> {
+    fn compare_map(
+        &mut self,
+        path: &str,
+        declared: &Map<String, Value>,
+        live: Option<&Value>,
+        owners: &Owners<'_>,
+    ) -> Map<String, Value> {
         let mut kept: Map<String, Value> = Map::new();
         for (key, value) in declared {
-            let is_identity: bool = matches!((path, key.as_str()), ("", "apiVersion" | "kind") | ("metadata", "name" | "namespace"));
+            let is_identity: bool =
+                matches!((path, key.as_str()), ("", "apiVersion" | "kind") | ("metadata", "name" | "namespace"));
             let value: Option<Value> = if is_identity || key == APPLIED_HASH {
                 Some(value.clone())
             } else {
-                self.compare(&join(path, key), value, live.and_then(|it| it.get(key)), &owners.below(&format!("f:{key}")))
+                self.compare(
+                    &join(path, key),
+                    value,
+                    live.and_then(|it| it.get(key)),
+                    &owners.below(&format!("f:{key}")),
+                )
             };
             kept.extend(value.map(|value| (key.clone(), value)));
         }
-        for (member, key) in owners.members().into_iter().filter_map(|member| Some((member, member.strip_prefix("f:")?))) {
-            if let Some(extra) = live.and_then(|it| it.get(key)).filter(|_| !declared.contains_key(key) && (path, key) != ("", "status")) {
+        for (member, key) in
+            owners.members().into_iter().filter_map(|member| Some((member, member.strip_prefix("f:")?)))
+        {
+            if let Some(extra) =
+                live.and_then(|it| it.get(key)).filter(|_| !declared.contains_key(key) && (path, key) != ("", "status"))
+            {
                 self.undeclared(&join(path, key), extra, &owners.below(member));
             }
         }
         kept
     }
 
-    fn compare_list(&mut self, path: &str, declared: &[Value], live: Option<&Value>, owners: &Owners<'_>) -> Vec<Value> {
+    fn compare_list(
+        &mut self,
+        path: &str,
+        declared: &[Value],
+        live: Option<&Value>,
+        owners: &Owners<'_>,
+    ) -> Vec<Value> {
         let mut members: Vec<Member> = owners.members().into_iter().filter_map(Member::parse).collect();
         let live: &[Value] = live.map_or(&[], |it| it.list(""));
         let mut kept: Vec<Value> = Vec::new();
         for (index, item) in declared.iter().enumerate() {
             match members.iter().position(|member| member.names(item)).map(|at| members.remove(at)) {
                 Some(member) => {
-                    let (path, live_item) = (format!("{path}[{}]", member.label()), live.iter().find(|it| member.names(it)));
-                    kept.push(self.compare(&path, item, live_item, &owners.below(member.text)).unwrap_or_else(|| item.clone()));
+                    let (path, live_item) =
+                        (format!("{path}[{}]", member.label()), live.iter().find(|it| member.names(it)));
+                    kept.push(
+                        self.compare(&path, item, live_item, &owners.below(member.text))
+                            .unwrap_or_else(|| item.clone()),
+                    );
                 }
                 None => {
                     if !live.iter().any(|it| covers("", item, Some(it))) {
-                        self.changes.push(FieldChange { path: format!("{path}[{index}]"), before: None, after: Some(item.clone()) });
+                        self.changes.push(FieldChange {
+                            path: format!("{path}[{index}]"),
+                            before: None,
+                            after: Some(item.clone()),
+                        });
                     }
                     kept.push(item.clone());
                 }
@@ -113,7 +144,8 @@ impl Drift {
     fn compare_leaf(&mut self, path: &str, declared: &Value, live: Option<&Value>, owners: &Owners<'_>) -> bool {
         let (ours, by_hand) = (owners.has(Role::Ours), owners.has(Role::Hand));
         // Whatever a value that was edited by hand has beyond the declared one is no default.
-        let is_same: bool = covers(path, declared, live) && (ours || !by_hand || live.is_none_or(|live| covers(path, live, Some(declared))));
+        let is_same: bool = covers(path, declared, live)
+            && (ours || !by_hand || live.is_none_or(|live| covers(path, live, Some(declared))));
         let is_left_out_as_zero: bool = live.is_none() && (*declared == false || *declared == "" || *declared == 0);
         if is_same || ours && (!self.file_changed || is_left_out_as_zero) {
             return true;
@@ -135,9 +167,16 @@ impl Drift {
         }
         let is_shared: bool = owners.has(Role::Controller) || owners.has(Role::Autoscaler);
         match live {
-            Value::Object(_) if !owners.is_atomic() && (is_shared || !path.ends_with(']')) => drop(self.compare_map(path, &Map::new(), Some(live), owners)),
+            Value::Object(_) if !owners.is_atomic() && (is_shared || !path.ends_with(']')) => {
+                drop(self.compare_map(path, &Map::new(), Some(live), owners))
+            }
             Value::Array(items) if !owners.is_atomic() => {
-                self.undeclared_items(path, &owners.members().into_iter().filter_map(Member::parse).collect::<Vec<Member>>(), items, owners);
+                self.undeclared_items(
+                    path,
+                    &owners.members().into_iter().filter_map(Member::parse).collect::<Vec<Member>>(),
+                    items,
+                    owners,
+                );
             }
             _ if is_shared => {}
             _ => self.changes.push(FieldChange { path: path.into(), before: Some(live.clone()), after: None }),
@@ -162,7 +201,8 @@ fn covers(path: &str, declared: &Value, live: Option<&Value>) -> bool {
         }
         (_, None) => false,
         (_, Some(live)) => {
-            let is_quantity = || !path.starts_with("data.") && path.split('.').any(|part| QUANTITY_MAPS.contains(&part));
+            let is_quantity =
+                || !path.starts_with("data.") && path.split('.').any(|part| QUANTITY_MAPS.contains(&part));
             declared == live || is_quantity() && amount(declared).is_some() && amount(declared) == amount(live)
         }
     }
@@ -182,14 +222,22 @@ impl<'a> Member<'a> {
 
     /// A manifest may leave out a key field that has a default.
     fn names(&self, item: &Value) -> bool {
-        let Some(fields) = self.key.as_object().filter(|_| self.text.starts_with("k:")) else { return self.key == *item };
-        fields.iter().all(|(field, value)| item.get(field).map_or(field != "protocol" || *value == "TCP", |it| it == value))
+        let Some(fields) = self.key.as_object().filter(|_| self.text.starts_with("k:")) else {
+            return self.key == *item;
+        };
+        fields
+            .iter()
+            .all(|(field, value)| item.get(field).map_or(field != "protocol" || *value == "TCP", |it| it == value))
     }
 
     fn label(&self) -> String {
         let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
         match self.key.as_object() {
-            Some(fields) => fields.iter().map(|(field, value)| format!("{field}={}", plain(value))).collect::<Vec<String>>().join(","),
+            Some(fields) => fields
+                .iter()
+                .map(|(field, value)| format!("{field}={}", plain(value)))
+                .collect::<Vec<String>>()
+                .join(","),
             None => plain(&self.key),
         }
     }

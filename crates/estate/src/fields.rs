@@ -33,7 +33,12 @@ pub(crate) struct Owners<'a>(Vec<(Role, &'a str, &'a Value)>);
 
 impl<'a> Owners<'a> {
     pub(crate) fn of(live: &'a Value) -> Self {
-        Self(live.list("/metadata/managedFields").iter().map(|entry| (role(entry), entry.text("/manager"), &entry["fieldsV1"])).collect())
+        Self(
+            live.list("/metadata/managedFields")
+                .iter()
+                .map(|entry| (role(entry), entry.text("/manager"), &entry["fieldsV1"]))
+                .collect(),
+        )
     }
 
     /// Those below a member, such as `f:spec` or `k:{"name":"web"}`.
@@ -70,8 +75,11 @@ impl<'a> Owners<'a> {
 /// A server-side apply removes only what its own manager has stopped declaring, so this is what lets it remove a field
 /// that was added by hand.
 pub(crate) fn with_hand_edits_taken_over(live: &Value) -> Option<Vec<Value>> {
-    let (taken, mut kept): (Vec<Value>, Vec<Value>) =
-        live.list("/metadata/managedFields").iter().cloned().partition(|entry| matches!(role(entry), Role::Ours | Role::Hand));
+    let (taken, mut kept): (Vec<Value>, Vec<Value>) = live
+        .list("/metadata/managedFields")
+        .iter()
+        .cloned()
+        .partition(|entry| matches!(role(entry), Role::Ours | Role::Hand));
     taken.iter().find(|entry| role(entry) == Role::Hand)?;
     let mut fields: Value = json!({});
     taken.iter().for_each(|entry| unite(&mut fields, &entry["fieldsV1"]));

@@ -33,7 +33,8 @@ impl Holder {
             Subject::User(name) => ("User", path_safe(name)),
             Subject::Group(name) => ("Group", path_safe(name)),
         };
-        let mut objects: Vec<Node> = read_objects(&Source::new("estate-grant.yaml", TEMPLATE)).expect("the template parses");
+        let mut objects: Vec<Node> =
+            read_objects(&Source::new("estate-grant.yaml", TEMPLATE)).expect("the template parses");
         let words = [("ESTATE", estate), ("NAMESPACE", namespace), ("ACCOUNT", &account)];
         let words = words.map(|(word, text)| (word.to_owned(), Node::from_json(&text.into(), &objects[0].at)));
         objects.iter_mut().for_each(|object| object.substitute(&words));
@@ -63,7 +64,9 @@ fn path_safe(name: &str) -> String {
 fn subject_entry(subject: &Subject) -> Value {
     let group: String = Resource::cluster_roles().group;
     match subject {
-        Subject::ServiceAccount(account) => json!({"kind": "ServiceAccount", "namespace": account.namespace, "name": account.name}),
+        Subject::ServiceAccount(account) => {
+            json!({"kind": "ServiceAccount", "namespace": account.namespace, "name": account.name})
+        }
         Subject::User(name) => json!({"apiGroup": group, "kind": "User", "name": name}),
         Subject::Group(name) => json!({"apiGroup": group, "kind": "Group", "name": name}),
     }
@@ -76,7 +79,10 @@ pub(crate) fn print_grant(estate: &str, to: &Holder) {
 
 pub(crate) fn print_revocation(estate: &str, from: &Holder) {
     let [_, binding] = from.render(estate);
-    say(format!("# Remove this binding from Git, or give it to `kubectl delete -f -`.\n{}", to_yaml(&binding).trim_end()));
+    say(format!(
+        "# Remove this binding from Git, or give it to `kubectl delete -f -`.\n{}",
+        to_yaml(&binding).trim_end()
+    ));
 }
 
 pub(crate) fn print_handover(estate: &str, from: &Holder, to: &Holder) {
@@ -108,18 +114,29 @@ pub(crate) async fn revoke(api: &Api, estate: &str, from: &Holder) -> Result<boo
     let grants: Grants = Grants::read(api).await?;
     let bindings: Vec<&Value> = bindings_of(&grants, estate, from);
     for binding in &bindings {
-        let is_theirs = |entry: &&Value| Binding(binding).subject(entry).is_some_and(|it| from.0.iter().any(|own| own.alone() == it.alone()));
+        let is_theirs = |entry: &&Value| {
+            Binding(binding).subject(entry).is_some_and(|it| from.0.iter().any(|own| own.alone() == it.alone()))
+        };
         let others: Vec<&Value> = binding.list("/subjects").iter().filter(|entry| !is_theirs(entry)).collect();
         let mut smaller: Value = (*binding).clone();
         smaller["subjects"] = json!(others);
         let preconditions: Value = json!({"uid": binding.uid(), "resourceVersion": binding.version()});
-        let request = if others.is_empty() { kind.delete("", binding.name()).with_option("preconditions", preconditions) } else { kind.replace(smaller) };
+        let request = if others.is_empty() {
+            kind.delete("", binding.name()).with_option("preconditions", preconditions)
+        } else {
+            kind.replace(smaller)
+        };
         api.fetch(&request).await?;
     }
     let caller = from.0[0].caller();
-    let remaining: Vec<String> = Grants::read(api).await?.routes(&caller, estate).into_iter().map(String::from).collect();
+    let remaining: Vec<String> =
+        Grants::read(api).await?.routes(&caller, estate).into_iter().map(String::from).collect();
     if !remaining.is_empty() {
-        complain(format!("Error: {} still holds estate {estate}, through the ClusterRoleBinding {}.", from.0[0], remaining.join(", ")));
+        complain(format!(
+            "Error: {} still holds estate {estate}, through the ClusterRoleBinding {}.",
+            from.0[0],
+            remaining.join(", ")
+        ));
         return Ok(false);
     }
     await_authorizer(api, estate, &from.0[0], false).await?;
@@ -143,8 +160,19 @@ pub(crate) async fn handover(api: &Api, estate: &str, from: &Holder, to: &Holder
 }
 
 async fn await_authorizer(api: &Api, estate: &str, subject: &Subject, holds: bool) -> Result<()> {
-    let poll: Poll = Poll::new(format!("the authorizer to say that {subject} {} estate {estate}", if holds { "holds" } else { "no longer holds" }), AUTHORIZER);
-    while api.may(Some(&subject.caller()), &use_of(estate)).await.context("the RBAC is written, but cannot be confirmed")? != holds {
+    let poll: Poll = Poll::new(
+        format!(
+            "the authorizer to say that {subject} {} estate {estate}",
+            if holds { "holds" } else { "no longer holds" }
+        ),
+        AUTHORIZER,
+    );
+    while api
+        .may(Some(&subject.caller()), &use_of(estate))
+        .await
+        .context("the RBAC is written, but cannot be confirmed")?
+        != holds
+    {
         poll.again().await?;
     }
     Ok(())

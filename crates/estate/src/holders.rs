@@ -19,7 +19,13 @@ const ANY: &str = "*any*";
 
 /// The question that the fence asks.
 pub(crate) fn use_of(estate: &str) -> Access {
-    Access { verb: "use".into(), group: GROUP.into(), resource: "estates".into(), name: estate.into(), ..Access::default() }
+    Access {
+        verb: "use".into(),
+        group: GROUP.into(),
+        resource: "estates".into(),
+        name: estate.into(),
+        ..Access::default()
+    }
 }
 
 /// The ClusterRoles that speak of estates, and the bindings of those.
@@ -30,7 +36,9 @@ pub(crate) struct Grants {
 
 fn estate_rules(role: &Value) -> impl Iterator<Item = &Value> {
     let has = |rule: &Value, key: &str, word: &str| rule.texts(key).iter().any(|it| *it == word || *it == "*");
-    role.list("/rules").iter().filter(move |rule| has(rule, "/apiGroups", GROUP) && has(rule, "/resources", "estates") && has(rule, "/verbs", "use"))
+    role.list("/rules").iter().filter(move |rule| {
+        has(rule, "/apiGroups", GROUP) && has(rule, "/resources", "estates") && has(rule, "/verbs", "use")
+    })
 }
 
 impl Grants {
@@ -43,12 +51,16 @@ impl Grants {
     }
 
     fn role_of(&self, binding: &Value) -> &Value {
-        self.roles.iter().find(|role| role.name() == binding.text("/roleRef/name")).expect("other bindings were dropped")
+        self.roles
+            .iter()
+            .find(|role| role.name() == binding.text("/roleRef/name"))
+            .expect("other bindings were dropped")
     }
 
     /// The estates that a binding names, with [`ANY`] for a rule that names none.
     fn estates_of<'a>(&'a self, binding: &Value) -> BTreeSet<&'a str> {
-        let names = |rule: &'a Value| Some(rule.texts("/resourceNames")).filter(|names| !names.is_empty()).unwrap_or(vec![ANY]);
+        let names =
+            |rule: &'a Value| Some(rule.texts("/resourceNames")).filter(|names| !names.is_empty()).unwrap_or(vec![ANY]);
         estate_rules(self.role_of(binding)).flat_map(names).collect()
     }
 
@@ -61,19 +73,32 @@ impl Grants {
     /// The names of the bindings through which a caller may hold an estate.
     pub(crate) fn routes(&self, user: &User, estate: &str) -> Vec<&str> {
         let gives = |binding: &&Value| self.estates_of(binding).iter().any(|it| *it == estate || *it == ANY);
-        self.bindings.iter().filter(gives).filter(|it| Binding(it).subjects().any(|subject| subject.names(user))).map(Object::name).collect()
+        self.bindings
+            .iter()
+            .filter(gives)
+            .filter(|it| Binding(it).subjects().any(|subject| subject.names(user)))
+            .map(Object::name)
+            .collect()
     }
 
     /// Each estate's holders, as the authorizer confirms them. Holders of every estate are under [`ANY`].
     async fn holders(&self, api: &Api) -> Result<BTreeMap<String, BTreeSet<Subject>>> {
-        let pairs = self.bindings.iter().flat_map(|it| self.estates_of(it).into_iter().cartesian_product(Binding(it).subjects().collect_vec()));
+        let pairs = self
+            .bindings
+            .iter()
+            .flat_map(|it| self.estates_of(it).into_iter().cartesian_product(Binding(it).subjects().collect_vec()));
         let confirm = async |(estate, subject): (&str, Subject)| {
             anyhow::Ok(api.may(Some(&subject.alone()), &use_of(estate)).await?.then(|| (estate.to_owned(), subject)))
         };
-        let confirmed: Vec<Option<(String, Subject)>> = stream::iter(pairs).map(confirm).buffer_unordered(IN_FLIGHT).try_collect().await?;
+        let confirmed: Vec<Option<(String, Subject)>> =
+            stream::iter(pairs).map(confirm).buffer_unordered(IN_FLIGHT).try_collect().await?;
         let named = self.roles.iter().flat_map(estate_rules).flat_map(|rule| rule.texts("/resourceNames"));
-        let mut holders: BTreeMap<String, BTreeSet<Subject>> = named.map(|estate| (estate.into(), BTreeSet::new())).collect();
-        confirmed.into_iter().flatten().for_each(|(estate, subject)| holders.entry(estate).or_default().extend([subject]));
+        let mut holders: BTreeMap<String, BTreeSet<Subject>> =
+            named.map(|estate| (estate.into(), BTreeSet::new())).collect();
+        confirmed
+            .into_iter()
+            .flatten()
+            .for_each(|(estate, subject)| holders.entry(estate).or_default().extend([subject]));
         Ok(holders)
     }
 }
@@ -85,7 +110,9 @@ pub async fn estates_held_by(api: &Api, user: &User) -> Result<Vec<String>> {
     }
     let grants: Grants = Grants::read(api).await?;
     let mut held: Vec<String> = Vec::new();
-    for estate in grants.bindings.iter().flat_map(|binding| grants.estates_of(binding)).filter(|it| *it != ANY).sorted().dedup() {
+    for estate in
+        grants.bindings.iter().flat_map(|binding| grants.estates_of(binding)).filter(|it| *it != ANY).sorted().dedup()
+    {
         held.extend(api.may(Some(user), &use_of(estate)).await?.then(|| estate.to_owned()));
     }
     Ok(held)
@@ -94,7 +121,8 @@ pub async fn estates_held_by(api: &Api, user: &User) -> Result<Vec<String>> {
 /// `estate list`.
 pub(crate) async fn list(api: &Api, as_json: bool) -> Result<()> {
     let discovery: Discovery = Discovery::read(api).await?;
-    let lists: Vec<Request> = discovery.stored().iter().map(|kind| kind.list("").metadata().with_query("labelSelector", LABEL)).collect();
+    let lists: Vec<Request> =
+        discovery.stored().iter().map(|kind| kind.list("").metadata().with_query("labelSelector", LABEL)).collect();
     let mut counts: BTreeMap<String, usize> = BTreeMap::new();
     let refused = sweep(api, lists, |list, object| {
         if let Some(estate) = estate_of(&object).filter(|_| !may_be_a_copy(&list.resource, &object)) {
@@ -104,18 +132,33 @@ pub(crate) async fn list(api: &Api, as_json: bool) -> Result<()> {
     .await?;
     let unseen: Vec<String> = unseen(&refused, &discovery.unavailable);
     let mut holders: BTreeMap<String, BTreeSet<Subject>> = Grants::read(api).await?.holders(api).await?;
-    let names = |subjects: Option<&BTreeSet<Subject>>| subjects.into_iter().flatten().map(Subject::to_string).collect::<Vec<String>>();
+    let names = |subjects: Option<&BTreeSet<Subject>>| {
+        subjects.into_iter().flatten().map(Subject::to_string).collect::<Vec<String>>()
+    };
     let everywhere: Vec<String> = names(holders.remove(ANY).as_ref());
-    let rows = counts.keys().chain(holders.keys()).sorted().dedup().map(|it| (it, counts.get(it).copied().unwrap_or(0), names(holders.get(it))));
+    let rows = counts
+        .keys()
+        .chain(holders.keys())
+        .sorted()
+        .dedup()
+        .map(|it| (it, counts.get(it).copied().unwrap_or(0), names(holders.get(it))));
     if as_json {
-        let estates: Vec<Value> = rows.map(|(name, objects, holders)| json!({"name": name, "objects": objects, "holders": holders})).collect();
-        say(format!("{:#}", json!({"version": 1, "estates": estates, "wildcardHolders": everywhere, "partial": !unseen.is_empty(), "unlisted": unseen})));
+        let estates: Vec<Value> = rows
+            .map(|(name, objects, holders)| json!({"name": name, "objects": objects, "holders": holders}))
+            .collect();
+        say(format!(
+            "{:#}",
+            json!({"version": 1, "estates": estates, "wildcardHolders": everywhere, "partial": !unseen.is_empty(), "unlisted": unseen})
+        ));
         return Ok(());
     }
     let width: usize = counts.keys().chain(holders.keys()).map(String::len).chain([6]).max().unwrap_or_default();
     say(format!("{:width$}  OBJECTS  HOLDERS", "ESTATE"));
     for (name, objects, holders) in rows {
-        say(format!("{name:width$}  {objects:>7}  {}", if holders.is_empty() { "(none)".into() } else { holders.join(", ") }));
+        say(format!(
+            "{name:width$}  {objects:>7}  {}",
+            if holders.is_empty() { "(none)".into() } else { holders.join(", ") }
+        ));
     }
     say(format!("\nHolding every estate: {}", everywhere.join(", ")));
     if !unseen.is_empty() {

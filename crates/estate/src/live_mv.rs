@@ -18,7 +18,12 @@ fn address(typed: &str) -> &str {
 }
 
 /// The live objects of a block, each of which must be in one of `estates`.
-async fn live_objects<'a>(api: &Api, estate: &'a Estate, block: &str, estates: &[&str]) -> Result<Vec<(&'a Resource, Value)>> {
+async fn live_objects<'a>(
+    api: &Api,
+    estate: &'a Estate,
+    block: &str,
+    estates: &[&str],
+) -> Result<Vec<(&'a Resource, Value)>> {
     let declared: Vec<(&Key, &Resource)> =
         estate.declared.iter().filter(|(_, (_, it))| it.block == block).map(|(key, (kind, _))| (key, kind)).collect();
     if declared.is_empty() {
@@ -28,10 +33,13 @@ async fn live_objects<'a>(api: &Api, estate: &'a Estate, block: &str, estates: &
     let mut objects: Vec<(&Resource, Value)> = Vec::new();
     for (key, kind) in declared {
         let name: String = kind.describe(&key.namespace, &key.name);
-        let live: Value = api.find(&kind.get(&key.namespace, &key.name)).await?.with_context(|| format!("{name} does not exist"))?;
+        let live: Value =
+            api.find(&kind.get(&key.namespace, &key.name)).await?.with_context(|| format!("{name} does not exist"))?;
         match estate_of(&live) {
             Some(own) if estates.contains(&own) => objects.push((kind, live)),
-            Some(other) => bail!("{name} belongs to estate {other}, not {}; -from-estate={other} moves it here", estates[0]),
+            Some(other) => {
+                bail!("{name} belongs to estate {other}, not {}; -from-estate={other} moves it here", estates[0])
+            }
             None => bail!("{name} belongs to no estate"),
         }
     }
@@ -41,7 +49,10 @@ async fn live_objects<'a>(api: &Api, estate: &'a Estate, block: &str, estates: &
 pub(crate) async fn rename(api: &Api, estate: &Estate, old: &str, new: &str) -> Result<()> {
     let (old, new) = (address(old), address(new));
     let objects: usize = live_objects(api, estate, new, &[&estate.name]).await?.len();
-    say(format!("Nothing to write: the cluster never knew the address {old}, and the {objects} object(s) of {new} are live in estate {}.", estate.name));
+    say(format!(
+        "Nothing to write: the cluster never knew the address {old}, and the {objects} object(s) of {new} are live in estate {}.",
+        estate.name
+    ));
     Ok(())
 }
 
@@ -66,8 +77,11 @@ pub(crate) async fn move_in(api: &Api, estate: &Estate, from: &str, block: &str,
 
 async fn relabel(api: &Api, kind: &Resource, mut live: Value, to: &str, dry_run: bool) -> Result<()> {
     for _ in 0..TRIES_ON_CONFLICT {
-        let patch: Value = json!({"metadata": {"uid": live.uid(), "resourceVersion": live.version(), "labels": {LABEL: to}}});
-        let request: Request = kind.patch(live.namespace(), live.name(), PatchType::Merge, patch).with_query("fieldManager", "estate-live-mv");
+        let patch: Value =
+            json!({"metadata": {"uid": live.uid(), "resourceVersion": live.version(), "labels": {LABEL: to}}});
+        let request: Request = kind
+            .patch(live.namespace(), live.name(), PatchType::Merge, patch)
+            .with_query("fieldManager", "estate-live-mv");
         let response: Response = api.send_patiently(&Request { dry_run, ..request }).await?;
         if response.code != 409 {
             return response.into_body().map(drop);

@@ -62,7 +62,8 @@ impl Step<'_> {
         let tier: i8 = match (self.kind.group.as_str(), self.kind.kind.as_str()) {
             ("", "Namespace") | ("apiextensions.k8s.io", _) => 0,
             ("", "ServiceAccount" | "ConfigMap" | "Secret" | "LimitRange" | "ResourceQuota" | "PersistentVolume") => 1,
-            ("rbac.authorization.k8s.io", "Role" | "ClusterRole") | ("scheduling.k8s.io" | "storage.k8s.io" | "node.k8s.io", _) => 1,
+            ("rbac.authorization.k8s.io", "Role" | "ClusterRole")
+            | ("scheduling.k8s.io" | "storage.k8s.io" | "node.k8s.io", _) => 1,
             ("rbac.authorization.k8s.io", _) | ("", "PersistentVolumeClaim" | "Service") => 2,
             ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => 5,
             ("" | "apps" | "batch", _) => 3,
@@ -112,7 +113,10 @@ impl Estate {
     pub(crate) async fn bind(root: Root, api: &Api, default_namespace: &str, skip_unserved: bool) -> Result<Self> {
         let discovery: Discovery = Discovery::read(api).await?;
         let crds = root.objects.iter().filter(|it| Resource::crds().is_kind_of(&it.object));
-        let own: Discovery = Discovery { resources: crds.flat_map(|it| Resource::defined_by(&it.object)).collect(), ..Discovery::default() };
+        let own: Discovery = Discovery {
+            resources: crds.flat_map(|it| Resource::defined_by(&it.object)).collect(),
+            ..Discovery::default()
+        };
         let mut declared: BTreeMap<Key, (Resource, Declared)> = BTreeMap::new();
         let mut problems: Problems = Problems::default();
         for mut it in root.objects {
@@ -120,7 +124,11 @@ impl Estate {
             let is_down: bool = discovery.unavailable.iter().any(|group| group == api_version);
             let Some(kind) = discovery.of(&it.object).or(own.of(&it.object)) else {
                 if is_down || !skip_unserved {
-                    let why: &str = if is_down { "that API is not answering" } else { "the server has no such kind, and no CRD in this root defines it" };
+                    let why: &str = if is_down {
+                        "that API is not answering"
+                    } else {
+                        "the server has no such kind, and no CRD in this root defines it"
+                    };
                     problems.add(it.at.problem(format!("cannot list {} in {api_version}: {why}", it.object.kind())));
                 }
                 continue;
@@ -133,7 +141,9 @@ impl Estate {
             let key: Key = Key::of(kind, &it.object);
             let name: String = kind.describe(&key.namespace, &key.name);
             if kind.namespaced && !root.namespaces.is_empty() && !root.namespaces.contains(&key.namespace) {
-                problems.add(it.at.problem(format!("{name} is outside the `namespaces` of estate.yaml, where the sweep would never find it")));
+                problems.add(it.at.problem(format!(
+                    "{name} is outside the `namespaces` of estate.yaml, where the sweep would never find it"
+                )));
             } else if let Some((_, first)) = declared.get(&key) {
                 problems.add(it.at.problem(format!("{name} is declared twice; the first is at {}", first.at)));
             } else {
@@ -145,13 +155,18 @@ impl Estate {
 
     /// The lists of one sweep. Kinds that the root declares are listed whole, at the declared version.
     fn lists(&self, destroy: bool) -> Vec<Request> {
-        let declared: BTreeSet<&Resource> = self.declared.values().map(|(kind, _)| kind).filter(|kind| kind.serves("list")).collect();
+        let declared: BTreeSet<&Resource> =
+            self.declared.values().map(|(kind, _)| kind).filter(|kind| kind.serves("list")).collect();
         let others = self.discovery.stored().into_iter().filter(|kind| !declared.iter().any(|it| it.is(kind)));
         let others = others.filter(|kind| kind.namespaced || self.namespaces.is_empty());
         let everywhere: [String; 1] = [String::new()];
         let lists_of = |(kind, metadata_only): (&Resource, bool)| {
-            let places: &[String] = if kind.namespaced && !self.namespaces.is_empty() { &self.namespaces } else { &everywhere };
-            let list = |namespace: &String| Request { metadata_only, ..kind.list(namespace) }.with_query("labelSelector", &format!("{LABEL}={}", self.name));
+            let places: &[String] =
+                if kind.namespaced && !self.namespaces.is_empty() { &self.namespaces } else { &everywhere };
+            let list = |namespace: &String| {
+                Request { metadata_only, ..kind.list(namespace) }
+                    .with_query("labelSelector", &format!("{LABEL}={}", self.name))
+            };
             places.iter().map(list).collect::<Vec<Request>>()
         };
         declared.iter().map(|kind| (*kind, destroy)).chain(others.map(|kind| (kind, true))).flat_map(lists_of).collect()
@@ -160,29 +175,50 @@ impl Estate {
     pub(crate) async fn plan(&self, api: &Api, destroy: bool, adopt: bool) -> Result<Plan<'_>> {
         let mut plan: Plan = Plan { estate: &self.name, steps: Vec::new(), unseen: Vec::new(), notes: Vec::new() };
         let mut found: HashSet<Key> = HashSet::new();
-        let refused = sweep(api, self.lists(destroy), |list, live| {
-            let key: Key = Key::of(&list.resource, &live);
-            match self.declared.get(&key).filter(|_| !destroy) {
-                Some((kind, _)) if kind.version != list.resource.version => {}
-                Some((kind, declared)) => {
-                    plan.compare(Action::Change, kind, declared, live);
-                    found.insert(key);
+        let refused =
+            sweep(api, self.lists(destroy), |list, live| {
+                let key: Key = Key::of(&list.resource, &live);
+                match self.declared.get(&key).filter(|_| !destroy) {
+                    Some((kind, _)) if kind.version != list.resource.version => {}
+                    Some((kind, declared)) => {
+                        plan.compare(Action::Change, kind, declared, live);
+                        found.insert(key);
+                    }
+                    None if live.is_owned() || !found.insert(key.clone()) => {}
+                    None if may_be_a_copy(&list.resource, &live) => {
+                        let name: String = list.resource.describe(&key.namespace, &key.name);
+                        let is_claim: bool = list.resource.plural != "endpoints";
+                        plan.notes.extend(is_claim.then(|| {
+                            format!("{name} has the label but was not applied from a root, so it is left alone")
+                        }));
+                    }
+                    None => {
+                        let kind: &Resource = self
+                            .discovery
+                            .resources
+                            .iter()
+                            .find(|it| **it == list.resource)
+                            .expect("lists come from discovery");
+                        plan.steps.push(Step {
+                            action: Action::Destroy,
+                            kind,
+                            key,
+                            declared: None,
+                            live,
+                            drift: Drift::default(),
+                        });
+                    }
                 }
-                None if live.is_owned() || !found.insert(key.clone()) => {}
-                None if may_be_a_copy(&list.resource, &live) => {
-                    let name: String = list.resource.describe(&key.namespace, &key.name);
-                    let is_claim: bool = list.resource.plural != "endpoints";
-                    plan.notes.extend(is_claim.then(|| format!("{name} has the label but was not applied from a root, so it is left alone")));
-                }
-                None => {
-                    let kind: &Resource = self.discovery.resources.iter().find(|it| **it == list.resource).expect("lists come from discovery");
-                    plan.steps.push(Step { action: Action::Destroy, kind, key, declared: None, live, drift: Drift::default() });
-                }
-            }
-        })
-        .await?;
-        if let Some((list, answer)) = refused.iter().find(|(list, _)| self.declared.values().any(|(kind, _)| kind.is(&list.resource))) {
-            let hint: &str = if self.namespaces.is_empty() && list.resource.namespaced { "\n`namespaces:` in estate.yaml narrows the sweep" } else { "" };
+            })
+            .await?;
+        if let Some((list, answer)) =
+            refused.iter().find(|(list, _)| self.declared.values().any(|(kind, _)| kind.is(&list.resource)))
+        {
+            let hint: &str = if self.namespaces.is_empty() && list.resource.namespaced {
+                "\n`namespaces:` in estate.yaml narrows the sweep"
+            } else {
+                ""
+            };
             bail!("cannot list {}, which this root declares: {answer}{hint}", list.resource.full_name());
         }
         plan.unseen = unseen(&refused, &self.discovery.unavailable);
@@ -201,34 +237,67 @@ impl Estate {
         if !step.kind.is(&Resource::namespaces()) && !step.kind.is(&Resource::crds()) {
             return Ok(());
         }
-        ensure_holds_nothing_else(api, &self.discovery, &self.name, &step.key, |key| !destroy && self.declared.contains_key(key)).await
+        ensure_holds_nothing_else(api, &self.discovery, &self.name, &step.key, |key| {
+            !destroy && self.declared.contains_key(key)
+        })
+        .await
     }
 
     /// Plans the declared objects that are not in the estate: each is new, or something is in its way.
-    async fn plan_missing<'a>(&'a self, api: &Api, plan: &mut Plan<'a>, found: &HashSet<Key>, adopt: bool) -> Result<()> {
-        let missing: Vec<(&Key, &(Resource, Declared))> = self.declared.iter().filter(|(key, _)| !found.contains(key)).collect();
+    async fn plan_missing<'a>(
+        &'a self,
+        api: &Api,
+        plan: &mut Plan<'a>,
+        found: &HashSet<Key>,
+        adopt: bool,
+    ) -> Result<()> {
+        let missing: Vec<(&Key, &(Resource, Declared))> =
+            self.declared.iter().filter(|(key, _)| !found.contains(key)).collect();
         let mut suspects: Vec<(&Key, &Resource)> = Vec::new();
         for (_, group) in &missing.iter().chunk_by(|(key, _)| (&key.kind, &key.namespace)) {
-            let mut group: Vec<(&Key, &Resource)> = group.map(|(key, (kind, _))| (*key, kind)).filter(|(_, kind)| kind.serves("get")).collect();
+            let mut group: Vec<(&Key, &Resource)> =
+                group.map(|(key, (kind, _))| (*key, kind)).filter(|(_, kind)| kind.serves("get")).collect();
             if group.len() > MOST_GETS {
                 let mut names: HashSet<String> = HashSet::new();
-                api.for_each(&group[0].1.list(&group[0].0.namespace).metadata(), |it| names.extend([it.name().to_owned()])).await?;
+                api.for_each(&group[0].1.list(&group[0].0.namespace).metadata(), |it| {
+                    names.extend([it.name().to_owned()])
+                })
+                .await?;
                 group.retain(|(key, _)| names.contains(&key.name));
             }
             suspects.extend(group);
         }
-        let read = async |(key, kind): (&'a Key, &Resource)| anyhow::Ok((key, api.find(&kind.get(&key.namespace, &key.name)).await?));
-        let mut live: BTreeMap<&Key, Option<Value>> = stream::iter(suspects).map(read).buffer_unordered(IN_FLIGHT).try_collect().await?;
+        let read = async |(key, kind): (&'a Key, &Resource)| {
+            anyhow::Ok((key, api.find(&kind.get(&key.namespace, &key.name)).await?))
+        };
+        let mut live: BTreeMap<&Key, Option<Value>> =
+            stream::iter(suspects).map(read).buffer_unordered(IN_FLIGHT).try_collect().await?;
 
         let mut problems: Problems = Problems::default();
         for (key, (kind, declared)) in missing {
             let Some(live) = live.remove(key).flatten() else {
-                plan.steps.push(Step { action: Action::Add, kind, key: key.clone(), declared: Some(declared), live: Value::Null, drift: Drift::default() });
+                plan.steps.push(Step {
+                    action: Action::Add,
+                    kind,
+                    key: key.clone(),
+                    declared: Some(declared),
+                    live: Value::Null,
+                    drift: Drift::default(),
+                });
                 continue;
             };
             match self.may_write(&live, declared, adopt) {
-                Ok(()) => plan.compare(if live.label(LABEL).is_some() { Action::Change } else { Action::Adopt }, kind, declared, live),
-                Err(why) => problems.add(Problem::new(format!("{} {why}", kind.describe(&key.namespace, &key.name))).or_at(&declared.at).unquoted()),
+                Ok(()) => plan.compare(
+                    if live.label(LABEL).is_some() { Action::Change } else { Action::Adopt },
+                    kind,
+                    declared,
+                    live,
+                ),
+                Err(why) => problems.add(
+                    Problem::new(format!("{} {why}", kind.describe(&key.namespace, &key.name)))
+                        .or_at(&declared.at)
+                        .unquoted(),
+                ),
             }
         }
         Ok(problems.or(Some(()))?)
@@ -238,7 +307,10 @@ impl Estate {
     pub(crate) fn may_write(&self, live: &Value, declared: &Declared, adopt: bool) -> Result<(), String> {
         match (live.label(LABEL), estate_of(live)) {
             (Some(own), _) if own == self.name => Ok(()),
-            (_, Some(other)) => Err(format!("belongs to estate {other}. To move it here: estate live-mv -from-estate={other} {}", declared.block)),
+            (_, Some(other)) => Err(format!(
+                "belongs to estate {other}. To move it here: estate live-mv -from-estate={other} {}",
+                declared.block
+            )),
             _ if live.is_owned() => Err("exists and has an owner, so it cannot belong to an estate".into()),
             _ if adopt => Ok(()),
             _ => Err("exists and belongs to no estate. -adopt takes it in".into()),
@@ -253,7 +325,14 @@ impl<'a> Plan<'a> {
         self.notes.extend(drift.ceded.iter().map(|(path, manager)| format!("{name}: {path} is left to {manager}")));
         if live.is_terminating() {
             let key: Key = Key::of(kind, &live);
-            self.steps.push(Step { action: Action::Add, kind, key, declared: Some(declared), live, drift: Drift::default() });
+            self.steps.push(Step {
+                action: Action::Add,
+                kind,
+                key,
+                declared: Some(declared),
+                live,
+                drift: Drift::default(),
+            });
             self.notes.push(format!("{name} is being deleted, and will be added again once it is gone"));
         } else if !drift.is_empty() {
             self.steps.push(Step { action, kind, key: Key::of(kind, &live), declared: Some(declared), live, drift });

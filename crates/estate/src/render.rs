@@ -41,7 +41,11 @@ fn field_lines(FieldChange { path, before, after }: &FieldChange) -> String {
             let diff = TextDiff::from_lines(old, new);
             let changed = diff.iter_all_changes().filter(|line| line.tag() != ChangeTag::Equal).map(|line| {
                 let style: Style = if line.tag() == ChangeTag::Insert { ADDED } else { REMOVED };
-                format!("\n        {style}{} {}{style:#}", line.tag(), line.value().trim_end_matches('\n').escape_debug())
+                format!(
+                    "\n        {style}{} {}{style:#}",
+                    line.tag(),
+                    line.value().trim_end_matches('\n').escape_debug()
+                )
             });
             format!("    {CHANGED}~{CHANGED:#} {path}:{}", changed.collect::<String>())
         }
@@ -75,7 +79,9 @@ pub(crate) fn text(plan: &Plan<'_>) -> String {
     lines.extend((!lines.is_empty()).then(String::new));
     lines.push(match plan.counts() {
         [0, 0, 0] => format!("No changes.{}", partial(plan)),
-        [add, change, destroy] => format!("Plan: {add} to add, {change} to change, {destroy} to destroy.{}", partial(plan)),
+        [add, change, destroy] => {
+            format!("Plan: {add} to add, {change} to change, {destroy} to destroy.{}", partial(plan))
+        }
     });
     lines.join("\n")
 }

@@ -45,17 +45,27 @@ impl Root {
         let shown = |path: &Path| path.strip_prefix(".").unwrap_or(path).display().to_string();
         let settings_file: PathBuf = folder.join(SETTINGS);
         if !settings_file.exists() {
-            return Err(Problem::new(format!("there is no {}; a root needs one that says `estate: NAME`", shown(&settings_file))).into());
+            return Err(Problem::new(format!(
+                "there is no {}; a root needs one that says `estate: NAME`",
+                shown(&settings_file)
+            ))
+            .into());
         }
         let mut root: Self = Self::from_settings(&settings_file, &shown(&settings_file))?;
         let mut problems: Problems = Problems::default();
         for file in manifest_files(folder)?.iter().filter(|file| **file != settings_file) {
             if file.ends_with(SETTINGS) {
-                problems.add(Problem::new(format!("{} starts another root inside this one; put the two side by side", shown(file))));
+                problems.add(Problem::new(format!(
+                    "{} starts another root inside this one; put the two side by side",
+                    shown(file)
+                )));
                 continue;
             }
             let block: String = file.strip_prefix(folder).unwrap_or(file).with_extension("").display().to_string();
-            for node in problems.keep(Source::read(file, &shown(file)).and_then(|source| read_objects(&source))).unwrap_or_default() {
+            for node in problems
+                .keep(Source::read(file, &shown(file)).and_then(|source| read_objects(&source)))
+                .unwrap_or_default()
+            {
                 let object: Option<Value> = problems.keep(prepare(&node, &root.estate));
                 root.objects.extend(object.map(|object| Declared { block: block.clone(), at: node.at, object }));
             }
@@ -70,10 +80,15 @@ impl Root {
         };
         let mut problems: Problems = Problems::default();
         let root = decode::<Settings>(&node, &mut problems).and_then(|settings| {
-            let estate: String = problems.keep(estate_name(&settings.estate).map_err(|cause| node.at_key("estate").problem(cause)))?;
+            let estate: String =
+                problems.keep(estate_name(&settings.estate).map_err(|cause| node.at_key("estate").problem(cause)))?;
             let namespaces: Vec<String> = settings.namespaces.unwrap_or_default();
-            if node.get("namespaces").is_some() && (namespaces.is_empty() || namespaces.iter().any(|it| it.is_empty() || it.contains([' ', ',']))) {
-                problems.add(node.at_key("namespaces").problem("write a list such as [shop, billing], or leave `namespaces` out to cover the whole cluster"));
+            if node.get("namespaces").is_some()
+                && (namespaces.is_empty() || namespaces.iter().any(|it| it.is_empty() || it.contains([' ', ','])))
+            {
+                problems.add(node.at_key("namespaces").problem(
+                    "write a list such as [shop, billing], or leave `namespaces` out to cover the whole cluster",
+                ));
             }
             Some(Self { estate, namespaces, objects: Vec::new() })
         });
@@ -86,19 +101,26 @@ fn prepare(node: &Node, estate: &str) -> Result<Value, Problem> {
     let mut object: Value = node.json();
     drop_nulls(&mut object);
     if object.name().is_empty() {
-        return Err(at("/metadata/name").problem("this object needs a `metadata.name` that is text; without one it could not be found again"));
+        return Err(at("/metadata/name")
+            .problem("this object needs a `metadata.name` that is text; without one it could not be found again"));
     }
-    if let Some(key) = ["labels", "annotations"].into_iter().find(|key| object["metadata"].get(key).is_some_and(|it| !it.is_object())) {
+    if let Some(key) =
+        ["labels", "annotations"].into_iter().find(|key| object["metadata"].get(key).is_some_and(|it| !it.is_object()))
+    {
         return Err(at(&format!("/metadata/{key}")).problem(format!("`{key}` must be a mapping")));
     }
     if object["metadata"].get("namespace").is_some_and(|it| !it.is_string()) {
         return Err(at("/metadata/namespace").problem("a namespace is text; put it in quotes"));
     }
     if let Some(named) = node.pointer(&format!("/metadata/labels/{LABEL}")).filter(|it| it.text() != Some(estate)) {
-        return Err(named.at.problem(format!("this manifest names estate `{}`, but the root's estate is `{estate}`", named.text().unwrap_or_default())));
+        return Err(named.at.problem(format!(
+            "this manifest names estate `{}`, but the root's estate is `{estate}`",
+            named.text().unwrap_or_default()
+        )));
     }
     if object.is_owned() {
-        return Err(at("/metadata/ownerReferences").problem("an object with an owner belongs to no estate; remove `ownerReferences`"));
+        return Err(at("/metadata/ownerReferences")
+            .problem("an object with an owner belongs to no estate; remove `ownerReferences`"));
     }
     if object.kind() == "Secret" && object.group().is_empty() {
         fold_string_data(&mut object).map_err(|cause| at("/stringData").problem(cause).unquoted())?;
@@ -139,7 +161,8 @@ fn drop_nulls(value: &mut Value) {
 fn fold_string_data(secret: &mut Value) -> Result<(), &'static str> {
     let cause: &str = "`data` and `stringData` map keys to text; put numbers and booleans in quotes";
     let Some(strings) = secret.as_object_mut().and_then(|map| map.remove("stringData")) else { return Ok(()) };
-    let mut data: Map<String, Value> = secret.get("data").map_or(Some(Map::new()), |data| data.as_object().cloned()).ok_or(cause)?;
+    let mut data: Map<String, Value> =
+        secret.get("data").map_or(Some(Map::new()), |data| data.as_object().cloned()).ok_or(cause)?;
     for (key, value) in strings.as_object().ok_or(cause)? {
         data.insert(key.clone(), BASE64_STANDARD.encode(value.as_str().ok_or(cause)?).into());
     }

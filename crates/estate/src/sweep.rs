@@ -19,11 +19,16 @@ pub(crate) fn estate_of(object: &Value) -> Option<&str> {
 /// Controllers copy a Service's labels to its Endpoints, and a StatefulSet's to its volume claims, and set no owner.
 /// Nothing on such a copy is sure to give it away on every version, so these two kinds count only when we applied them.
 pub(crate) fn may_be_a_copy(kind: &Resource, object: &Value) -> bool {
-    matches!(kind.full_name().as_str(), "endpoints" | "persistentvolumeclaims") && object["metadata"]["annotations"].get(APPLIED_HASH).is_none()
+    matches!(kind.full_name().as_str(), "endpoints" | "persistentvolumeclaims")
+        && object["metadata"]["annotations"].get(APPLIED_HASH).is_none()
 }
 
 /// Sends the lists, handing over each object. Returns the lists that the server refused.
-pub(crate) async fn sweep(api: &Api, lists: Vec<Request>, visit: impl FnMut(&Request, Value)) -> Result<Vec<(Request, Response)>> {
+pub(crate) async fn sweep(
+    api: &Api,
+    lists: Vec<Request>,
+    visit: impl FnMut(&Request, Value),
+) -> Result<Vec<(Request, Response)>> {
     let bar: ProgressBar = progress("listing", lists.len());
     let visit = &RefCell::new(visit);
     let list = |request: Request| async move {

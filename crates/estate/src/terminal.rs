@@ -17,7 +17,8 @@ pub(crate) fn complain(line: impl std::fmt::Display) {
 
 /// A bar on standard error, when that is a terminal.
 pub(crate) fn progress(what: &'static str, total: usize) -> ProgressBar {
-    let style: ProgressStyle = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}").expect("the template is fixed");
+    let style: ProgressStyle =
+        ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}").expect("the template is fixed");
     ProgressBar::new(total as u64).with_style(style).with_message(what).with_finish(ProgressFinish::AndClear)
 }
 

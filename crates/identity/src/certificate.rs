@@ -39,7 +39,8 @@ pub fn read(pem: &str) -> Result<Holder> {
         let attributes = body.subject.0.iter().flat_map(|part| part.0.iter());
         attributes.filter(move |it| it.oid == oid).map(|it| String::from_utf8_lossy(it.value.value()).into_owned())
     };
-    let username: String = values(COMMON_NAME).next_back().context("the certificate has no common name, so it names no user")?;
+    let username: String =
+        values(COMMON_NAME).next_back().context("the certificate has no common name, so it names no user")?;
     Ok(Holder { user: User::new(username, values(ORGANIZATION)), expires: body.validity.not_after.to_system_time() })
 }
 

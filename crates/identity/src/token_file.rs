@@ -84,7 +84,8 @@ pub fn parse(text: &str) -> Result<TokenFile, RowError> {
 fn is_quoted_strictly(mut raw: &str, record: &csv::StringRecord) -> bool {
     record.iter().all(|field| {
         let quoted: String = format!("\"{}\"", field.replace('"', "\"\""));
-        let rest: Option<&str> = raw.strip_prefix(&quoted).or_else(|| raw.strip_prefix(field).filter(|_| !field.contains('"')));
+        let rest: Option<&str> =
+            raw.strip_prefix(&quoted).or_else(|| raw.strip_prefix(field).filter(|_| !field.contains('"')));
         rest.filter(|rest| rest.is_empty() || rest.starts_with(','))
             .inspect(|rest| raw = rest.strip_prefix(',').unwrap_or(rest))
             .is_some()

@@ -78,7 +78,8 @@ impl<'a, 'p> Decoder<'a, 'p> {
             match counted.get(entry.name()) {
                 Some(earlier) if !earlier.merged && entry.merged => {}
                 Some(earlier) if !earlier.merged => {
-                    let message: String = format!("`{}` is already set on line {}", entry.name(), earlier.key.at.line());
+                    let message: String =
+                        format!("`{}` is already set on line {}", entry.name(), earlier.key.at.line());
                     self.sink.borrow_mut().add(entry.key.at.problem(message));
                 }
                 _ => drop(counted.insert(entry.name(), entry)),
@@ -189,7 +190,9 @@ impl<'de> Deserializer<'de> for Decoder<'_, '_> {
             Shape::Map(_) => SHAPES[2],
         };
         let variant: &str = if variants.contains(&shape) { shape } else { variants[variants.len() - 1] };
-        self.located(visitor.visit_enum(MapAccessDeserializer::new(MapDeserializer::new([(variant, self)].into_iter()))))
+        self.located(
+            visitor.visit_enum(MapAccessDeserializer::new(MapDeserializer::new([(variant, self)].into_iter()))),
+        )
     }
 }
 

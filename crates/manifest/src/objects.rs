@@ -52,7 +52,14 @@ pub fn manifest_files(folder: &Path) -> Result<Vec<PathBuf>, Problem> {
         let entry: DirEntry = match entry {
             Ok(entry) => entry,
             // An editor's lock file is a hidden link to nowhere.
-            Err(error) if error.path().and_then(Path::file_name).is_some_and(|name| name.to_string_lossy().starts_with(".#")) => continue,
+            Err(error)
+                if error
+                    .path()
+                    .and_then(Path::file_name)
+                    .is_some_and(|name| name.to_string_lossy().starts_with(".#")) =>
+            {
+                continue;
+            }
             Err(error) => return Err(Problem::new(format!("cannot read {}: {error}", folder.display()))),
         };
         let extension: String = entry.path().extension().unwrap_or_default().to_string_lossy().to_lowercase();

@@ -77,7 +77,8 @@ impl Builder {
                     self.finish(Sized { node, weight, depth: 0 }, anchor_id)?;
                 }
                 Event::Alias { anchor_id, .. } => {
-                    let target = self.anchors.get(&anchor_id).ok_or_else(|| at.problem("this alias refers to itself"))?;
+                    let target =
+                        self.anchors.get(&anchor_id).ok_or_else(|| at.problem("this alias refers to itself"))?;
                     let target: Sized = target.clone();
                     self.charge(target.weight, &at)?;
                     self.finish(target, 0)?;

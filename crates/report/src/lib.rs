@@ -1,1 +1,13 @@
-//! x
+//! Text, JSON, JUnit and HTML reports, made from a run's events alone.
+
+mod github;
+mod html;
+mod junit;
+mod run;
+mod text;
+
+pub use github::annotations;
+pub use html::html;
+pub use junit::junit;
+pub use run::Run;
+pub use text::Text;

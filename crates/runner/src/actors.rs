@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use fencecheck_api::{Api, Connection, Object, Poll, Request, Resource, Response};
-use fencecheck_cluster::{Kubeconfig, Provider};
+use fencecheck_cluster::Kubeconfig;
 use fencecheck_identity::{ServiceAccount, User};
-use fencecheck_manifest::{Problem, Problems};
-use fencecheck_scenario::{ADMIN, Credential, Principal, Scenario, Verb};
+use fencecheck_manifest::Problem;
+use fencecheck_scenario::{ADMIN, Credential, Principal};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
@@ -24,38 +24,6 @@ pub(crate) struct Actor {
     pub credential: &'static str,
 }
 
-impl Environment {
-    /// What a scenario asks for that this kind of cluster cannot give. Checked before anything starts.
-    pub fn cannot_run(&self, scenario: &Scenario) -> Problems {
-        if !matches!(self.provider, Provider::Existing(_)) {
-            return scenario.uninstalled_policies();
-        }
-        let mut problems: Problems = Problems::default();
-        let server = &scenario.server;
-        if !server.flags.is_empty() || !server.files.is_empty() || !server.gates.is_empty() {
-            problems.add(scenario.at.problem("an existing cluster cannot be given this scenario's `cluster` settings").unquoted());
-        }
-        for principal in &scenario.principals {
-            let cause: &str = match principal.credential {
-                Credential::StaticToken(_) => "an existing cluster cannot offer a static token: a server reads its token file only at start",
-                Credential::Certificate if principal.user.groups.iter().any(|group| group == "system:masters") => {
-                    "an existing cluster cannot offer this certificate: its signing API refuses the group system:masters"
-                }
-                _ => continue,
-            };
-            problems.add(principal.at.problem(cause));
-        }
-        if let Some(action) = scenario.actions().find(|it| matches!(it.spec.verb(), Verb::Run(_))).filter(|_| !self.allow_run) {
-            let cause: &str = "fencecheck can neither guard nor undo what a program writes to an existing cluster; --allow-run accepts that";
-            problems.add(action.at.problem(cause));
-        }
-        for action in scenario.actions().filter(|action| action.spec.expect.audited.is_some()) {
-            problems.add(action.at_expectation().problem("the audit log of an existing cluster cannot be read"));
-        }
-        problems
-    }
-}
-
 impl Session<'_> {
     pub(crate) async fn enrol(&mut self, environment: &Environment) -> Result<()> {
         let admin: Kubeconfig = self.plane.cluster.kubeconfig.clone();
@@ -66,8 +34,12 @@ impl Session<'_> {
                 Credential::Impersonate if environment.real_tokens && principal.can_use_token() => &Credential::Token,
                 declared => declared,
             };
-            if let Some(account) = principal.account.as_ref().filter(|_| !matches!(credential, Credential::Kubeconfig(..))) {
-                self.create_account(account).await.map_err(|error| principal.at.problem(format!("cannot create {account}: {error:#}")))?;
+            if let Some(account) =
+                principal.account.as_ref().filter(|_| !matches!(credential, Credential::Kubeconfig(..)))
+            {
+                self.create_account(account)
+                    .await
+                    .map_err(|error| principal.at.problem(format!("cannot create {account}: {error:#}")))?;
             }
             let kubeconfig: Kubeconfig = self.kubeconfig_for(principal, credential).await?;
             let api: Api = match credential {
@@ -84,7 +56,14 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn add_actor(&mut self, name: &str, config: &Kubeconfig, api: Api, user: User, credential: &'static str) -> Result<()> {
+    fn add_actor(
+        &mut self,
+        name: &str,
+        config: &Kubeconfig,
+        api: Api,
+        user: User,
+        credential: &'static str,
+    ) -> Result<()> {
         let safe: String = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
         let kubeconfig: PathBuf = self.scratch.root.join(format!("{}-{safe}.kubeconfig", self.actors.len()));
         config.write(&kubeconfig)?;
@@ -97,7 +76,8 @@ impl Session<'_> {
         let admin: Api = self.plane.cluster.admin.clone();
         let creates: [Request; 2] = [
             Resource::namespaces().create(json!({"metadata": {"name": account.namespace}})),
-            Resource::service_accounts().create(json!({"metadata": {"name": account.name, "namespace": account.namespace}})),
+            Resource::service_accounts()
+                .create(json!({"metadata": {"name": account.name, "namespace": account.namespace}})),
         ];
         for create in &creates {
             if admin.find(&create.resource.get(&create.namespace, create.object_name())).await?.is_none() {
@@ -154,7 +134,9 @@ async fn confirm(api: &Api, principal: &Principal, credential: &Credential) -> R
             Ok(seen) => break seen,
             Err(error) => match error.downcast_ref::<Response>() {
                 Some(answer) if answer.code == 401 && matches!(credential, Credential::Token) => poll.again().await?,
-                Some(answer) => bail!(principal.at.problem(format!("the server does not accept this principal's credential: {answer}"))),
+                Some(answer) => bail!(
+                    principal.at.problem(format!("the server does not accept this principal's credential: {answer}"))
+                ),
                 None => return Err(error),
             },
         }
@@ -168,7 +150,8 @@ async fn confirm(api: &Api, principal: &Principal, credential: &Credential) -> R
         && (is_own_file || within(&seen, &declared));
     if !as_declared {
         let show = |user: &User| format!("{} in [{}]", user.username, user.groups.join(", "));
-        let cause: String = format!("`{}` is declared as {}, but the server sees {}", principal.name, show(&declared), show(&seen));
+        let cause: String =
+            format!("`{}` is declared as {}, but the server sees {}", principal.name, show(&declared), show(&seen));
         bail!(Problem::new(cause).or_at(&principal.at));
     }
     Ok(seen)

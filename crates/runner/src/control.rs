@@ -12,7 +12,12 @@ use serde_json::Value;
 use crate::run::Recorder;
 use crate::{Fault, Observation, Session, Sink, Worker};
 
-pub(crate) async fn run(worker: &mut Worker, scenario: &Scenario, recorder: &mut Recorder<'_>, sink: Sink<'_>) -> Result<(), Fault> {
+pub(crate) async fn run(
+    worker: &mut Worker,
+    scenario: &Scenario,
+    recorder: &mut Recorder<'_>,
+    sink: Sink<'_>,
+) -> Result<(), Fault> {
     if let Some(control) = &scenario.control {
         return written(worker.session(scenario, sink).await?, control, recorder).await;
     }
@@ -64,7 +69,8 @@ fn is_refusal(action: &Action) -> bool {
 
 impl<'a> Derived<'a> {
     fn new(scenario: &'a Scenario) -> Self {
-        let mut actions: Vec<(&Step, &Action)> = scenario.steps.iter().flat_map(|step| step.actions.iter().map(move |it| (step, it))).collect();
+        let mut actions: Vec<(&Step, &Action)> =
+            scenario.steps.iter().flat_map(|step| step.actions.iter().map(move |it| (step, it))).collect();
         actions.truncate(actions.iter().rposition(|(_, action)| is_refusal(action)).map_or(0, |last| last + 1));
         let policies = actions.iter().filter_map(|(_, action)| action.spec.expect.refusing_policy()).unique();
         Self { policies: policies.map(String::from).collect(), actions, next: 0, open: None }
@@ -80,14 +86,17 @@ impl<'a> Derived<'a> {
             }
             let is_program: bool = matches!(verb, Verb::Run(_));
             let is_due: bool = is_refusal(action) && index >= self.next;
-            let leaves_state: bool = !is_program && spec.save.is_empty() && (verb.is_read() || spec.dry_run || spec.expect.refusal().is_some());
+            let leaves_state: bool = !is_program
+                && spec.save.is_empty()
+                && (verb.is_read() || spec.dry_run || spec.expect.refusal().is_some());
             if is_due && is_program {
                 queued.push(index);
                 self.without_policies(session, &queued, recorder).await?;
                 break;
             }
             if !leaves_state && !queued.is_empty() {
-                let removed: Vec<Value> = self.without_policies(session, &std::mem::take(&mut queued), recorder).await?;
+                let removed: Vec<Value> =
+                    self.without_policies(session, &std::mem::take(&mut queued), recorder).await?;
                 session.restore_policies(removed).await?;
             }
             let observations: Vec<Observation> = session.perform(action, &mut ()).await?;
@@ -109,8 +118,14 @@ impl<'a> Derived<'a> {
     }
 
     /// Removes the policies and tries the queued writes. Returns what was removed.
-    async fn without_policies(&mut self, session: &mut Session<'_>, queued: &[usize], recorder: &mut Recorder<'_>) -> Result<Vec<Value>> {
-        let at: &Position = queued.first().map_or(&session.scenario.at, |index| self.actions[*index].1.at_expectation());
+    async fn without_policies(
+        &mut self,
+        session: &mut Session<'_>,
+        queued: &[usize],
+        recorder: &mut Recorder<'_>,
+    ) -> Result<Vec<Value>> {
+        let at: &Position =
+            queued.first().map_or(&session.scenario.at, |index| self.actions[*index].1.at_expectation());
         let removed: Vec<Value> = session.remove_policies(&self.policies, at, false).await?;
         for index in queued {
             let (step, action) = self.actions[*index];
@@ -145,7 +160,9 @@ impl Session<'_> {
             }
             let policy: Value = self.policies[name].clone();
             if self.plane.was_there_before(&policy) {
-                bail!(at.problem(format!("will not remove policy {name}: the run did not create it, and this is an existing cluster")));
+                bail!(at.problem(format!(
+                    "will not remove policy {name}: the run did not create it, and this is an existing cluster"
+                )));
             }
             self.write_as_admin(&Resource::policies().delete("", name)).await?.into_body()?;
             removed.push(policy);
@@ -156,7 +173,8 @@ impl Session<'_> {
     async fn restore_policies(&mut self, removed: Vec<Value>) -> Result<()> {
         for policy in removed {
             let (labels, annotations) = (&policy["metadata"]["labels"], &policy["metadata"]["annotations"]);
-            let metadata: Value = serde_json::json!({"name": policy.name(), "labels": labels, "annotations": annotations});
+            let metadata: Value =
+                serde_json::json!({"name": policy.name(), "labels": labels, "annotations": annotations});
             let create = Resource::policies().create(serde_json::json!({"metadata": metadata, "spec": policy["spec"]}));
             self.write_as_admin(&create).await?.into_body()?;
         }

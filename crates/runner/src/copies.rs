@@ -51,12 +51,19 @@ impl Plane {
     ///
     /// The server names only one failed policy, at random, but it delivers every warning. So the request is sent as a
     /// dry run past a copy of the policy that warns.
-    pub(crate) async fn opinion_of(&mut self, policy: &str, action: &str, request: &Request, user: &User) -> Result<Vec<Refusal>> {
+    pub(crate) async fn opinion_of(
+        &mut self,
+        policy: &str,
+        action: &str,
+        request: &Request,
+        user: &User,
+    ) -> Result<Vec<Refusal>> {
         let gate: Gate = Gate::new(0);
         let installed = &self.in_force.installed;
         let Some(index) = installed.policies.iter().position(|it| it.name() == policy) else { return Ok(Vec::new()) };
         let copy: String = format!("fencecheck-opinion-{}-{index}-{}", self.in_force.epoch, action.to_lowercase());
-        let bindings: Vec<Value> = installed.bindings_with(action).filter(|it| it.text("/spec/policyName") == policy).cloned().collect();
+        let bindings: Vec<Value> =
+            installed.bindings_with(action).filter(|it| it.text("/spec/policyName") == policy).cloned().collect();
         if !self.in_force.copies.iter().any(|(_, name)| *name == copy) {
             let mut warner: Value = copy_of(&Resource::policies(), &installed.policies[index], &copy);
             gate.fit(&mut warner, Some(&copy));
@@ -70,10 +77,12 @@ impl Plane {
             self.await_reload().await?;
         }
         let dry: Request = if request.is_connect() { request.clone() } else { request.clone().dry() };
-        let answer: Answer = Answer::of(&dry, self.cluster.admin.impersonating(gate.ask(user, &copy)).send(&dry).await?);
+        let answer: Answer =
+            Answer::of(&dry, self.cluster.admin.impersonating(gate.ask(user, &copy)).send(&dry).await?);
         let first_of = |(number, binding): (usize, &Value)| {
             let said: Refusal = answer.policy_warnings().find(|it| it.binding == format!("{copy}-{number}"))?;
-            let layer: fn(String) -> Layer = if matches!(said.layer, Layer::Policy(_)) { Layer::Policy } else { Layer::Errored };
+            let layer: fn(String) -> Layer =
+                if matches!(said.layer, Layer::Policy(_)) { Layer::Policy } else { Layer::Errored };
             Some(Refusal { layer: layer(policy.into()), binding: binding.name().into(), ..said })
         };
         Ok(bindings.iter().enumerate().filter_map(first_of).collect())

@@ -3,7 +3,7 @@
 use fencecheck_manifest::Position;
 use serde::Serialize;
 
-use crate::{Exit, Fault, Outcome};
+use crate::{Exit, Fault, Listing, MutantReport, Outcome, ProbeReport};
 
 /// Something that happened. `job` tells apart scenarios that run at once.
 #[derive(Clone, Debug)]
@@ -17,6 +17,12 @@ pub enum Event {
     Step { job: usize, step: Box<StepReport> },
     /// A scenario has ended.
     Finished { job: usize, scenario: Box<ScenarioReport> },
+    /// Mutation has ended, with every mutant and the source that they were made from.
+    Mutated { mutants: Vec<MutantReport>, listings: Vec<Listing> },
+    /// Probing has ended, with every route that was tried.
+    Probed(Vec<ProbeReport>),
+    /// Something is wrong with the run as a whole.
+    Fault(Fault),
 }
 
 /// Where events go.
@@ -93,6 +99,9 @@ pub struct Observation {
     /// Whether the main run expects a refusal here.
     #[serde(skip)]
     pub is_control: bool,
+    /// Whether a policy answered with a CEL error or a broken configuration, and not with a yes or a no.
+    #[serde(skip)]
+    pub is_policy_fault: bool,
 }
 
 /// The sorts of observation.

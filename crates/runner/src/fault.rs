@@ -66,7 +66,9 @@ impl Fault {
 
 impl From<&anyhow::Error> for Fault {
     fn from(error: &anyhow::Error) -> Self {
-        let joined = Self::all_in(error).into_iter().reduce(|all, next| Self { message: all.message + "\n" + &next.message, ..all });
+        let joined = Self::all_in(error)
+            .into_iter()
+            .reduce(|all, next| Self { message: all.message + "\n" + &next.message, ..all });
         joined.unwrap_or_else(|| Self::new(Exit::BadInput, "bad input"))
     }
 }

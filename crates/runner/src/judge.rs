@@ -32,7 +32,21 @@ impl Answer {
     /// Reads a response.
     pub fn of(request: &Request, response: Response) -> Self {
         let text: String = if response.is_success() { String::new() } else { response.message().into() };
-        Self { outcome: Outcome::of(request, &response), warnings: response.warnings, body: response.body, text, ..Self::default() }
+        Self {
+            outcome: Outcome::of(request, &response),
+            warnings: response.warnings,
+            body: response.body,
+            text,
+            ..Self::default()
+        }
+    }
+
+    /// Whether a policy answered with a CEL error or a broken configuration, and not with a yes or a no.
+    pub fn is_policy_fault(&self) -> bool {
+        let reported = self.policy_warnings().chain(self.audits.iter().cloned()).map(|it| it.layer);
+        reported
+            .chain(self.outcome.layer().cloned())
+            .any(|layer| matches!(layer, Layer::Errored(_) | Layer::Misconfigured(_)))
     }
 
     /// What each Warn binding said.
@@ -70,7 +84,11 @@ pub(crate) fn judge(expect: &Expect, answer: &Answer) -> Finding {
     parts.extend(expect.warned.iter().map(|named| warning(named, answer)));
     parts.extend(expect.audited.iter().map(|named| reported("audited", named, &answer.audits)));
     if expect.no_warnings {
-        parts.push(finding(answer.warnings.is_empty(), "no warning", answer.warnings.first().map_or("no warning".into(), |it| format!("warned: {it}"))));
+        parts.push(finding(
+            answer.warnings.is_empty(),
+            "no warning",
+            answer.warnings.first().map_or("no warning".into(), |it| format!("warned: {it}")),
+        ));
     }
     parts.extend(body(expect, &answer.body));
     parts.extend(text(expect, answer));
@@ -138,7 +156,11 @@ fn reported(verb: &str, named: &Named, reports: &[Refusal]) -> Finding {
     let policy: String = named.policy.clone().unwrap_or_default();
     let done: String = format!("{verb} by policy {policy}");
     let wanted: String = qualified(&done, named.binding.as_deref(), &named.message);
-    let expected = Expected { layer: Layer::Policy(policy.clone()), message: named.message.clone(), binding: named.binding.clone() };
+    let expected = Expected {
+        layer: Layer::Policy(policy.clone()),
+        message: named.message.clone(),
+        binding: named.binding.clone(),
+    };
     if reports.iter().any(|report| is_expected(&expected, report)) {
         return finding(true, wanted, done);
     }
@@ -151,12 +173,22 @@ fn reported(verb: &str, named: &Named, reports: &[Refusal]) -> Finding {
 }
 
 fn body(expect: &Expect, body: &Value) -> Vec<Finding> {
-    let found = |pointer: &str| body.pointer(pointer).map_or(format!("{pointer} is absent"), |value| format!("{pointer} is {value}"));
+    let found = |pointer: &str| {
+        body.pointer(pointer).map_or(format!("{pointer} is absent"), |value| format!("{pointer} is {value}"))
+    };
     let count = expect.count.map(|count| {
         let items: &[Value] = body.list("/items");
         let names: String = items.iter().take(5).map(|item| format!(" {}", item.name())).join(",");
         let held: bool = items.len() == count && body["items"].is_array();
-        finding(held, format!("{count} found"), format!("{} found{}", items.len(), if held || names.is_empty() { String::new() } else { format!(":{names}") }))
+        finding(
+            held,
+            format!("{count} found"),
+            format!(
+                "{} found{}",
+                items.len(),
+                if held || names.is_empty() { String::new() } else { format!(":{names}") }
+            ),
+        )
     });
     let fields = expect.fields.iter().map(|(pointer, wanted)| {
         let wanted: Value = wanted.json();
@@ -181,7 +213,8 @@ fn text(expect: &Expect, answer: &Answer) -> Vec<Finding> {
     if expect.output.is_empty() && expect.matches.is_none() && expect.not_matches.is_none() {
         return Vec::new();
     }
-    let text: String = if answer.text.is_empty() && answer.exit.is_none() { answer.body.to_string() } else { answer.text.clone() };
+    let text: String =
+        if answer.text.is_empty() && answer.exit.is_none() { answer.body.to_string() } else { answer.text.clone() };
     let find = |pattern: &str| Regex::new(pattern).ok().and_then(|it| it.find(&text)).map(|found| found.as_str());
     let output = expect.output.iter().map(|part| {
         let wanted: String = format!("says \"{part}\"");
@@ -193,7 +226,8 @@ fn text(expect: &Expect, answer: &Answer) -> Vec<Finding> {
     });
     let not_matches = expect.not_matches.iter().map(|pattern| {
         let wanted: String = format!("has nothing like {pattern}");
-        find(pattern).map_or(finding(true, &wanted, &wanted), |found| finding(false, &wanted, format!("has \"{found}\"")))
+        find(pattern)
+            .map_or(finding(true, &wanted, &wanted), |found| finding(false, &wanted, format!("has \"{found}\"")))
     });
     output.chain(matches).chain(not_matches).collect()
 }

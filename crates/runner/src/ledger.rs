@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use fencecheck_api::{Api, Method, Object, Poll, Request, Resource, Response};
-use fencecheck_manifest::Problem;
+use fencecheck_manifest::{Problem, Problems};
+use fencecheck_scenario::{Credential, Scenario, Verb};
 use serde_json::{Value, json};
 
 use crate::in_force::own_helpers;
@@ -40,15 +41,19 @@ impl Ledger {
     /// Fails unless the write leaves everyone else's objects as they are.
     pub(crate) async fn admit(&mut self, admin: &Api, request: &Request) -> Result<()> {
         let (name, namespace) = (request.object_name(), &request.namespace);
-        let in_own_namespace: bool = self.created.iter().any(|it| it.resource.is(&Resource::namespaces()) && it.name == *namespace);
-        let only_creates: bool = request.method == Method::Create && matches!(request.subresource.as_str(), "" | "token");
-        let live: Option<Value> = if name.is_empty() { None } else { admin.find(&request.resource.get(namespace, name)).await? };
+        let in_own_namespace: bool =
+            self.created.iter().any(|it| it.resource.is(&Resource::namespaces()) && it.name == *namespace);
+        let only_creates: bool =
+            request.method == Method::Create && matches!(request.subresource.as_str(), "" | "token");
+        let live: Option<Value> =
+            if name.is_empty() { None } else { admin.find(&request.resource.get(namespace, name)).await? };
         let is_ours: bool = match &live {
             Some(live) => self.created.iter().any(|it| it.uid == live.uid()),
             None => !name.is_empty(),
         };
         if !(only_creates || in_own_namespace || is_ours) {
-            let advice: &str = "the run did not create it, and this is an existing cluster. Use another name, or `dryRun: true`";
+            let advice: &str =
+                "the run did not create it, and this is an existing cluster. Use another name, or `dryRun: true`";
             bail!(Problem::new(format!("will not {}: {advice}", repeat::describe(request))));
         }
         if live.is_none() && !name.is_empty() && request.method != Method::Delete {
@@ -65,9 +70,45 @@ impl Ledger {
         }
         if response.code == 201 && request.subresource.is_empty() {
             let (resource, namespace) = (request.resource.clone(), request.namespace.clone());
-            self.created.push(Created { resource, namespace, name: response.body.name().into(), uid: response.body.uid().into() });
+            self.created.push(Created {
+                resource,
+                namespace,
+                name: response.body.name().into(),
+                uid: response.body.uid().into(),
+            });
         }
     }
+}
+
+/// What a scenario asks for that an existing cluster cannot give. Checked before anything starts.
+pub fn unfit_for_existing(scenario: &Scenario, allow_run: bool) -> Problems {
+    let mut problems: Problems = Problems::default();
+    let server = &scenario.server;
+    if !server.flags.is_empty() || !server.files.is_empty() || !server.gates.is_empty() {
+        problems.add(
+            scenario.at.problem("an existing cluster cannot be given this scenario's `cluster` settings").unquoted(),
+        );
+    }
+    for principal in &scenario.principals {
+        let cause: &str = match principal.credential {
+            Credential::StaticToken(_) => {
+                "an existing cluster cannot offer a static token: a server reads its token file only at start"
+            }
+            Credential::Certificate if principal.user.groups.iter().any(|group| group == "system:masters") => {
+                "an existing cluster cannot offer this certificate: its signing API refuses the group system:masters"
+            }
+            _ => continue,
+        };
+        problems.add(principal.at.problem(cause));
+    }
+    if let Some(action) = scenario.actions().find(|it| matches!(it.spec.verb(), Verb::Run(_))).filter(|_| !allow_run) {
+        let cause: &str = "fencecheck can neither guard nor undo what a program writes to an existing cluster; --allow-run accepts that";
+        problems.add(action.at.problem(cause));
+    }
+    for action in scenario.actions().filter(|action| action.spec.expect.audited.is_some()) {
+        problems.add(action.at_expectation().problem("the audit log of an existing cluster cannot be read"));
+    }
+    problems
 }
 
 impl Plane {
@@ -109,7 +150,9 @@ impl Plane {
             Resource::crds(),
         ];
         for kind in kinds {
-            for helper in self.cluster.admin.list(&kind.list("default").with_query("labelSelector", &own_helpers())).await? {
+            for helper in
+                self.cluster.admin.list(&kind.list("default").with_query("labelSelector", &own_helpers())).await?
+            {
                 self.cluster.admin.find(&kind.delete("default", helper.name())).await?;
             }
         }
@@ -123,7 +166,10 @@ async fn remove(admin: &Api, created: &Created) -> Result<Option<String>> {
     let live: Option<Value> = admin.find(&resource.get(namespace, name)).await?;
     let Some(live) = live.filter(|live| uid.is_empty() || live.uid() == uid) else { return Ok(None) };
     let why: String = if live.is_terminating() {
-        format!("its deletion is held by {}", [live.texts("/metadata/finalizers"), live.texts("/spec/finalizers")].concat().join(", "))
+        format!(
+            "its deletion is held by {}",
+            [live.texts("/metadata/finalizers"), live.texts("/spec/finalizers")].concat().join(", ")
+        )
     } else {
         let delete: Request = resource.delete(namespace, name).with_option("preconditions", json!({"uid": live.uid()}));
         let answer: Response = admin.send(&delete).await?;

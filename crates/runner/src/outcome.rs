@@ -93,7 +93,9 @@ static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 static CEL_ERROR: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?s)^\[?(?:expression '.*' resulted in error: |compilation (?:error|failed)|composited variable |validation failed due to running out of cost budget|unexpected internal error|runtime cost could not be calculated|failed to evaluate |failed to prepare)")
+    pattern(
+        r"(?s)^\[?(?:expression '.*' resulted in error: |compilation (?:error|failed)|composited variable |validation failed due to running out of cost budget|unexpected internal error|runtime cost could not be calculated|failed to evaluate |failed to prepare)",
+    )
 });
 
 static WARNING: LazyLock<Regex> = LazyLock::new(|| {
@@ -102,7 +104,9 @@ static WARNING: LazyLock<Regex> = LazyLock::new(|| {
 
 /// What the server says to a CONNECT that admission let through, when there is no node or no stream.
 static PAST_ADMISSION: LazyLock<Regex> = LazyLock::new(|| {
-    pattern("does not have a host assigned|Upgrade request required|no endpoints available|address not allowed|error dialing backend|error trying to reach service|unable to upgrade connection")
+    pattern(
+        "does not have a host assigned|Upgrade request required|no endpoints available|address not allowed|error dialing backend|error trying to reach service|unable to upgrade connection",
+    )
 });
 
 impl Refusal {
@@ -111,7 +115,11 @@ impl Refusal {
         let found: Captures = DENIAL.captures(text)?;
         let group = |name: &str| found.name(name).map(|it| it.as_str());
         if let Some(policy) = group("policy") {
-            return Some(Self::by_policy(policy, group("binding").unwrap_or_default(), &text[found.get_match().end()..]));
+            return Some(Self::by_policy(
+                policy,
+                group("binding").unwrap_or_default(),
+                &text[found.get_match().end()..],
+            ));
         }
         let simple = [
             ("rbac", Layer::Rbac),
@@ -155,8 +163,14 @@ mod tests {
         let layer = |text: String| Refusal::in_text(&text).map(|refusal| refusal.layer);
         assert_eq!(layer(format!("pods \"x\" is forbidden: {DENIED}")), Some(Layer::Policy("p".into())));
         assert_eq!(layer(format!("The pods \"x\" is invalid: : {DENIED}")), Some(Layer::Policy("p".into())));
-        assert_eq!(layer(format!("admission webhook \"w\" denied the request: {DENIED}")), Some(Layer::Webhook("w".into())));
-        assert_eq!(layer(format!("Pod \"x\" is invalid: metadata.labels: Invalid value: \"{DENIED}\"")), Some(Layer::Schema));
+        assert_eq!(
+            layer(format!("admission webhook \"w\" denied the request: {DENIED}")),
+            Some(Layer::Webhook("w".into()))
+        );
+        assert_eq!(
+            layer(format!("Pod \"x\" is invalid: metadata.labels: Invalid value: \"{DENIED}\"")),
+            Some(Layer::Schema)
+        );
         assert_eq!(layer(format!("Internal error occurred: failed calling webhook \"w\": {DENIED}")), None);
     }
 }

@@ -106,7 +106,12 @@ impl Plane {
         self.find_kind(&format!("`{word}`"), word, |discovery| discovery.named(word)).await
     }
 
-    async fn find_kind(&mut self, what: &str, word: &str, find: impl Fn(&Discovery) -> Option<&Resource>) -> Result<Resource> {
+    async fn find_kind(
+        &mut self,
+        what: &str,
+        word: &str,
+        find: impl Fn(&Discovery) -> Option<&Resource>,
+    ) -> Result<Resource> {
         self.settle(Need::Kinds, true).await?;
         if find(&self.discovery).is_none() {
             self.discovery = Discovery::read(&self.cluster.admin).await?;

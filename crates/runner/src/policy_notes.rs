@@ -15,7 +15,9 @@ pub(crate) type TypeChecks = HashMap<String, (String, Vec<String>)>;
 
 pub(crate) fn has_wildcard(policy: &Value) -> bool {
     let rules: &[Value] = policy.list("/spec/matchConstraints/resourceRules");
-    rules.iter().any(|rule| ["/apiGroups", "/apiVersions", "/resources"].iter().any(|key| rule.texts(key).iter().any(|it| it.contains('*'))))
+    rules.iter().any(|rule| {
+        ["/apiGroups", "/apiVersions", "/resources"].iter().any(|key| rule.texts(key).iter().any(|it| it.contains('*')))
+    })
 }
 
 /// The controller manager's warnings on a policy, each after its field.
@@ -25,7 +27,10 @@ pub(crate) async fn type_warnings(admin: &Api, name: &str) -> Result<Vec<String>
         let policy: Value = admin.fetch(&Resource::policies().get("", name)).await?;
         if policy["status"]["observedGeneration"] == policy["metadata"]["generation"] {
             let warnings: &[Value] = policy.list("/status/typeChecking/expressionWarnings");
-            return Ok(warnings.iter().map(|it| format!("{}: {}", it.text("/fieldRef"), it.text("/warning").trim_end())).collect());
+            return Ok(warnings
+                .iter()
+                .map(|it| format!("{}: {}", it.text("/fieldRef"), it.text("/warning").trim_end()))
+                .collect());
         }
         poll.again().await?;
     }
@@ -48,7 +53,9 @@ impl Session<'_> {
                 None if !is_whole || !installed.contains(name) => ("not type-checked".into(), Vec::new()),
                 None => {
                     let warnings: Vec<String> = type_warnings(self.admin(), name).await?;
-                    report.notes.extend(warnings.iter().map(|warning| format!("policy {name} has a type warning at {warning}")));
+                    report.notes.extend(
+                        warnings.iter().map(|warning| format!("policy {name} has a type warning at {warning}")),
+                    );
                     if has_wildcard(policy) {
                         report.notes.push(format!("policy {name} is not type-checked: the server skips wildcard rules, and `typeCheck` checks a copy"));
                         ("not type-checked: wildcard rules".into(), warnings)

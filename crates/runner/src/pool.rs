@@ -28,8 +28,6 @@ pub struct Environment {
     pub tools: Tools,
     /// Gives impersonated ServiceAccounts real tokens.
     pub real_tokens: bool,
-    /// Lets `run` actions loose on an existing cluster.
-    pub allow_run: bool,
 }
 
 /// One cluster at a time, started when it is first needed.
@@ -55,14 +53,16 @@ impl Worker {
         let plane: &mut Plane = self.plane.as_mut().expect("prepare leaves a cluster");
         self.used = Some(Default::default());
         let session: Session = Session::open(plane, scenario, &self.environment).await.map_err(fault)?;
-        let kubeconfigs = session.actors.iter().map(|(name, actor)| (name.clone(), actor.kubeconfig.display().to_string()));
+        let kubeconfigs =
+            session.actors.iter().map(|(name, actor)| (name.clone(), actor.kubeconfig.display().to_string()));
         self.used = Some((session.scratch.root.clone(), kubeconfigs.collect()));
         Ok(session)
     }
 
     async fn prepare(&mut self, scenario: &Scenario, sink: Sink<'_>) -> Result<(), Fault> {
         let needs = scenario.server.clone();
-        let spec: ServerSpec = ServerSpec { flags: needs.flags, files: needs.files, gates: needs.gates, tokens: needs.tokens };
+        let spec: ServerSpec =
+            ServerSpec { flags: needs.flags, files: needs.files, gates: needs.gates, tokens: needs.tokens };
         let started_for: Option<Position> = (!spec.is_plain()).then(|| scenario.at.clone());
         let kinds: BTreeSet<Resource> = param_kinds::of(scenario);
         // A scenario that was read again has new random tokens, even when its text is the same.
@@ -83,19 +83,23 @@ impl Worker {
                 return Err(fault);
             }
             sink(Event::Progress(format!("{} cluster: starting", self.environment.provider.name())));
-            let started = Plane::start(&self.environment, &spec, self.shared).await.map_err(|error| Fault::from(&error));
+            let started =
+                Plane::start(&self.environment, &spec, self.shared).await.map_err(|error| Fault::from(&error));
             self.cannot_start = started.as_ref().err().filter(|_| spec.is_plain()).cloned();
             (self.plane, self.started_for) = (Some(started?), started_for);
         }
         let plane: &mut Plane = self.plane.as_mut().expect("one was just started");
-        prepare_param_kinds(plane, kinds, &self.upcoming_kinds).await.map_err(|error| Fault::from(&plane.cluster.explain(error)))
+        prepare_param_kinds(plane, kinds, &self.upcoming_kinds)
+            .await
+            .map_err(|error| Fault::from(&plane.cluster.explain(error)))
     }
 
     /// Undoes the last scenario, or drops the cluster when that cannot be done.
     async fn tidy(&mut self) {
         let (Some((folder, _)), Some(plane)) = (self.used.take(), &mut self.plane) else { return };
         std::fs::remove_dir_all(folder).ok();
-        let undone: Result<()> = if plane.cluster.is_ours() { plane.reset().await } else { plane.undo().await.map(drop) };
+        let undone: Result<()> =
+            if plane.cluster.is_ours() { plane.reset().await } else { plane.undo().await.map(drop) };
         if undone.is_err() {
             self.plane = None;
         }
@@ -117,13 +121,18 @@ impl Worker {
     }
 
     async fn undo(&mut self) -> Result<(), Fault> {
-        let Some(plane) = self.plane.as_mut().filter(|plane| !plane.cluster.is_ours() && self.used.is_some()) else { return Ok(()) };
+        let Some(plane) = self.plane.as_mut().filter(|plane| !plane.cluster.is_ours() && self.used.is_some()) else {
+            return Ok(());
+        };
         let left: Result<Vec<String>> = plane.undo().await;
         self.used = None;
         match left {
             Ok(left) if left.is_empty() => Ok(()),
             Ok(left) => Err(Fault::new(Exit::CouldNotTest, format!("left on the cluster:\n{}", left.join("\n")))),
-            Err(error) => Err(Fault::new(Exit::CouldNotTest, format!("could not undo the run, and objects may be left: {error:#}"))),
+            Err(error) => Err(Fault::new(
+                Exit::CouldNotTest,
+                format!("could not undo the run, and objects may be left: {error:#}"),
+            )),
         }
     }
 }
@@ -132,7 +141,12 @@ async fn prepare_param_kinds(plane: &mut Plane, kinds: BTreeSet<Resource>, upcom
     if kinds.is_empty() {
         return Ok(());
     }
-    let all: Vec<Resource> = kinds.iter().chain(upcoming.iter().filter(|it| !kinds.contains(it))).take(KINDS_SHOWN_AT_ONCE).cloned().collect();
+    let all: Vec<Resource> = kinds
+        .iter()
+        .chain(upcoming.iter().filter(|it| !kinds.contains(it)))
+        .take(KINDS_SHOWN_AT_ONCE)
+        .cloned()
+        .collect();
     if all.len() > 1 && plane.baseline.is_some() && !plane.in_force.resolved_a_param_kind {
         plane.show_kinds(all.into_iter().rev().collect()).await?;
         plane.reset().await?;
@@ -166,17 +180,17 @@ impl Pool {
         Self { workers: (0..size.max(1)).map(worker).collect() }
     }
 
-    /// What its scenarios have in common.
-    pub fn environment(&self) -> &Environment {
-        &self.workers[0].environment
-    }
-
     /// Does each job on some worker, and returns the results in the jobs' order.
-    pub async fn run<'s, J, R>(&mut self, jobs: Vec<(&'s Scenario, J)>, work: impl AsyncFn(&mut Worker, &'s Scenario, J) -> R) -> Vec<R> {
+    pub async fn run<'s, J, R>(
+        &mut self,
+        jobs: Vec<(&'s Scenario, J)>,
+        work: impl AsyncFn(&mut Worker, &'s Scenario, J) -> R,
+    ) -> Vec<R> {
         // Scenarios with custom params go first, while their server remembers the kinds that it was shown.
         let mut own: Vec<VecDeque<(usize, (&Scenario, J))>> = self.workers.iter().map(|_| VecDeque::new()).collect();
         let (with_kinds, others): (Vec<_>, VecDeque<_>) = {
-            let (a, b): (Vec<_>, Vec<_>) = jobs.into_iter().enumerate().partition(|(_, (scenario, _))| !param_kinds::of(scenario).is_empty());
+            let (a, b): (Vec<_>, Vec<_>) =
+                jobs.into_iter().enumerate().partition(|(_, (scenario, _))| !param_kinds::of(scenario).is_empty());
             (a, b.into())
         };
         with_kinds.into_iter().enumerate().for_each(|(at, job)| own[at % self.workers.len()].push_back(job));
@@ -184,7 +198,8 @@ impl Pool {
         let drain = self.workers.iter_mut().zip(own).map(|(worker, mut own)| async move {
             let mut results: Vec<(usize, R)> = Vec::new();
             while let Some((index, (scenario, job))) = own.pop_front().or_else(|| others.borrow_mut().pop_front()) {
-                worker.upcoming_kinds = param_kinds::all_of(own.iter().take(KINDS_SHOWN_AT_ONCE).map(|(_, (scenario, _))| *scenario));
+                worker.upcoming_kinds =
+                    param_kinds::all_of(own.iter().take(KINDS_SHOWN_AT_ONCE).map(|(_, (scenario, _))| *scenario));
                 results.push((index, work(worker, scenario, job).await));
             }
             results

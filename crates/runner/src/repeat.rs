@@ -33,7 +33,8 @@ pub(crate) fn describe(request: &Request) -> String {
 /// Joins words so that a shell reads them back unchanged.
 pub(crate) fn shell_words(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let quote = |word: &str| {
-        let is_plain: bool = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=,@".contains(c));
+        let is_plain: bool =
+            !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=,@".contains(c));
         if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
     };
     words.into_iter().map(|word| quote(word.as_ref())).collect::<Vec<String>>().join(" ")
@@ -43,8 +44,14 @@ pub(crate) fn shell_words(words: impl IntoIterator<Item = impl AsRef<str>>) -> S
 pub fn kubectl_command(request: &Request, user: Option<&User>) -> String {
     let mut body: Option<Value> = request.payload();
     if request.resource.full_name() == "secrets" {
-        let maps = body.iter_mut().flat_map(Value::as_object_mut).flatten().filter(|(key, _)| ["data", "stringData"].contains(&key.as_str()));
-        maps.flat_map(|(_, map)| map.as_object_mut()).flat_map(|map| map.values_mut()).for_each(|value| *value = "(hidden)".into());
+        let maps = body
+            .iter_mut()
+            .flat_map(Value::as_object_mut)
+            .flatten()
+            .filter(|(key, _)| ["data", "stringData"].contains(&key.as_str()));
+        maps.flat_map(|(_, map)| map.as_object_mut())
+            .flat_map(|map| map.values_mut())
+            .for_each(|value| *value = "(hidden)".into());
     }
     let object: String = format!("{}/{}", request.resource.full_name(), request.name);
     let whole: bool = request.subresource.is_empty();
@@ -88,9 +95,15 @@ pub fn kubectl_command(request: &Request, user: Option<&User>) -> String {
 fn impersonation(user: &User) -> Vec<String> {
     let mut groups: Vec<&String> = user.groups.iter().filter(|group| *group != "system:authenticated").collect();
     // The server adds a ServiceAccount's own groups, as long as none is named.
-    if ServiceAccount::from_username(&user.username).is_some_and(|account| account.user().groups.iter().eq(groups.iter().copied())) {
+    if ServiceAccount::from_username(&user.username)
+        .is_some_and(|account| account.user().groups.iter().eq(groups.iter().copied()))
+    {
         groups.clear();
     }
     let uid: Option<String> = (!user.uid.is_empty()).then(|| format!("--as-uid={}", user.uid));
-    [format!("--as={}", user.username)].into_iter().chain(groups.iter().map(|group| format!("--as-group={group}"))).chain(uid).collect()
+    [format!("--as={}", user.username)]
+        .into_iter()
+        .chain(groups.iter().map(|group| format!("--as-group={group}")))
+        .chain(uid)
+        .collect()
 }

@@ -50,16 +50,26 @@ impl Baseline {
             let kind: String = entry.kind();
             let namespace: String = if kind == "namespaces" { String::new() } else { target.namespace.clone() };
             if entry.may_have_stored() {
-                entries.push(((kind, namespace), target.name.clone(), is_control_plane(&entry), entry.verb == "deletecollection"));
+                entries.push((
+                    (kind, namespace),
+                    target.name.clone(),
+                    is_control_plane(&entry),
+                    entry.verb == "deletecollection",
+                ));
             }
         };
         self.log.read(keep).await?;
         for (scope, name, by_control_plane, whole_collection) in entries {
-            let is_system_namespace: bool = scope.1 != "default" && self.has(&("namespaces".into(), String::new()), &scope.1);
+            let is_system_namespace: bool =
+                scope.1 != "default" && self.has(&("namespaces".into(), String::new()), &scope.1);
             if by_control_plane && (scope.1.is_empty() || is_system_namespace) {
                 continue;
             }
-            let hits_baseline: bool = if whole_collection { self.objects.iter().any(|(it, _)| *it == scope) } else { self.has(&scope, &name) };
+            let hits_baseline: bool = if whole_collection {
+                self.objects.iter().any(|(it, _)| *it == scope)
+            } else {
+                self.has(&scope, &name)
+            };
             if hits_baseline && !by_control_plane {
                 return Ok(false);
             }
@@ -107,7 +117,8 @@ impl Plane {
         for scope in std::mem::take(scopes) {
             let Some(kind) = self.discovery.resources.iter().find(|kind| kind.full_name() == scope.0) else { continue };
             let listed: Option<Value> = self.cluster.admin.find(&kind.list(&scope.1).metadata()).await?;
-            let is_stray = |it: &&Value| !(baseline.has(&scope, it.name()) || is_helper(it) && self.in_force.relies_on(it.name()));
+            let is_stray =
+                |it: &&Value| !(baseline.has(&scope, it.name()) || is_helper(it) && self.in_force.relies_on(it.name()));
             let found: Vec<&Value> = listed.iter().flat_map(|list| list.list("/items")).filter(is_stray).collect();
             strays.extend(found.iter().map(|object| (kind.clone(), (*object).clone())));
             scopes.extend((!found.is_empty()).then_some(scope));
@@ -134,7 +145,9 @@ impl Plane {
             requests.push(kind.patch(namespace, name, PatchType::Merge, json!({"metadata": {"finalizers": null}})));
         }
         // The namespace controller would take five seconds to find the namespace empty.
-        if kind.is(&Resource::namespaces()) && object.is_terminating() && !has_contents
+        if kind.is(&Resource::namespaces())
+            && object.is_terminating()
+            && !has_contents
             && let Some(mut live) = admin.find(&kind.get("", name)).await?
         {
             live["spec"]["finalizers"] = json!([]);

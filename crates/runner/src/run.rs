@@ -6,7 +6,9 @@ use anyhow::Result;
 use fencecheck_scenario::{Scenario, Step};
 
 use crate::summary::summarize;
-use crate::{Event, Exit, Fault, Hook, Observation, ScenarioReport, Session, Sink, StepReport, Verdict, Worker, control};
+use crate::{
+    Event, Exit, Fault, Hook, Observation, ScenarioReport, Session, Sink, StepReport, Verdict, Worker, control,
+};
 
 /// How to run a scenario.
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,7 +43,13 @@ impl Recorder<'_> {
     }
 
     /// Records a step from what was observed in it.
-    pub(crate) fn step(&mut self, step: &Step, actions: Vec<Observation>, error: Option<Fault>, started: Instant) -> Verdict {
+    pub(crate) fn step(
+        &mut self,
+        step: &Step,
+        actions: Vec<Observation>,
+        error: Option<Fault>,
+        started: Instant,
+    ) -> Verdict {
         let is_control: bool = actions.iter().any(|it| it.is_control);
         let verdict: Verdict = match (actions.iter().all(|it| it.held), is_control) {
             (false, true) => Verdict::Missed,
@@ -50,8 +58,16 @@ impl Recorder<'_> {
             (true, true) => Verdict::Caught,
             (true, false) => Verdict::Ok,
         };
-        let summary: String = if verdict == Verdict::Error { "could not be judged".into() } else { summarize(&actions) };
-        self.push(StepReport { verdict, summary, actions, error, seconds: started.elapsed().as_secs_f64(), ..blank(step) });
+        let summary: String =
+            if verdict == Verdict::Error { "could not be judged".into() } else { summarize(&actions) };
+        self.push(StepReport {
+            verdict,
+            summary,
+            actions,
+            error,
+            seconds: started.elapsed().as_secs_f64(),
+            ..blank(step)
+        });
         verdict
     }
 
@@ -72,7 +88,13 @@ fn blank(step: &Step) -> StepReport {
 
 impl Session<'_> {
     /// Runs steps until one goes wrong, and skips the rest. True when all of them held.
-    pub(crate) async fn run_steps(&mut self, steps: &[Step], keep_going: bool, recorder: &mut Recorder<'_>, hook: &mut impl Hook) -> bool {
+    pub(crate) async fn run_steps(
+        &mut self,
+        steps: &[Step],
+        keep_going: bool,
+        recorder: &mut Recorder<'_>,
+        hook: &mut impl Hook,
+    ) -> bool {
         let mut all_held: bool = true;
         for (index, step) in steps.iter().enumerate() {
             let started: Instant = Instant::now();
@@ -112,12 +134,19 @@ impl Session<'_> {
             return Ok(());
         }
         // A controller manager that died would make every "nothing happened" true.
-        let concluded = self.report_policies(&mut recorder.report, is_whole).await.and_then(|()| self.plane.cluster.check());
+        let concluded =
+            self.report_policies(&mut recorder.report, is_whole).await.and_then(|()| self.plane.cluster.check());
         concluded.map_err(|error| self.fault(error))
     }
 }
 
-async fn main_run(worker: &mut Worker, scenario: &Scenario, mode: Mode, recorder: &mut Recorder<'_>, hook: &mut impl Hook) -> Result<(), Fault> {
+async fn main_run(
+    worker: &mut Worker,
+    scenario: &Scenario,
+    mode: Mode,
+    recorder: &mut Recorder<'_>,
+    hook: &mut impl Hook,
+) -> Result<(), Fault> {
     let mut session: Session = worker.session(scenario, recorder.sink).await?;
     session.begin(recorder, hook).await?;
     let all_held: bool = session.run_steps(&scenario.steps, mode.keep_going, recorder, hook).await;
@@ -125,7 +154,14 @@ async fn main_run(worker: &mut Worker, scenario: &Scenario, mode: Mode, recorder
 }
 
 /// Runs one scenario from a fresh state. `job` goes into its events.
-pub async fn run_scenario(worker: &mut Worker, scenario: &Scenario, mode: Mode, job: usize, sink: Sink<'_>, hook: &mut impl Hook) -> ScenarioReport {
+pub async fn run_scenario(
+    worker: &mut Worker,
+    scenario: &Scenario,
+    mode: Mode,
+    job: usize,
+    sink: Sink<'_>,
+    hook: &mut impl Hook,
+) -> ScenarioReport {
     let started: Instant = Instant::now();
     let report: ScenarioReport = ScenarioReport {
         name: scenario.name.clone(),

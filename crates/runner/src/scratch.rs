@@ -33,7 +33,8 @@ impl Scratch {
         let has_programs: bool = scenario.actions().any(|action| action.starts_a_program());
         if has_programs || scenario.actions().any(|action| action.spec.verb().is_file_edit()) {
             let copy: Result<PathBuf> = scratch.copy(&scenario.folder.path);
-            let cannot = |error| Problem::new(format!("cannot copy the scenario's folder: {error:#}")).or_at(&scenario.at);
+            let cannot =
+                |error| Problem::new(format!("cannot copy the scenario's folder: {error:#}")).or_at(&scenario.at);
             scratch.folder.path = copy.map_err(cannot)?;
         }
         if has_programs {
@@ -66,8 +67,15 @@ impl Scratch {
                 fs::create_dir_all(&target)?;
             } else if entry.file_type().is_file() {
                 bytes += fs::copy(entry.path(), &target).with_context(|| entry.path().display().to_string())?;
-                anyhow::ensure!(bytes <= MAX_COPY_BYTES, "it is over {} MiB; give the scenario a folder of its own", MAX_COPY_BYTES >> 20);
-                fs::set_permissions(&target, fs::Permissions::from_mode(entry.metadata()?.permissions().mode() | 0o200))?;
+                anyhow::ensure!(
+                    bytes <= MAX_COPY_BYTES,
+                    "it is over {} MiB; give the scenario a folder of its own",
+                    MAX_COPY_BYTES >> 20
+                );
+                fs::set_permissions(
+                    &target,
+                    fs::Permissions::from_mode(entry.metadata()?.permissions().mode() | 0o200),
+                )?;
             }
         }
         Ok(copy)
@@ -85,8 +93,11 @@ impl Scratch {
             symlink(tools.get(program).await?, bin.join(program.name()))?;
         }
         // Where no provider is pinned, OpenTofu fetches its own.
-        if scenario.tools.contains(&Tool::Tofu) && !matches!(tools.presence(Program::TofuPlugins), fencecheck_cluster::Presence::Missing(_)) {
-            let mirror: Value = tools.get(Program::TofuPlugins).await?.display().to_string().replace("${", "$${").into();
+        if scenario.tools.contains(&Tool::Tofu)
+            && !matches!(tools.presence(Program::TofuPlugins), fencecheck_cluster::Presence::Missing(_))
+        {
+            let mirror: Value =
+                tools.get(Program::TofuPlugins).await?.display().to_string().replace("${", "$${").into();
             let provider: &str = r#"["registry.terraform.io/hashicorp/kubernetes"]"#;
             let settings: String = format!(
                 "provider_installation {{\n filesystem_mirror {{\n path = {mirror}\n include = {provider}\n }}\n direct {{\n exclude = {provider}\n }}\n}}\n"
@@ -99,8 +110,10 @@ impl Scratch {
     /// A command that runs in the copy, sees one kubeconfig, and leaves nothing outside the scratch folder.
     pub(crate) fn command(&self, arguments: &[String], kubeconfig: &Path) -> Result<Command> {
         let inherited: OsString = std::env::var_os("PATH").unwrap_or_default();
-        let path: OsString = std::env::join_paths([self.root.join("bin")].into_iter().chain(std::env::split_paths(&inherited)))?;
-        let program: PathBuf = if arguments[0].contains('/') { self.folder.path.join(&arguments[0]) } else { (&arguments[0]).into() };
+        let path: OsString =
+            std::env::join_paths([self.root.join("bin")].into_iter().chain(std::env::split_paths(&inherited)))?;
+        let program: PathBuf =
+            if arguments[0].contains('/') { self.folder.path.join(&arguments[0]) } else { (&arguments[0]).into() };
         let mut command: Command = Command::new(program);
         for (name, _) in std::env::vars_os() {
             if REDIRECTING_SETTINGS.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {

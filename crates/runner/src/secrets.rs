@@ -34,22 +34,28 @@ impl Secrets {
 
     /// Learns the values in a Secret, a patch of one or a list of them.
     pub(crate) fn add_values_of(&mut self, body: &Value) {
-        let maps = ["data", "stringData"].into_iter().filter_map(|key| body[key].as_object()).flat_map(|map| map.values());
+        let maps =
+            ["data", "stringData"].into_iter().filter_map(|key| body[key].as_object()).flat_map(|map| map.values());
         let patched = body.as_array().into_iter().flatten().map(|operation| &operation["value"]);
         for value in maps.chain(patched).filter_map(Value::as_str) {
             self.add(value);
-            self.add(&BASE64_STANDARD.decode(value).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default());
+            self.add(
+                &BASE64_STANDARD.decode(value).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default(),
+            );
         }
         body["items"].as_array().into_iter().flatten().for_each(|item| self.add_values_of(item));
     }
 
     pub(crate) fn hide(&self, text: &str) -> String {
-        let longest_first = self.0.iter().filter(|secret| text.contains(*secret)).sorted_by_key(|it| std::cmp::Reverse(it.len()));
-        longest_first.fold(CREDENTIAL.replace_all(text, HIDDEN).into_owned(), |text, secret| text.replace(secret, HIDDEN))
+        let longest_first =
+            self.0.iter().filter(|secret| text.contains(*secret)).sorted_by_key(|it| std::cmp::Reverse(it.len()));
+        longest_first
+            .fold(CREDENTIAL.replace_all(text, HIDDEN).into_owned(), |text, secret| text.replace(secret, HIDDEN))
     }
 
     pub(crate) fn hide_in(&self, it: &mut Observation) {
-        let texts = [&mut it.request, &mut it.expected, &mut it.actual, &mut it.answer, &mut it.command, &mut it.place.excerpt];
+        let texts =
+            [&mut it.request, &mut it.expected, &mut it.actual, &mut it.answer, &mut it.command, &mut it.place.excerpt];
         texts.into_iter().chain(&mut it.warnings).chain(&mut it.name).for_each(|text| *text = self.hide(text));
     }
 }

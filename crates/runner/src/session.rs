@@ -80,7 +80,8 @@ impl<'a> Session<'a> {
     /// Runs the setup. Anything that goes wrong in it is bad input.
     pub async fn setup(&mut self, hook: &mut impl Hook) -> Result<()> {
         let Some(failed) = self.try_setup(hook).await? else { return Ok(()) };
-        let action: Option<&Action> = self.scenario.setup.iter().find(|it| it.at_expectation().line() == failed.place.line);
+        let action: Option<&Action> =
+            self.scenario.setup.iter().find(|it| it.at_expectation().line() == failed.place.line);
         let cause: String = format!("setup failed at {}: {}\n{}", failed.request, failed.actual, failed.answer);
         bail!(Problem::new(cause.trim_end()).or_at(action.map_or(&self.scenario.at, |action| &action.at)))
     }
@@ -106,7 +107,9 @@ impl<'a> Session<'a> {
             self.exercised.extend(audits_in(&entry).iter().filter_map(|audit| audit.layer.policy()).map(String::from));
             if !reset::is_control_plane(&entry) {
                 entries.push(entry);
-            } else if let Some(Refusal { layer: Layer::Policy(policy), .. }) = Refusal::in_text(entry.response_status.text("/message")) {
+            } else if let Some(Refusal { layer: Layer::Policy(policy), .. }) =
+                Refusal::in_text(entry.response_status.text("/message"))
+            {
                 self.refused_controllers.insert(policy);
             }
         })
@@ -143,7 +146,8 @@ impl<'a> Session<'a> {
     /// A policy and its bindings, as they are installed.
     pub fn policy_parts(&self, name: &str) -> Vec<(Resource, Value)> {
         let installed = &self.plane.in_force.installed;
-        let policies = installed.policies.iter().filter(|it| it.name() == name).map(|it| (Resource::policies(), it.clone()));
+        let policies =
+            installed.policies.iter().filter(|it| it.name() == name).map(|it| (Resource::policies(), it.clone()));
         let bindings = installed.bindings.iter().filter(|it| it.text("/spec/policyName") == name);
         policies.chain(bindings.map(|it| (Resource::policy_bindings(), it.clone()))).collect()
     }

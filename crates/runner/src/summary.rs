@@ -13,12 +13,14 @@ pub(crate) fn summarize(observations: &[Observation]) -> String {
     let failed: Vec<&Observation> = observations.iter().filter(|it| !it.held).collect();
     if let Some(first) = failed.first() {
         let more: String = if failed.len() > 1 { format!(" (and {} more)", failed.len() - 1) } else { String::new() };
-        let line: String = format!("{}'s {}: expected {}, got {}{more}", first.actor, label(first), first.expected, first.actual);
+        let line: String =
+            format!("{}'s {}: expected {}, got {}{more}", first.actor, label(first), first.expected, first.actual);
         return line.split_whitespace().join(" ");
     }
     let of = |sorts: &'static [Sort]| observations.iter().filter(move |it| sorts.contains(&it.sort));
     let is_telling = |it: &&Observation| it.sort != Sort::Read || it.outcome != Outcome::Allowed || it.actor != "admin";
-    let mut told: Vec<&Observation> = of(&[Sort::Write, Sort::Program, Sort::Question, Sort::Read]).filter(is_telling).collect();
+    let mut told: Vec<&Observation> =
+        of(&[Sort::Write, Sort::Program, Sort::Question, Sort::Read]).filter(is_telling).collect();
     let mut reads: usize = of(&[Sort::Read]).filter(|it| !is_telling(it)).count();
     if told.is_empty() {
         (told, reads) = (observations.iter().collect(), 0);
@@ -27,10 +29,12 @@ pub(crate) fn summarize(observations: &[Observation]) -> String {
     for observation in told {
         groups.entry((&observation.actor, &observation.actual)).or_default().push(label(observation));
     }
-    let mut clauses: Vec<String> = groups.iter().map(|((actor, actual), requests)| clause(actor, requests, actual)).collect();
+    let mut clauses: Vec<String> =
+        groups.iter().map(|((actor, actual), requests)| clause(actor, requests, actual)).collect();
     if clauses.len() > MOST_CLAUSES + 1 {
         // Refusals are what a reader came for, so other clauses give way first.
-        let spare: Vec<usize> = (0..clauses.len()).sorted_by_key(|at| !clauses[*at].contains("refused")).skip(MOST_CLAUSES).collect();
+        let spare: Vec<usize> =
+            (0..clauses.len()).sorted_by_key(|at| !clauses[*at].contains("refused")).skip(MOST_CLAUSES).collect();
         let hidden: usize = spare.iter().map(|at| groups[*at].len()).sum();
         clauses = clauses.into_iter().enumerate().filter(|(at, _)| !spare.contains(at)).map(|(_, it)| it).collect();
         clauses.push(format!("{hidden} more as expected"));

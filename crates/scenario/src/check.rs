@@ -19,7 +19,22 @@ const KEYS: [(&str, &[&str]); 13] = [
     ("serverSide", &["apply"]),
     ("cascade", &["delete", "deleteCollection"]),
     ("subresource", &["apply", "create", "replace", "patch", "label", "get", "can", "connect"]),
-    ("namespace", &["apply", "create", "replace", "patch", "label", "delete", "deleteCollection", "get", "list", "can", "connect"]),
+    (
+        "namespace",
+        &[
+            "apply",
+            "create",
+            "replace",
+            "patch",
+            "label",
+            "delete",
+            "deleteCollection",
+            "get",
+            "list",
+            "can",
+            "connect",
+        ],
+    ),
     ("eventually", &["get", "list", "can"]),
     ("timeout", &["run", "apply", "create", "replace", "delete"]),
     ("env", &["run", "apply", "create", "replace", "delete"]),
@@ -56,7 +71,9 @@ pub(crate) fn action(spec: &ActionSpec, node: &Node, problems: &mut Problems) ->
     let rules = KEYS.iter().map(|rule| (Some(node), rule)).chain(EXPECT_KEYS.iter().map(|rule| (expect, rule)));
     for (within, (option, verbs)) in rules {
         if let Some(entry) = within.and_then(|it| it.entry(option)).filter(|_| !verbs.contains(&key)) {
-            problems.add(entry.key.at.problem(format!("`{option}` does not go with `{key}`, only with {}", verbs.join(", "))));
+            problems.add(
+                entry.key.at.problem(format!("`{option}` does not go with `{key}`, only with {}", verbs.join(", "))),
+            );
         }
     }
     if let Err(problem) = operand(verb, spec, problems) {
@@ -65,7 +82,11 @@ pub(crate) fn action(spec: &ActionSpec, node: &Node, problems: &mut Problems) ->
     if let Some(expect) = expect {
         expectation(spec, expect, problems);
     }
-    let pointers = [("set", spec.set.keys().collect::<Vec<&String>>()), ("unset", spec.unset.iter().collect()), ("save", spec.save.values().collect())];
+    let pointers = [
+        ("set", spec.set.keys().collect::<Vec<&String>>()),
+        ("unset", spec.unset.iter().collect()),
+        ("save", spec.save.values().collect()),
+    ];
     pointers.into_iter().for_each(|(key, paths)| check_pointers(paths, node, key, problems));
     true
 }
@@ -90,7 +111,11 @@ fn operand(verb: Verb<'_>, spec: &ActionSpec, problems: &mut Problems) -> Result
         },
         Verb::DeleteCollection(it) if it.all_namespaces => fail("a collection is deleted in one namespace at a time"),
         Verb::Run([]) => fail("`run` needs a program"),
-        Verb::Run([only]) if only.contains(' ') && !only.contains('/') || only.starts_with("kubectl ") || only.starts_with("estate ") => {
+        Verb::Run([only])
+            if only.contains(' ') && !only.contains('/')
+                || only.starts_with("kubectl ")
+                || only.starts_with("estate ") =>
+        {
             fail("`run` takes a list of arguments, such as [kubectl, get, pods]; no shell splits it")
         }
         Verb::Write(write) => own_file(&write.file),
@@ -105,7 +130,9 @@ fn operand(verb: Verb<'_>, spec: &ActionSpec, problems: &mut Problems) -> Result
 fn object_name(object: &str) -> Result<(), Problem> {
     match object.split_once('/') {
         Some((kind, name)) if !kind.is_empty() && !name.is_empty() && !name.contains('/') => Ok(()),
-        _ => Err(Problem::new(format!("`{object}` does not name an object; write KIND/NAME, such as configmap/settings"))),
+        _ => Err(Problem::new(format!(
+            "`{object}` does not name an object; write KIND/NAME, such as configmap/settings"
+        ))),
     }
 }
 
@@ -132,14 +159,19 @@ fn expectation(spec: &ActionSpec, node: &Node, problems: &mut Problems) {
     }
     let refusals: usize = expect.refusals().len();
     if expect.refused.as_ref().is_some_and(|refused| refused.layers().len() != 1) {
-        fail("refused", "`refused` names exactly one layer: policy, rbac, webhook, schema, podSecurity, quota, admission, notFound or conflict");
+        fail(
+            "refused",
+            "`refused` names exactly one layer: policy, rbac, webhook, schema, podSecurity, quota, admission, notFound or conflict",
+        );
     } else if refusals + usize::from(expect.allowed == Some(true)) > 1 {
         fail("", "a request has one outcome, and this expects two");
     }
     if expect.allowed == Some(false) {
         fail("allowed", "say which layer must refuse, such as `refused: {rbac: true}`");
     }
-    for (key, _) in expect.policy_keys().iter().filter(|(_, named)| named.as_ref().is_some_and(|it| it.policy.is_none())) {
+    for (key, _) in
+        expect.policy_keys().iter().filter(|(_, named)| named.as_ref().is_some_and(|it| it.policy.is_none()))
+    {
         fail(key, &format!("`{key}` needs `policy`"));
     }
     if expect.warned.as_ref().is_some_and(|it| it.policy.is_none() && it.message.is_empty()) {
@@ -167,6 +199,8 @@ fn expectation(spec: &ActionSpec, node: &Node, problems: &mut Problems) {
 fn check_pointers<'a>(paths: impl IntoIterator<Item = &'a String>, node: &Node, key: &str, problems: &mut Problems) {
     for path in paths.into_iter().filter(|path| Pointer::parse(path).is_err()) {
         let at = node.get(key).and_then(|it| it.entry(path)).map_or(node.at_key(key), |entry| &entry.key.at);
-        problems.add(at.problem(format!("`{path}` is not a JSON Pointer; write it like /data/mode, with ~1 for a / in a key")));
+        problems.add(
+            at.problem(format!("`{path}` is not a JSON Pointer; write it like /data/mode, with ~1 for a / in a key")),
+        );
     }
 }

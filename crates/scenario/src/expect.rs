@@ -224,8 +224,10 @@ impl ExpectSpec {
             let Named { policy, binding, message } = named.clone()?;
             Some(Expected { layer: layer(policy?), message, binding })
         };
-        let missing = self.not_found.then(|| Expected { layer: Layer::NotFound, message: String::new(), binding: None });
-        let others = [stopped(&self.errored, Layer::Errored), stopped(&self.misconfigured, Layer::Misconfigured), missing];
+        let missing =
+            self.not_found.then(|| Expected { layer: Layer::NotFound, message: String::new(), binding: None });
+        let others =
+            [stopped(&self.errored, Layer::Errored), stopped(&self.misconfigured, Layer::Misconfigured), missing];
         refused.chain(others.into_iter().flatten()).collect()
     }
 

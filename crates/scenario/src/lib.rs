@@ -10,7 +10,9 @@ mod model;
 mod principal;
 mod routes;
 
-pub use action::{ActionSpec, Can, Collection, Connect, Edit, Label, Move, Patch, Span, Target, TypeCheck, Verb, Write};
+pub use action::{
+    ActionSpec, Can, Collection, Connect, Edit, Label, Move, Patch, Span, Target, TypeCheck, Verb, Write,
+};
 pub use expect::{Expect, Expected, Layer, Named};
 pub use file::{AcceptedRoute, Tool};
 pub use load::load;

@@ -18,7 +18,8 @@ use crate::{
 /// Flags that keep a server private, and that the harness needs in order to reach and observe it.
 const RESERVED_FLAGS: [&str; 7] =
     ["bind-address", "secure-port", "etcd-", "audit-", "tls-cert-file", "client-ca-file", "token-auth-file"];
-const DEFINITIONS: [&str; 3] = ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "CustomResourceDefinition"];
+const DEFINITIONS: [&str; 3] =
+    ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "CustomResourceDefinition"];
 
 /// Reads and checks the scenario at `path`, which messages call `shown`.
 pub fn load(path: &Path, shown: &Path) -> Result<Scenario, Problems> {
@@ -29,7 +30,8 @@ pub fn load(path: &Path, shown: &Path) -> Result<Scenario, Problems> {
         [_, second, ..] => return Err(second.at.problem("a scenario file holds one document").into()),
     };
     if root.get("apiVersion").is_some() {
-        let cause: String = format!("this is a manifest, not a scenario; `fencecheck init {name}` writes a scenario for a policy");
+        let cause: String =
+            format!("this is a manifest, not a scenario; `fencecheck init {name}` writes a scenario for a policy");
         return Err(root.at.problem(cause).into());
     }
     let path: PathBuf = path.canonicalize().map_err(|error| Problem::new(format!("cannot read {name}: {error}")))?;
@@ -90,7 +92,11 @@ impl Loader {
             setup,
             steps,
             control,
-            accepted_routes: probe.iter().flat_map(|it| &it.accept).filter_map(|node| self.accepted_route(node)).collect(),
+            accepted_routes: probe
+                .iter()
+                .flat_map(|it| &it.accept)
+                .filter_map(|node| self.accepted_route(node))
+                .collect(),
             definitions: std::mem::take(&mut self.definitions),
             inputs: std::mem::take(&mut self.inputs),
         })
@@ -105,7 +111,8 @@ impl Loader {
 
     fn server(&mut self, node: &Node) -> Option<ServerNeeds> {
         let spec: ClusterSpec = decode(node, &mut self.problems)?;
-        let mut needs: ServerNeeds = ServerNeeds { gates: spec.feature_gates.into_iter().collect(), ..ServerNeeds::default() };
+        let mut needs: ServerNeeds =
+            ServerNeeds { gates: spec.feature_gates.into_iter().collect(), ..ServerNeeds::default() };
         for (written, value) in spec.api_server_flags {
             let at: &Node = node.get("apiServerFlags").and_then(|flags| flags.get(&written)).unwrap_or(node);
             let flag: String = written.trim_start_matches('-').replace('_', "-");
@@ -119,7 +126,8 @@ impl Loader {
         }
         if let Some(path) = spec.token_file {
             let source = self.read_input(&path, node.get("tokenFile")?)?;
-            let parsed = token_file::parse(&source.text).map_err(|error| Problem::new(format!("{}: {error}", source.name)));
+            let parsed =
+                token_file::parse(&source.text).map_err(|error| Problem::new(format!("{}: {error}", source.name)));
             needs.tokens = self.problems.keep(parsed)?.rows;
         }
         Some(needs)
@@ -134,7 +142,9 @@ impl Loader {
         if let Credential::StaticToken(token) = &principal.credential {
             match rows.iter().find(|row| row.token.expose_secret() == token.expose_secret()) {
                 Some(row) if row.user.username == principal.user.username => {}
-                Some(row) => self.problems.add(node.at.problem(format!("this token is already {}'s", row.user.username))),
+                Some(row) => {
+                    self.problems.add(node.at.problem(format!("this token is already {}'s", row.user.username)))
+                }
                 None => rows.push(Row { token: token.clone(), user: principal.user.clone() }),
             }
         }
@@ -172,8 +182,10 @@ impl Loader {
         let steps: Vec<Step> = self.steps(&spec.steps, true);
         let mut remove: Vec<String> = spec.remove;
         if remove.is_empty() {
-            let controls: Vec<&Action> = steps.iter().flat_map(|step| &step.actions).filter(|it| it.is_control).collect();
-            let replayed = self.by_id.values().flatten().filter(|it| controls.iter().any(|control| control.at == it.at));
+            let controls: Vec<&Action> =
+                steps.iter().flat_map(|step| &step.actions).filter(|it| it.is_control).collect();
+            let replayed =
+                self.by_id.values().flatten().filter(|it| controls.iter().any(|control| control.at == it.at));
             remove = replayed.filter_map(|it| it.spec.expect.refusing_policy()).map(String::from).collect();
         }
         remove.sort();
@@ -227,11 +239,16 @@ impl Loader {
     }
 
     fn replay(&mut self, id: &str, node: &Node, in_break: bool) -> Vec<Action> {
-        for entry in node.entries().iter().filter(|entry| !matches!(entry.name(), "replay" | "id" | "as" | "expect" | "name")) {
-            self.problems.add(entry.key.at.problem(format!("`replay` repeats an action as it is, so it takes no `{}`", entry.name())));
+        for entry in
+            node.entries().iter().filter(|entry| !matches!(entry.name(), "replay" | "id" | "as" | "expect" | "name"))
+        {
+            self.problems.add(
+                entry.key.at.problem(format!("`replay` repeats an action as it is, so it takes no `{}`", entry.name())),
+            );
         }
         if in_break && let Some(entry) = node.entry("as").or(node.entry("expect")) {
-            self.problems.add(entry.key.at.problem("a control replays the very same write, and expects it to be allowed"));
+            self.problems
+                .add(entry.key.at.problem("a control replays the very same write, and expects it to be allowed"));
         }
         let Some(originals) = self.by_id.get(id).cloned() else {
             let hint: String = did_you_mean(id, self.by_id.keys().map(String::as_str));
@@ -240,10 +257,17 @@ impl Loader {
         };
         let repeat = |original: Action| {
             if in_break {
-                return Some(if original.spec.expect.refusing_policy().is_some() { original.as_control() } else { original });
+                return Some(if original.spec.expect.refusing_policy().is_some() {
+                    original.as_control()
+                } else {
+                    original
+                });
             }
             let mut changed: Node = Node { at: node.at.clone(), ..original.node };
-            ["as", "expect", "name"].iter().filter_map(|key| node.entry(key)).for_each(|entry| changed.put(entry.clone()));
+            ["as", "expect", "name"]
+                .iter()
+                .filter_map(|key| node.entry(key))
+                .for_each(|entry| changed.put(entry.clone()));
             let spec: ActionSpec = decode(&changed, &mut self.problems)?;
             Some(Action { is_case: original.is_case, ..self.action(spec, changed, Some(&original.actor))? })
         };
@@ -268,7 +292,9 @@ impl Loader {
             }
             let mut merged: Node = Node { at: case.at.clone(), ..base.clone() };
             for mut entry in case.entries().iter().cloned() {
-                if let Some(shared) = base.get(entry.name()).filter(|_| matches!(entry.name(), "set" | "substitute" | "env")) {
+                if let Some(shared) =
+                    base.get(entry.name()).filter(|_| matches!(entry.name(), "set" | "substitute" | "env"))
+                {
                     let own: Node = std::mem::replace(&mut entry.value, shared.clone());
                     own.entries().iter().for_each(|it| entry.value.put(it.clone()));
                 }
@@ -328,5 +354,8 @@ impl Loader {
 
 /// Names go on verdict lines, where a line break could pass for another verdict.
 fn one_line(text: &str) -> String {
-    text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()).collect::<Vec<&str>>().join(" ")
+    text.split(|c: char| c.is_whitespace() || c.is_control())
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<&str>>()
+        .join(" ")
 }

@@ -59,12 +59,16 @@ pub enum Origin {
 pub fn origins(node: &Node) -> Result<Vec<Origin>, Problem> {
     match &node.shape {
         Shape::Scalar { text, .. } => Ok(vec![Origin::Path(text.clone())]),
-        Shape::List(items) => Ok(items.iter().map(origins).collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect()),
+        Shape::List(items) => {
+            Ok(items.iter().map(origins).collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+        }
         Shape::Map(entries) => match node.get("command").filter(|_| entries.len() == 1) {
             Some(command) => {
-                let words: Option<Vec<String>> = command.items().iter().map(|word| word.text().map(String::from)).collect();
+                let words: Option<Vec<String>> =
+                    command.items().iter().map(|word| word.text().map(String::from)).collect();
                 let cause: &str = "`command` is a list of arguments, such as [helm, template, chart]";
-                let words: Vec<String> = words.filter(|words| !words.is_empty()).ok_or_else(|| command.at.problem(cause))?;
+                let words: Vec<String> =
+                    words.filter(|words| !words.is_empty()).ok_or_else(|| command.at.problem(cause))?;
                 Ok(vec![Origin::Command(words)])
             }
             None => Ok(vec![Origin::Inline(objects(vec![node.clone()])?)]),

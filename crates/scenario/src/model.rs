@@ -155,11 +155,16 @@ impl Scenario {
         if self.actions().any(|it| it.starts_a_program() || it.spec.verb().is_file_edit() || renames(it)) {
             return problems;
         }
-        let policies = self.definitions.iter().filter(|it| it.get("kind").and_then(Node::text) == Some("ValidatingAdmissionPolicy"));
+        let policies = self
+            .definitions
+            .iter()
+            .filter(|it| it.get("kind").and_then(Node::text) == Some("ValidatingAdmissionPolicy"));
         let installed: Vec<&str> = policies.filter_map(|it| it.pointer("/metadata/name")?.text()).collect();
-        let expected = self.actions().flat_map(|it| it.spec.expect.policies().into_iter().map(|name| (name, it.at_expectation())));
+        let expected =
+            self.actions().flat_map(|it| it.spec.expect.policies().into_iter().map(|name| (name, it.at_expectation())));
         let removed = self.control.iter().flat_map(|it| it.remove.iter().map(|name| (name.as_str(), &it.at)));
-        for (name, at) in expected.chain(removed).filter(|(name, _)| !installed.contains(name) && !name.contains("${")) {
+        for (name, at) in expected.chain(removed).filter(|(name, _)| !installed.contains(name) && !name.contains("${"))
+        {
             problems.add(Self::not_installed(name, installed.iter().copied()).or_at(at));
         }
         problems

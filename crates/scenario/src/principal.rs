@@ -125,7 +125,9 @@ impl PrincipalSpec {
         let credential: Credential = match (&self.kubeconfig, credential) {
             (Some(path), _) => Credential::Kubeconfig(folder.path.join(path), self.context),
             (None, CredentialName::StaticToken) => Credential::StaticToken(self.static_token(node, rows, &mut user)?),
-            _ if user.username.is_empty() => return Err(node.at.problem("a principal needs `serviceAccount` or `user`")),
+            _ if user.username.is_empty() => {
+                return Err(node.at.problem("a principal needs `serviceAccount` or `user`"));
+            }
             (None, CredentialName::Impersonate) => Credential::Impersonate,
             (None, CredentialName::Token) => Credential::Token,
             (None, CredentialName::Certificate) => Credential::Certificate,

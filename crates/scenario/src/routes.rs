@@ -1,7 +1,7 @@
 //! The names of the routes that `fencecheck probe` tries, which a scenario uses to accept one.
 
 /// Every route's stable name.
-pub const ROUTES: [&str; 26] = [
+pub const ROUTES: [&str; 27] = [
     "replace",
     "merge-patch",
     "json-patch",
@@ -9,6 +9,7 @@ pub const ROUTES: [&str; 26] = [
     "server-side-apply",
     "other-version",
     "add-owner",
+    "move-owned",
     "remove-label",
     "change-label",
     "create-owned",

@@ -25,9 +25,10 @@ impl Session<'_> {
                 }
                 (format!("edit {}", edit.file), fs::write(path, text.replace(&edit.replace, &edit.with)))
             }
-            Verb::Move(paths) => {
-                (format!("move {} to {}", paths.from, paths.to), fs::rename(self.in_copy(&paths.from)?, self.in_copy(&paths.to)?))
-            }
+            Verb::Move(paths) => (
+                format!("move {} to {}", paths.from, paths.to),
+                fs::rename(self.in_copy(&paths.from)?, self.in_copy(&paths.to)?),
+            ),
             Verb::Remove(file) => {
                 let path: PathBuf = self.in_copy(file)?;
                 (format!("remove {file}"), if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) })
@@ -35,7 +36,10 @@ impl Session<'_> {
             _ => unreachable!("only file edits come here"),
         };
         done.map_err(|error| Problem::new(format!("cannot {what}: {error}")))?;
-        Ok(Observation { actual: "done".into(), ..self.observe(doing, Sort::File, what, String::new(), &Answer::default()) })
+        Ok(Observation {
+            actual: "done".into(),
+            ..self.observe(doing, Sort::File, what, String::new(), &Answer::default())
+        })
     }
 
     /// A path in the copy, whose folder exists. A saved value could have made the checked path lead out of it.
@@ -44,7 +48,9 @@ impl Session<'_> {
             return Err(Problem::new(format!("`{relative}` is not inside the scenario's folder")).into());
         }
         let path: PathBuf = self.scratch.folder.path.join(relative);
-        path.parent().map_or(Ok(()), fs::create_dir_all).map_err(|error| Problem::new(format!("cannot reach {relative}: {error}")))?;
+        path.parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .map_err(|error| Problem::new(format!("cannot reach {relative}: {error}")))?;
         Ok(path)
     }
 }

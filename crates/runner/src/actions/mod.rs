@@ -52,10 +52,11 @@ impl Doing<'_> {
 impl Session<'_> {
     /// Carries out an action. It has one observation for each object that it is about.
     pub async fn perform(&mut self, action: &Action, hook: &mut impl Hook) -> Result<Vec<Observation>> {
-        let mut observations: Vec<Observation> = self.dispatch(action, hook).await.map_err(|error| match error.downcast::<Problem>() {
-            Ok(problem) => problem.or_at(&action.at).into(),
-            Err(other) => other,
-        })?;
+        let mut observations: Vec<Observation> =
+            self.dispatch(action, hook).await.map_err(|error| match error.downcast::<Problem>() {
+                Ok(problem) => problem.or_at(&action.at).into(),
+                Err(other) => other,
+            })?;
         observations.iter_mut().for_each(|observation| self.secrets.hide_in(observation));
         Ok(observations)
     }
@@ -64,7 +65,8 @@ impl Session<'_> {
         let spec: ActionSpec = action.resolve(&self.saved)?;
         let actor: Actor = self.actors[&action.actor].clone();
         let doing: Doing = Doing { action, spec: &spec, actor: &actor };
-        let installed: Vec<String> = if spec.expect.policies().is_empty() { Vec::new() } else { self.installed_policies().await? };
+        let installed: Vec<String> =
+            if spec.expect.policies().is_empty() { Vec::new() } else { self.installed_policies().await? };
         if let Some(name) = spec.expect.policies().into_iter().find(|name| !installed.iter().any(|it| it == name)) {
             bail!(Scenario::not_installed(name, installed.iter().map(String::as_str)).or_at(action.at_expectation()));
         }
@@ -88,13 +90,24 @@ impl Session<'_> {
     }
 
     /// Judges an answer, and keeps the values that the action saves from it.
-    fn observe(&mut self, doing: Doing<'_>, sort: Sort, request: String, command: String, answer: &Answer) -> Observation {
+    fn observe(
+        &mut self,
+        doing: Doing<'_>,
+        sort: Sort,
+        request: String,
+        command: String,
+        answer: &Answer,
+    ) -> Observation {
         let mut finding: Finding = judge(&doing.spec.expect, answer);
         for (name, pointer) in &doing.spec.save {
             match answer.body.pointer(pointer).filter(|value| !Value::is_null(value)) {
                 Some(value) => self.save(name, value),
                 None if finding.held => {
-                    finding = Finding { held: false, expected: format!("a value at {pointer} to save"), actual: "there is none".into() };
+                    finding = Finding {
+                        held: false,
+                        expected: format!("a value at {pointer} to save"),
+                        actual: "there is none".into(),
+                    };
                 }
                 None => {}
             }
@@ -117,6 +130,7 @@ impl Session<'_> {
             outcome: answer.outcome.clone(),
             sort,
             is_control: doing.action.is_control,
+            is_policy_fault: answer.is_policy_fault(),
         }
     }
 }

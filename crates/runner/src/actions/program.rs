@@ -22,14 +22,21 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// Enough of a denial to tell it from another, and little enough that no program cuts it.
 const QUOTED_CHARS: usize = 60;
 
-pub(super) async fn finish(scratch: &Scratch, arguments: &[String], kubeconfig: &Path, spec: &ActionSpec) -> Result<Finished> {
+pub(super) async fn finish(
+    scratch: &Scratch,
+    arguments: &[String],
+    kubeconfig: &Path,
+    spec: &ActionSpec,
+) -> Result<Finished> {
     let mut command = scratch.command(arguments, kubeconfig)?;
     command.envs(&spec.env);
     let limit: Duration = spec.timeout.map_or(DEFAULT_TIMEOUT, |span| span.0);
-    let finished: Finished = run_to_end(command, spec.stdin.as_deref().unwrap_or_default(), limit).await.map_err(|error| {
-        let hint: &str = if matches!(arguments[0].as_str(), "helm" | "tofu") { "; list it under `tools`" } else { "" };
-        Problem::new(format!("cannot start `{}`: {error}{hint}", arguments[0]))
-    })?;
+    let finished: Finished =
+        run_to_end(command, spec.stdin.as_deref().unwrap_or_default(), limit).await.map_err(|error| {
+            let hint: &str =
+                if matches!(arguments[0].as_str(), "helm" | "tofu") { "; list it under `tools`" } else { "" };
+            Problem::new(format!("cannot start `{}`: {error}{hint}", arguments[0]))
+        })?;
     if finished.timed_out {
         bail!("waited {limit:?} for `{}` to finish; `timeout` allows longer", shell_words(arguments));
     }
@@ -37,7 +44,12 @@ pub(super) async fn finish(scratch: &Scratch, arguments: &[String], kubeconfig: 
 }
 
 impl Session<'_> {
-    pub(super) async fn run_program(&mut self, doing: Doing<'_>, arguments: &[String], hook: &mut impl Hook) -> Result<Observation> {
+    pub(super) async fn run_program(
+        &mut self,
+        doing: Doing<'_>,
+        arguments: &[String],
+        hook: &mut impl Hook,
+    ) -> Result<Observation> {
         self.plane.settle(Need::All, false).await?;
         self.installed_policies().await?;
         self.read_log().await?;
@@ -50,7 +62,8 @@ impl Session<'_> {
         let text: String = format!("{}{}", finished.stdout, finished.stderr);
         let denials: Vec<(Refusal, Option<&AuditEntry>)> = denials(&text, entries.as_deref());
         let expected = doing.spec.expect.refusal();
-        let wanted = |(refusal, _): &&(Refusal, _)| expected.as_ref().is_some_and(|expected| is_expected(expected, refusal));
+        let wanted =
+            |(refusal, _): &&(Refusal, _)| expected.as_ref().is_some_and(|expected| is_expected(expected, refusal));
         let denial = denials.iter().find(wanted).or(denials.first());
         let mut answer: Answer = Answer {
             outcome: match (finished.code, denial) {
@@ -59,16 +72,27 @@ impl Session<'_> {
                 (Some(code), None) => Outcome::Failed(format!("exit {code}, with no refusal from the server")),
                 (None, _) => Outcome::Failed("ended by a signal".into()),
             },
-            warnings: finished.stderr.lines().filter_map(|line| line.strip_prefix("Warning: ")).map(String::from).collect(),
+            warnings: finished
+                .stderr
+                .lines()
+                .filter_map(|line| line.strip_prefix("Warning: "))
+                .map(String::from)
+                .collect(),
             audits: entries.iter().flatten().flat_map(audits_in).collect(),
             body: serde_json::from_str(&finished.stdout).unwrap_or_else(|_| finished.stdout.trim().into()),
             text,
             exit: finished.code,
         };
-        let refused: Vec<(Request, &AuditEntry)> = (denials.iter().filter(|(refusal, _)| refusal.layer.policy().is_some()))
-            .filter_map(|(_, entry)| Some((rebuild(&self.plane.discovery, (*entry)?)?, (*entry)?)))
-            .collect();
-        let write = |at: usize| Write { action: doing.action, spec: doing.spec, request: &refused[at].0, user: refused[at].1.caller() };
+        let refused: Vec<(Request, &AuditEntry)> =
+            (denials.iter().filter(|(refusal, _)| refusal.layer.policy().is_some()))
+                .filter_map(|(_, entry)| Some((rebuild(&self.plane.discovery, (*entry)?)?, (*entry)?)))
+                .collect();
+        let write = |at: usize| Write {
+            action: doing.action,
+            spec: doing.spec,
+            request: &refused[at].0,
+            user: refused[at].1.caller(),
+        };
         for at in 0..refused.len() {
             self.resolve_overlap(&mut answer, &write(at)).await?;
         }
@@ -110,30 +134,49 @@ fn denials<'e>(output: &str, entries: Option<&'e [AuditEntry]>) -> Vec<(Refusal,
     let printed: String = squeezed(output);
     let logged = entries.into_iter().flatten().filter(|entry| entry.code() >= 400).filter_map(|entry| {
         let message: &str = entry.response_status.text("/message");
-        let unknown = || (entry.code() == 403).then(|| Refusal { layer: Layer::Admission, binding: String::new(), message: message.into() });
+        let unknown = || {
+            (entry.code() == 403).then(|| Refusal {
+                layer: Layer::Admission,
+                binding: String::new(),
+                message: message.into(),
+            })
+        };
         let refusal: Refusal = Refusal::in_text(message).or_else(unknown)?;
-        let own_words: String = squeezed(refusal.message.split_once(": ").filter(|_| refusal.layer == Layer::Schema).map_or(&refusal.message, |it| it.1));
+        let own_words: String = squeezed(
+            refusal
+                .message
+                .split_once(": ")
+                .filter(|_| refusal.layer == Layer::Schema)
+                .map_or(&refusal.message, |it| it.1),
+        );
         printed.contains(&own_words[..own_words.len().min(QUOTED_CHARS)]).then_some((refusal, Some(entry)))
     });
     // OpenTofu wraps a message over lines, with a bar before each.
     let unwrapped: String = output.split_whitespace().filter(|word| *word != "│").join(" ");
     let in_output = output.lines().chain([unwrapped.as_str()]).filter_map(Refusal::in_text);
-    let needs_no_log = |refusal: &Refusal| entries.is_none() || matches!(refusal.layer, Layer::Rbac | Layer::NotFound | Layer::Conflict);
+    let needs_no_log = |refusal: &Refusal| {
+        entries.is_none() || matches!(refusal.layer, Layer::Rbac | Layer::NotFound | Layer::Conflict)
+    };
     logged.chain(in_output.filter(needs_no_log).map(|refusal| (refusal, None))).collect()
 }
 
 /// The request behind an audit entry. The log has no content type, so a patch's is told from its shape.
 fn rebuild(discovery: &Discovery, entry: &AuditEntry) -> Option<Request> {
     let (target, body) = (&entry.object_ref, &entry.request_object);
-    let kind: &Resource = discovery.resources.iter().find(|it| it.full_name() == entry.kind() && it.version == target.api_version)?;
+    let kind: &Resource =
+        discovery.resources.iter().find(|it| it.full_name() == entry.kind() && it.version == target.api_version)?;
     let is_built_in: bool = !kind.group.contains('.') || kind.group.ends_with(".k8s.io");
-    let request = |method: Method, name: &str| kind.request(method, &target.namespace, name).with_subresource(&target.subresource);
+    let request = |method: Method, name: &str| {
+        kind.request(method, &target.namespace, name).with_subresource(&target.subresource)
+    };
     let request: Request = match entry.verb.as_str() {
         "create" if target.subresource.is_empty() => request(Method::Create, ""),
         "create" | "get" => request(Method::Create, &target.name),
         "update" => request(Method::Replace, &target.name),
         "patch" if body.is_array() => request(Method::Patch(PatchType::Json), &target.name),
-        "patch" if !body.kind().is_empty() && !body.name().is_empty() => return Some(kind.apply(body.clone(), "fencecheck")),
+        "patch" if !body.kind().is_empty() && !body.name().is_empty() => {
+            return Some(kind.apply(body.clone(), "fencecheck"));
+        }
         "patch" if is_built_in => request(Method::Patch(PatchType::Strategic), &target.name),
         "patch" => request(Method::Patch(PatchType::Merge), &target.name),
         "delete" => return Some(kind.delete(&target.namespace, &target.name)),

@@ -41,7 +41,9 @@ impl Session<'_> {
     pub(super) async fn collection(&mut self, doing: Doing<'_>, collection: &Collection) -> Result<Request> {
         let namespace: &str = if collection.all_namespaces { "" } else { doing.namespace(&collection.namespace) };
         let request: Request = self.plane.kind_named(&collection.kind).await?.list(namespace);
-        Ok(request.with_query("labelSelector", &collection.selector).with_query("fieldSelector", &collection.field_selector))
+        Ok(request
+            .with_query("labelSelector", &collection.selector)
+            .with_query("fieldSelector", &collection.field_selector))
     }
 
     async fn look(&mut self, doing: Doing<'_>, request: Request) -> Result<Observation> {
@@ -60,7 +62,8 @@ impl Session<'_> {
 
     /// `kubectl auth can-i` says no about a resource that only RBAC knows, so the review is sent as written.
     async fn review(&mut self, doing: Doing<'_>, can: &Can) -> Result<Observation> {
-        let (resource, group) = can.resource.split_once('.').filter(|_| can.group.is_empty()).unwrap_or((&can.resource, &can.group));
+        let (resource, group) =
+            can.resource.split_once('.').filter(|_| can.group.is_empty()).unwrap_or((&can.resource, &can.group));
         let access: Access = Access {
             verb: can.verb.clone(),
             group: group.into(),

@@ -30,9 +30,13 @@ impl Session<'_> {
         let mut warnings: Vec<String> = Vec::new();
         let mut unchecked: Vec<&str> = Vec::new();
         for chunk in kinds.chunks(KINDS_PER_COPY) {
-            let (canary, others): (Vec<String>, Vec<String>) =
-                self.check_copy(&policy, chunk).await?.into_iter().partition(|warning| warning.contains("fencecheckCanary"));
-            let was_checked = |kind: &&Resource| canary.iter().any(|warning| warning.contains(&format!("Kind={}:", kind.kind)));
+            let (canary, others): (Vec<String>, Vec<String>) = self
+                .check_copy(&policy, chunk)
+                .await?
+                .into_iter()
+                .partition(|warning| warning.contains("fencecheckCanary"));
+            let was_checked =
+                |kind: &&Resource| canary.iter().any(|warning| warning.contains(&format!("Kind={}:", kind.kind)));
             unchecked.extend(chunk.iter().filter(|kind| !was_checked(kind)).map(|kind| kind.kind.as_str()));
             warnings.extend(others);
         }
@@ -44,11 +48,15 @@ impl Session<'_> {
         let (held, actual) = match (unchecked.as_slice(), warnings.len(), wanted) {
             ([_, ..], ..) => (false, format!("not type-checked against {}", unchecked.join(", "))),
             (_, 0, wanted) => (wanted.is_none(), format!("no warning against {against}")),
-            (_, count, wanted) => (wanted.is_some_and(|text| warnings.iter().any(|it| it.contains(text))), format!("{count} warning(s) against {against}")),
+            (_, count, wanted) => (
+                wanted.is_some_and(|text| warnings.iter().any(|it| it.contains(text))),
+                format!("{count} warning(s) against {against}"),
+            ),
         };
         self.type_checks.insert(check.policy.clone(), (actual.clone(), warnings.clone()));
         let command: String = format!("kubectl get validatingadmissionpolicy {} -o yaml", check.policy);
-        let observation: Observation = self.observe(doing, Sort::Question, format!("type check of {}", check.policy), command, &Answer::default());
+        let observation: Observation =
+            self.observe(doing, Sort::Question, format!("type check of {}", check.policy), command, &Answer::default());
         let expected: String = wanted.map_or("no warning".into(), |text| format!("a warning that says \"{text}\""));
         Ok(Observation { held, expected, actual, answer: warnings.join("\n"), ..observation })
     }
@@ -59,7 +67,9 @@ impl Session<'_> {
             for rule in policy.list("/spec/matchConstraints/resourceRules") {
                 let is_named = |kind: &&Resource| {
                     let allows = |key: &str, value: &str| rule.texts(key).iter().any(|it| *it == "*" || *it == value);
-                    allows("/apiGroups", &kind.group) && allows("/apiVersions", &kind.version) && rule.texts("/resources").contains(&kind.plural.as_str())
+                    allows("/apiGroups", &kind.group)
+                        && allows("/apiVersions", &kind.version)
+                        && rule.texts("/resources").contains(&kind.plural.as_str())
                 };
                 words.extend(self.plane.discovery.resources.iter().filter(is_named).map(Resource::full_name));
             }
@@ -85,17 +95,25 @@ impl Session<'_> {
         copy["spec"]["matchConstraints"] = json!({"resourceRules": kinds.iter().map(rule).collect::<Vec<Value>>()});
         // The checker reads only validations, so the expressions that they build on become validations too.
         let extra = ["variables", "matchConditions"].into_iter().flat_map(|list| {
-            policy["spec"][list].as_array().into_iter().flatten().enumerate().map(move |(at, it)| (format!("spec.{list}[{at}]"), it.text("/expression")))
+            policy["spec"][list]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .enumerate()
+                .map(move |(at, it)| (format!("spec.{list}[{at}]"), it.text("/expression")))
         });
         let (fields, expressions): (Vec<String>, Vec<&str>) = extra.unzip();
         let own: &[Value] = policy.list("/spec/validations");
         let added = expressions.iter().map(|it| format!("[({it}\n)].size() == 1")).chain([CANARY.into()]);
-        copy["spec"]["validations"] = own.iter().cloned().chain(added.map(|expression| json!({"expression": expression}))).collect();
+        copy["spec"]["validations"] =
+            own.iter().cloned().chain(added.map(|expression| json!({"expression": expression}))).collect();
         self.admin().fetch(&Resource::policies().create(copy)).await?;
         let warnings: Result<Vec<String>> = type_warnings(self.admin(), &name).await;
         self.admin().fetch(&Resource::policies().delete("", &name)).await?;
         let restore = |warning: String| {
-            fields.iter().enumerate().fold(warning, |text, (at, field)| text.replace(&format!("spec.validations[{}]", own.len() + at), field))
+            fields.iter().enumerate().fold(warning, |text, (at, field)| {
+                text.replace(&format!("spec.validations[{}]", own.len() + at), field)
+            })
         };
         Ok(warnings?.into_iter().map(restore).collect())
     }

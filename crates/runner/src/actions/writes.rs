@@ -23,16 +23,19 @@ impl Session<'_> {
         };
         let mut objects: Vec<Node> = manifests::read(&self.scratch, node, doing.spec).await?;
         // kubectl sends a file faster than a policy in it takes force. Sending policies last gives that result always.
-        objects.sort_by_key(|it| it.get("kind").and_then(Node::text).is_some_and(|kind| kind.starts_with("ValidatingAdmissionPolicy")));
+        objects.sort_by_key(|it| {
+            it.get("kind").and_then(Node::text).is_some_and(|kind| kind.starts_with("ValidatingAdmissionPolicy"))
+        });
         let mut observations: Vec<Observation> = Vec::new();
         for node in objects {
             let mut object: Value = node.json();
             hook.rewrite(&mut object, doing.spec);
             apply_overrides(&mut object, doing.spec)?;
-            let request: Request = self.request_for_manifest(doing, object).await.map_err(|error| match error.downcast::<Problem>() {
-                Ok(problem) => problem.or_at(&node.at).into(),
-                Err(other) => other,
-            })?;
+            let request: Request =
+                self.request_for_manifest(doing, object).await.map_err(|error| match error.downcast::<Problem>() {
+                    Ok(problem) => problem.or_at(&node.at).into(),
+                    Err(other) => other,
+                })?;
             observations.push(self.judge_write(doing, request, hook).await?);
             if observations.iter().any(|it| !it.held) {
                 break;
@@ -58,9 +61,15 @@ impl Session<'_> {
         }
         let (namespace, name) = (object.namespace().to_owned(), object.name().to_owned());
         let request: Request = match doing.spec.verb() {
-            Verb::Delete(_) => return Ok(kind.delete(&namespace, &name).with_option("propagationPolicy", json!(doing.spec.propagation()))),
+            Verb::Delete(_) => {
+                return Ok(kind
+                    .delete(&namespace, &name)
+                    .with_option("propagationPolicy", json!(doing.spec.propagation())));
+            }
             Verb::Replace(_) => self.replacement(&kind, object).await?,
-            Verb::Create(_) if !subresource.is_empty() => kind.request(Method::Create, &namespace, &name).with_body(object),
+            Verb::Create(_) if !subresource.is_empty() => {
+                kind.request(Method::Create, &namespace, &name).with_body(object)
+            }
             Verb::Create(_) => creation(&kind, object),
             _ if doing.spec.server_side => kind.apply(object, MANAGER),
             _ => self.client_side_apply(&kind, object, doing).await?,
@@ -90,8 +99,10 @@ impl Session<'_> {
         }
         let previous: Value = previous.unwrap_or_default();
         // A strategic merge keeps what the server added to list items, but it would also keep items that were removed.
-        let is_built_in: bool = !self.plane.custom_kinds.contains(&kind.full_name()) && (!kind.group.contains('.') || kind.group.ends_with(".k8s.io"));
-        let strategy: PatchType = if is_built_in && keeps_list_items(&previous, &object) { PatchType::Strategic } else { PatchType::Merge };
+        let is_built_in: bool = !self.plane.custom_kinds.contains(&kind.full_name())
+            && (!kind.group.contains('.') || kind.group.ends_with(".k8s.io"));
+        let strategy: PatchType =
+            if is_built_in && keeps_list_items(&previous, &object) { PatchType::Strategic } else { PatchType::Merge };
         Ok(kind.patch(&read.namespace, &read.name, strategy, with_removals(&previous, object)))
     }
 
@@ -103,24 +114,32 @@ impl Session<'_> {
             Verb::Label(label) => {
                 let (kind, name) = self.locate(&label.object).await?;
                 let patch: Value = json!({"metadata": {"labels": label.labels}});
-                kind.patch(doing.namespace(&label.namespace), name, PatchType::Merge, patch).with_subresource(doing.subresource(&label.subresource))
+                kind.patch(doing.namespace(&label.namespace), name, PatchType::Merge, patch)
+                    .with_subresource(doing.subresource(&label.subresource))
             }
             Verb::DeleteCollection(collection) => {
-                Request { method: Method::Delete, ..self.collection(doing, collection).await? }.with_option("propagationPolicy", propagation)
+                Request { method: Method::Delete, ..self.collection(doing, collection).await? }
+                    .with_option("propagationPolicy", propagation)
             }
             verb @ (Verb::Delete(node) | Verb::Replace(node)) => {
                 let mut problems: Problems = Problems::default();
                 let target: Option<Target> = decode(node, &mut problems);
                 let target: Target = problems.or(target)?;
                 let (kind, name) = self.locate(&target.object).await?;
-                let read: Request = kind.get(doing.namespace(&target.namespace), name).with_subresource(doing.subresource(&target.subresource));
+                let read: Request = kind
+                    .get(doing.namespace(&target.namespace), name)
+                    .with_subresource(doing.subresource(&target.subresource));
                 if matches!(verb, Verb::Delete(_)) {
                     return Ok(Request { method: Method::Delete, ..read }.with_option("propagationPolicy", propagation));
                 }
                 let live: Option<Value> = self.admin().find(&read).await?;
-                let mut object: Value = live.ok_or_else(|| Problem::new(format!("there is no {} to replace", target.object)))?;
+                let mut object: Value =
+                    live.ok_or_else(|| Problem::new(format!("there is no {} to replace", target.object)))?;
                 // A controller may write in between, and a conflict would say nothing about admission.
-                if !self.plane.custom_kinds.contains(&kind.full_name()) && !kind.is_policy_part() && !kind.is(&Resource::crds()) {
+                if !self.plane.custom_kinds.contains(&kind.full_name())
+                    && !kind.is_policy_part()
+                    && !kind.is(&Resource::crds())
+                {
                     object["metadata"]["resourceVersion"] = "".into();
                 }
                 apply_overrides(&mut object, doing.spec)?;
@@ -144,10 +163,12 @@ impl Session<'_> {
 
     async fn connect(&mut self, doing: Doing<'_>, connect: &Connect) -> Result<Request> {
         let (kind, name) = self.locate(&connect.object).await?;
-        let subresource: &str = Some(doing.subresource(&connect.subresource)).filter(|it| !it.is_empty()).unwrap_or("exec");
+        let subresource: &str =
+            Some(doing.subresource(&connect.subresource)).filter(|it| !it.is_empty()).unwrap_or("exec");
         // A proxy passes the request on, so it gets the one method that changes nothing.
         let method: Method = if subresource == "proxy" { Method::Get } else { Method::Create };
-        let mut request: Request = kind.request(method, doing.namespace(&connect.namespace), name).with_subresource(subresource);
+        let mut request: Request =
+            kind.request(method, doing.namespace(&connect.namespace), name).with_subresource(subresource);
         if matches!(subresource, "exec" | "attach") {
             request = request.with_query("stdout", "true").with_query("container", &connect.container);
         }
@@ -155,7 +176,12 @@ impl Session<'_> {
     }
 
     /// Waits for what the write depends on, sends it once, and judges the answer.
-    async fn judge_write(&mut self, doing: Doing<'_>, mut request: Request, hook: &mut impl Hook) -> Result<Observation> {
+    async fn judge_write(
+        &mut self,
+        doing: Doing<'_>,
+        mut request: Request,
+        hook: &mut impl Hook,
+    ) -> Result<Observation> {
         let expect = &doing.spec.expect;
         request.dry_run = doing.spec.dry_run;
         let is_unjudged: bool = self.in_setup && expect.refusal().is_none() && expect.policies().is_empty();
@@ -180,8 +206,11 @@ impl Session<'_> {
             audits = self.plane.opinion_of(policy, "Audit", &request, write.user).await?;
         }
         let api = &doing.actor.api;
-        let response: Response =
-            if is_unjudged { self.plane.send_past_lingering(api, &request).await? } else { self.plane.send(api, &request).await? };
+        let response: Response = if is_unjudged {
+            self.plane.send_past_lingering(api, &request).await?
+        } else {
+            self.plane.send(api, &request).await?
+        };
         ensure_server_is_well(&request, &response)?;
         let audit_id: String = response.audit_id.clone();
         let mut answer: Answer = Answer::of(&request, response);
@@ -207,11 +236,13 @@ impl Session<'_> {
 
     /// When several bindings fail a write, the server names one at random. Finds out if the one expected is among them.
     pub(super) async fn resolve_overlap(&mut self, answer: &mut Answer, write: &Write<'_>) -> Result<()> {
-        let Some(expected @ Expected { layer: Layer::Policy(_) | Layer::Errored(_), .. }) = write.spec.expect.refusal() else {
+        let Some(expected @ Expected { layer: Layer::Policy(_) | Layer::Errored(_), .. }) = write.spec.expect.refusal()
+        else {
             return Ok(());
         };
         let Outcome::Refused(named) = &answer.outcome else { return Ok(()) };
-        let may_overlap: bool = named.layer.policy().is_some() && self.plane.in_force.installed.bindings_with("Deny").count() > 1;
+        let may_overlap: bool =
+            named.layer.policy().is_some() && self.plane.in_force.installed.bindings_with("Deny").count() > 1;
         if !may_overlap || is_expected(&expected, named) {
             return Ok(());
         }
@@ -228,12 +259,18 @@ impl Session<'_> {
     /// A Pod is refused until a controller has given its namespace the `default` ServiceAccount.
     async fn await_default_account(&mut self, request: &Request) -> Result<()> {
         let names_none = |pod: &Value| matches!(pod.text("/spec/serviceAccountName"), "" | "default");
-        if request.resource.full_name() != "pods" || !request.body.as_ref().is_some_and(|pod| pod.kind() == "Pod" && names_none(pod)) {
+        if request.resource.full_name() != "pods"
+            || !request.body.as_ref().is_some_and(|pod| pod.kind() == "Pod" && names_none(pod))
+        {
             return Ok(());
         }
-        let poll: Poll = Poll::new(format!("the default ServiceAccount in namespace {}", request.namespace), Duration::from_secs(10));
+        let poll: Poll = Poll::new(
+            format!("the default ServiceAccount in namespace {}", request.namespace),
+            Duration::from_secs(10),
+        );
         while self.admin().find(&Resource::service_accounts().get(&request.namespace, "default")).await?.is_none() {
-            let namespace: Option<Value> = self.admin().find(&Resource::namespaces().get("", &request.namespace)).await?;
+            let namespace: Option<Value> =
+                self.admin().find(&Resource::namespaces().get("", &request.namespace)).await?;
             if namespace.is_none_or(|namespace| namespace.is_terminating()) {
                 break;
             }
@@ -246,7 +283,10 @@ impl Session<'_> {
 /// An overloaded or broken server has not answered the question, and that must not count as a verdict.
 pub(super) fn ensure_server_is_well(request: &Request, response: &Response) -> Result<()> {
     let is_unwell: bool = response.code >= 500 || response.code == 429 && request.subresource != "eviction";
-    if is_unwell && matches!(Outcome::of(request, response), Outcome::Failed(_)) && !response.message().contains("webhook") {
+    if is_unwell
+        && matches!(Outcome::of(request, response), Outcome::Failed(_))
+        && !response.message().contains("webhook")
+    {
         bail!("the API server did not answer {} properly: {response}", repeat::describe(request));
     }
     Ok(())
@@ -280,8 +320,12 @@ fn keeps_list_items(previous: &Value, new: &Value) -> bool {
         None => before == after,
     };
     match (previous, new) {
-        (Value::Array(before), Value::Array(after)) => before.iter().all(|item| after.iter().any(|it| keeps_item(item, it))),
-        (Value::Object(before), _) => before.iter().all(|(key, value)| new.get(key).is_none_or(|it| keeps_list_items(value, it))),
+        (Value::Array(before), Value::Array(after)) => {
+            before.iter().all(|item| after.iter().any(|it| keeps_item(item, it)))
+        }
+        (Value::Object(before), _) => {
+            before.iter().all(|(key, value)| new.get(key).is_none_or(|it| keeps_list_items(value, it)))
+        }
         _ => true,
     }
 }

@@ -16,7 +16,13 @@ impl Plane {
         let mut marker: Option<String> = None;
         if std::mem::take(&mut self.in_force.crds_updated) {
             let group: String = format!("{}.invalid", unique_name("schema"));
-            let kind: Resource = Resource { group, version: "v1".into(), kind: "Marker".into(), plural: "markers".into(), ..Resource::default() };
+            let kind: Resource = Resource {
+                group,
+                version: "v1".into(),
+                kind: "Marker".into(),
+                plural: "markers".into(),
+                ..Resource::default()
+            };
             let mut crd: Value = stub_crd(&kind);
             crd["metadata"] = helper_metadata(&kind.full_name());
             self.cluster.admin.send(&Resource::crds().create(crd)).await?;
@@ -25,11 +31,15 @@ impl Plane {
         let poll: Poll = Poll::new("CustomResourceDefinitions to be established", DEADLINE);
         let crds: Vec<Value> = loop {
             let mut crds: Vec<Value> = self.cluster.admin.list(&Resource::crds().list("")).await?;
-            let has_clash = |crd: &Value| crd.list("/status/conditions").iter().any(|it| it["type"] == "NamesAccepted" && it["status"] == "False");
+            let has_clash = |crd: &Value| {
+                crd.list("/status/conditions").iter().any(|it| it["type"] == "NamesAccepted" && it["status"] == "False")
+            };
             crds.retain(|crd| !self.was_there_before(crd) && !crd.is_terminating() && !has_clash(crd));
             if crds.iter().all(|crd| crd.has_condition("Established")) {
                 self.discovery = Discovery::read(&self.cluster.admin).await?;
-                let is_served = |kind: Resource| self.discovery.resources.iter().any(|it| it.is(&kind) && it.version == kind.version);
+                let is_served = |kind: Resource| {
+                    self.discovery.resources.iter().any(|it| it.is(&kind) && it.version == kind.version)
+                };
                 if crds.iter().flat_map(Resource::defined_by).all(is_served) {
                     break crds;
                 }
@@ -39,7 +49,9 @@ impl Plane {
         self.custom_kinds.extend(crds.iter().map(|crd| crd.name().to_owned()));
         for crd in &crds {
             match &marker {
-                Some(name) if name == crd.name() => drop(self.cluster.admin.send(&Resource::crds().delete("", name)).await?),
+                Some(name) if name == crd.name() => {
+                    drop(self.cluster.admin.send(&Resource::crds().delete("", name)).await?)
+                }
                 _ if self.cluster.is_ours() => self.backdate(crd).await?,
                 _ => {}
             }

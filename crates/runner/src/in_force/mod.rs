@@ -190,7 +190,8 @@ impl Plane {
             for (resource, name) in std::mem::take(&mut self.in_force.copies) {
                 self.cluster.admin.find(&resource.delete("", &name)).await?;
             }
-            let theirs = |resource: Resource| resource.list("").with_query("labelSelector", &format!("!{HELPER_LABEL}"));
+            let theirs =
+                |resource: Resource| resource.list("").with_query("labelSelector", &format!("!{HELPER_LABEL}"));
             self.in_force.installed = Installed {
                 policies: self.cluster.admin.list(&theirs(Resource::policies())).await?,
                 bindings: self.cluster.admin.list(&theirs(Resource::policy_bindings())).await?,

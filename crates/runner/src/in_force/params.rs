@@ -24,8 +24,10 @@ impl Plane {
     pub(super) async fn install_echoes(&mut self) -> Result<()> {
         let state = &self.in_force;
         let policies = state.installed.policies.iter().filter(|policy| !self.was_there_before(policy));
-        let param_kinds: Vec<&Value> = policies.map(|policy| &policy["spec"]["paramKind"]).filter(|it| it.is_object()).collect();
-        let for_plugins = READ_BY_PLUGINS.iter().filter(|kind| state.written.iter().any(|(written, _)| written == *kind));
+        let param_kinds: Vec<&Value> =
+            policies.map(|policy| &policy["spec"]["paramKind"]).filter(|it| it.is_object()).collect();
+        let for_plugins =
+            READ_BY_PLUGINS.iter().filter(|kind| state.written.iter().any(|(written, _)| written == *kind));
         let wanted: BTreeSet<Resource> = (param_kinds.iter().filter_map(|kind| self.discovery.of(kind)))
             .chain(for_plugins.filter_map(|kind| self.discovery.named(kind)))
             .cloned()
@@ -33,8 +35,10 @@ impl Plane {
         self.in_force.resolved_a_param_kind |= !param_kinds.is_empty() || !wanted.is_empty();
 
         // The server drops and rebuilds a custom kind's cache correctly, and must when the CRD is replaced.
-        let is_custom = |kind: &Resource| self.custom_kinds.contains(&kind.full_name()) || !self.discovery.resources.contains(kind);
-        let unused: Vec<Resource> = self.in_force.echoes.keys().filter(|it| !wanted.contains(it) && is_custom(it)).cloned().collect();
+        let is_custom =
+            |kind: &Resource| self.custom_kinds.contains(&kind.full_name()) || !self.discovery.resources.contains(kind);
+        let unused: Vec<Resource> =
+            self.in_force.echoes.keys().filter(|it| !wanted.contains(it) && is_custom(it)).cloned().collect();
         for name in unused.iter().filter_map(|kind| self.in_force.echoes.remove(kind)).collect::<Vec<String>>() {
             self.remove_helper(&name).await?;
         }
@@ -42,7 +46,9 @@ impl Plane {
             if !self.in_force.echoes.contains_key(&kind) {
                 let name: String = self.install_echo(&kind).await?;
                 // Asking once shows that the server has found the kind, even when no param has been written.
-                self.in_force.written.insert((kind.full_name(), if kind.namespaced { "default".into() } else { String::new() }));
+                self.in_force
+                    .written
+                    .insert((kind.full_name(), if kind.namespaced { "default".into() } else { String::new() }));
                 self.in_force.echoes.insert(kind, name);
                 self.in_force.reload = true;
             }
@@ -56,7 +62,8 @@ impl Plane {
             "paramKind": {"apiVersion": kind.api_version(), "kind": kind.kind},
             "validations": [{"expression": ECHO, "messageExpression": "string(params.metadata.resourceVersion)"}],
         });
-        self.install_helper(&name, policy, json!({"paramRef": {"selector": {}, "parameterNotFoundAction": "Allow"}})).await?;
+        self.install_helper(&name, policy, json!({"paramRef": {"selector": {}, "parameterNotFoundAction": "Allow"}}))
+            .await?;
         Ok(name)
     }
 
@@ -71,7 +78,8 @@ impl Plane {
     pub(super) async fn await_params(&mut self) -> Result<()> {
         for (kind, echo) in self.in_force.echoes.clone() {
             let full_name: String = kind.full_name();
-            let written: Vec<(String, String)> = self.in_force.written.extract_if(.., |(name, _)| *name == full_name).collect();
+            let written: Vec<(String, String)> =
+                self.in_force.written.extract_if(.., |(name, _)| *name == full_name).collect();
             for (_, namespace) in written.iter().filter(|(_, namespace)| namespace.is_empty() != kind.namespaced) {
                 self.await_echo(&kind, &echo, namespace).await?;
             }
@@ -86,12 +94,14 @@ impl Plane {
             let stored: Vec<Value> = self.cluster.admin.list(&kind.list(namespace)).await?;
             let versions = || stored.iter().map(Object::version);
             let newest: Option<&str> = versions().max_by_key(|version| (version.len(), *version));
-            let question: Value = json!({"stored": format!(" {} ", versions().join(" ")), "newest": newest.unwrap_or_default()});
+            let question: Value =
+                json!({"stored": format!(" {} ", versions().join(" ")), "newest": newest.unwrap_or_default()});
             let (said, answer) = self.ask_helper(echo, asked_in, question).await?;
             let is_gone: bool = answer.code == 404 || answer.message().contains("is being terminated");
             let is_unready: bool = answer.message().contains(echo) && answer.message().contains("failed to configure");
             // A quota limits nothing until its controller has filled in the status.
-            let is_uncounted = |it: &Value| kind.plural == "resourcequotas" && it["status"]["hard"] != it["spec"]["hard"];
+            let is_uncounted =
+                |it: &Value| kind.plural == "resourcequotas" && it["status"]["hard"] != it["spec"]["hard"];
             if is_gone || !is_unready && said.iter().eq(newest) && !stored.iter().any(is_uncounted) {
                 return Ok(());
             }

@@ -35,7 +35,12 @@ impl Plane {
     }
 
     /// What a helper says about a dry run of its Lease, and the whole answer.
-    pub(super) async fn ask_helper(&self, name: &str, namespace: &str, annotations: Value) -> Result<(Vec<String>, Response)> {
+    pub(super) async fn ask_helper(
+        &self,
+        name: &str,
+        namespace: &str,
+        annotations: Value,
+    ) -> Result<(Vec<String>, Response)> {
         let lease: Value = json!({"metadata": {"name": name, "namespace": namespace, "annotations": annotations}});
         let answer: Response = self.cluster.admin.send(&Resource::leases().create(lease).dry()).await?;
         let warnings = answer.warnings.iter().filter_map(|warning| Refusal::in_warning(warning));
@@ -45,7 +50,8 @@ impl Plane {
     /// Waits for a reload that began after every change made so far.
     pub(crate) async fn await_reload(&mut self) -> Result<()> {
         let name: String = unique_name("reload");
-        let echo: Value = json!({"expression": "false", "messageExpression": "namespaceObject.metadata.resourceVersion"});
+        let echo: Value =
+            json!({"expression": "false", "messageExpression": "namespaceObject.metadata.resourceVersion"});
         self.install_helper(&name, json!({"validations": [echo]}), json!({})).await?;
         if let Some(old) = self.in_force.sentinel.replace(name.clone()) {
             self.remove_helper(&old).await?;
@@ -67,7 +73,8 @@ impl Plane {
         for name in self.in_force.namespaces.clone().into_iter().filter(|name| !name.is_empty()) {
             let poll: Poll = Poll::new(format!("admission to see namespace {name} as it is now"), DEADLINE);
             while let Some(live) = self.cluster.admin.find(&Resource::namespaces().get("", &name)).await? {
-                let has_pod_security: bool = live["metadata"]["labels"].to_string().contains("pod-security.kubernetes.io/");
+                let has_pod_security: bool =
+                    live["metadata"]["labels"].to_string().contains("pod-security.kubernetes.io/");
                 if has_pod_security {
                     self.in_force.reads_namespaces = true;
                 } else if !all_matter {

@@ -16,7 +16,10 @@ impl Plane {
         }
         let admin: &Api = &self.cluster.admin;
         let name: String = unique_name("access");
-        let pairs = [(Resource::roles(), Resource::role_bindings()), (Resource::cluster_roles(), Resource::cluster_role_bindings())];
+        let pairs = [
+            (Resource::roles(), Resource::role_bindings()),
+            (Resource::cluster_roles(), Resource::cluster_role_bindings()),
+        ];
         let mut metadata: Value = helper_metadata(&name);
         metadata["namespace"] = "default".into();
         let creates = pairs.iter().flat_map(|(roles, bindings)| {
@@ -24,7 +27,9 @@ impl Plane {
             let role: Value = json!({"apiGroup": roles.group, "kind": roles.kind, "name": name});
             [
                 roles.create(json!({"metadata": metadata, "rules": [rule]})),
-                bindings.create(json!({"metadata": metadata, "roleRef": role, "subjects": [{"kind": "User", "name": name}]})),
+                bindings.create(
+                    json!({"metadata": metadata, "roleRef": role, "subjects": [{"kind": "User", "name": name}]}),
+                ),
             ]
         });
         let creates: Vec<Request> = creates.collect();
@@ -37,7 +42,8 @@ impl Plane {
         let user: User = User { username: name.clone(), ..User::default() };
         for (roles, _) in pairs.iter().filter(|_| !refused) {
             let (group, resource) = (name.clone(), roles.plural.clone());
-            let access: Access = Access { verb: "get".into(), group, resource, namespace: "default".into(), ..Access::default() };
+            let access: Access =
+                Access { verb: "get".into(), group, resource, namespace: "default".into(), ..Access::default() };
             while !admin.may(Some(&user), &access).await? {
                 poll.again().await?;
             }
@@ -60,11 +66,13 @@ async fn await_aggregation(admin: &Api) -> Result<()> {
         let roles: Vec<Value> = admin.list(&Resource::cluster_roles().list("")).await?;
         let is_current = |role: &Value| {
             let selectors: &[Value] = role.list("/aggregationRule/clusterRoleSelectors");
-            let parts = roles.iter().filter(|part| part.name() != role.name() && selectors.iter().any(|it| selects(it, part)));
+            let parts =
+                roles.iter().filter(|part| part.name() != role.name() && selectors.iter().any(|it| selects(it, part)));
             let wanted: Vec<&Value> = parts.flat_map(|part| part.list("/rules")).collect();
             let held: &[Value] = role.list("/rules");
             // The controller leaves a role alone when it selects no rule.
-            wanted.is_empty() || wanted.iter().all(|rule| held.contains(rule)) && held.iter().all(|rule| wanted.contains(&rule))
+            wanted.is_empty()
+                || wanted.iter().all(|rule| held.contains(rule)) && held.iter().all(|rule| wanted.contains(&rule))
         };
         if roles.iter().all(is_current) {
             return Ok(());

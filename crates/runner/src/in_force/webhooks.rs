@@ -26,7 +26,9 @@ impl Plane {
                 "objectSelector": {"matchLabels": {&name: "asks"}},
                 "matchConditions": [{"name": "fails", "expression": format!("object.metadata.annotations['{name}'] == ''")}],
             });
-            admin.fetch(&configurations.create(json!({"metadata": helper_metadata(&name), "webhooks": [webhook]}))).await?;
+            admin
+                .fetch(&configurations.create(json!({"metadata": helper_metadata(&name), "webhooks": [webhook]})))
+                .await?;
             let review: Request = Resource::self_reviews().create(json!({"metadata": {"labels": {&name: "asks"}}}));
             let poll: Poll = Poll::new("the API server to load its webhooks", DEADLINE);
             while admin.send(&review).await?.is_success() {

@@ -1,0 +1,224 @@
+//! The command line. The comments on fields become its help.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use fencecheck_api::Connection;
+
+/// Proves that a Kubernetes admission policy keeps the right people out.
+#[derive(Parser)]
+#[command(
+    name = "fencecheck",
+    version,
+    after_help = "Exit codes: 0 held, 1 a verdict went against the claim, 2 bad usage or input, 3 could not test."
+)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// A folder with your own etcd, kube-apiserver and kube-controller-manager, and optionally kubectl, helm and tofu
+    #[arg(long, global = true, env = "FENCECHECK_BIN_DIR", value_name = "DIR", hide_env_values = true)]
+    pub bin_dir: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run scenarios against a real control plane
+    Run {
+        #[command(flatten)]
+        suite: Suite,
+        #[command(flatten)]
+        how: Running,
+    },
+    /// Change each policy in one place at a time, and report the changes that no scenario notices
+    Mutate {
+        #[command(flatten)]
+        suite: Suite,
+        #[command(flatten)]
+        how: Mutating,
+    },
+    /// Try other routes to each refused write, and report the ones that get through
+    Probe {
+        #[command(flatten)]
+        suite: Suite,
+    },
+    /// Validate scenarios without a cluster
+    Check {
+        /// Scenario names, files or folders
+        #[arg(value_name = "NAME|PATH")]
+        scenarios: Vec<String>,
+    },
+    /// List the scenarios in ./scenarios and those built in
+    List,
+    /// Write a scenario for a policy
+    Init {
+        /// A manifest file or folder with a ValidatingAdmissionPolicy
+        policy: PathBuf,
+        /// The scenario to write, or - for standard output
+        #[arg(short, long, value_name = "FILE", default_value = "scenario.yaml")]
+        output: PathBuf,
+    },
+    /// Print the JSON Schema of a scenario file
+    Schema,
+    /// Say what is present, what `auto` would choose, and how to fix what is missing
+    Doctor,
+    /// Fill the cache of pinned programs ahead of time
+    Fetch {
+        /// The Kubernetes versions to fetch
+        #[arg(long, value_name = "VERSION", value_delimiter = ',')]
+        kubernetes: Vec<String>,
+        /// Fetch every version, and Helm and OpenTofu
+        #[arg(long, conflicts_with = "kubernetes")]
+        all: bool,
+    },
+    /// Remove what killed runs left, or the kept clusters that are named
+    Clean {
+        /// Names that --keep or --list printed
+        names: Vec<String>,
+        /// Only list
+        #[arg(long, alias = "dry-run")]
+        list: bool,
+    },
+    /// Show who a certificate, a kubeconfig or a token file makes its holder
+    Identity {
+        /// The file
+        file: PathBuf,
+        #[command(flatten)]
+        connection: Cluster,
+    },
+    /// Print a completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// A cluster that is already there.
+#[derive(Args, Clone)]
+pub struct Cluster {
+    /// The context of an existing cluster
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+    /// The kubeconfig that holds it, in place of KUBECONFIG and ~/.kube/config
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+}
+
+impl From<Cluster> for Connection {
+    fn from(Cluster { context, kubeconfig }: Cluster) -> Self {
+        Self { kubeconfig, context }
+    }
+}
+
+#[derive(Args)]
+pub struct Suite {
+    /// Scenario names, files, or folders to search for scenario.yaml. The default is ./scenario.yaml, or else ./scenarios
+    #[arg(value_name = "NAME|PATH")]
+    pub scenarios: Vec<String>,
+    /// Keep the scenarios whose name holds this text; may be repeated
+    #[arg(long, value_name = "TEXT")]
+    pub filter: Vec<String>,
+    /// Where to run. `auto` is kind when kind and Docker work, and local otherwise
+    #[arg(long, value_enum, default_value_t)]
+    pub cluster: ClusterChoice,
+    /// The Kubernetes version, or several separated by commas
+    #[arg(long, value_name = "VERSION", value_delimiter = ',')]
+    pub kubernetes: Vec<String>,
+    /// The node image for kind
+    #[arg(long, env = "FENCECHECK_KIND_IMAGE", value_name = "IMAGE", hide_env_values = true)]
+    pub kind_image: Option<String>,
+    #[command(flatten)]
+    pub existing: Cluster,
+    /// `token` gives impersonated ServiceAccounts real tokens
+    #[arg(long, value_enum, default_value_t)]
+    pub credential: CredentialChoice,
+    /// How many control planes to run at once
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// What to print
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    /// Also write a JUnit report
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Also write an HTML report
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Show every request and answer
+    #[arg(short, long)]
+    pub verbose: bool,
+}
+
+#[derive(Args)]
+pub struct Running {
+    /// Run the negative control: remove the policy, and require the refused writes to go through
+    #[arg(long = "break")]
+    pub negative_control: bool,
+    /// Run each scenario and then its negative control, for one report
+    #[arg(long, conflicts_with = "negative_control")]
+    pub both: bool,
+    /// Go on after a failed step
+    #[arg(long)]
+    pub keep_going: bool,
+    /// Leave the cluster running, and print a kubeconfig for each principal
+    #[arg(long)]
+    pub keep: bool,
+    /// Allow `run` actions on an existing cluster, where their writes can be neither guarded nor undone
+    #[arg(long)]
+    pub allow_run: bool,
+    /// Run the K-th of N equal parts of the suite
+    #[arg(long, value_name = "K/N", value_parser = shard)]
+    pub shard: Option<(usize, usize)>,
+    /// Run in the random order that this seed gives
+    #[arg(long, value_name = "SEED")]
+    pub shuffle: Option<u64>,
+    /// Run again whenever a file is saved, on a warm control plane
+    #[arg(long, conflicts_with = "keep")]
+    pub watch: bool,
+}
+
+#[derive(Args)]
+pub struct Mutating {
+    /// List the mutants and try none. Needs no cluster
+    #[arg(long)]
+    pub list: bool,
+    /// Mutate only this policy; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub policy: Vec<String>,
+    /// A file that accepts missed mutants, each with a reason
+    #[arg(long, value_name = "FILE")]
+    pub accept: Option<PathBuf>,
+    /// Give each mutant runs of its own, in place of having many in force at once
+    #[arg(long)]
+    pub plain: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum ClusterChoice {
+    #[default]
+    Auto,
+    Local,
+    Kind,
+    Existing,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum CredentialChoice {
+    #[default]
+    #[value(alias = "impersonate")]
+    Declared,
+    Token,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+fn shard(text: &str) -> Result<(usize, usize), String> {
+    let parts: Option<(usize, usize)> =
+        text.split_once('/').and_then(|(part, of)| Some((part.parse().ok()?, of.parse().ok()?)));
+    parts.filter(|(part, of)| (1..=*of).contains(part)).ok_or_else(|| "write K/N, with K from 1 to N".into())
+}

@@ -1,0 +1,5 @@
+//! The `estate` program.
+
+fn main() -> std::process::ExitCode {
+    fencecheck_estate::main()
+}

@@ -1,0 +1,150 @@
+//! `fencecheck init`: a first scenario for a policy.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use fencecheck_api::{Object, Resource};
+use fencecheck_manifest::{Node, Problem};
+use fencecheck_scenario::Folder;
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::output::say;
+
+const CONTAINERS: &str = "containers: [{ name: main, image: registry.example.com/sample:1.0 }]";
+
+pub fn write(policy: &Path, output: &Path) -> Result<()> {
+    let here: Folder = Folder { path: PathBuf::new(), shown: PathBuf::new() };
+    let objects: Vec<Value> = here.read(&policy.to_string_lossy())?.iter().map(Node::json).collect();
+    if !objects.iter().any(|it| Resource::policies().is_kind_of(it)) {
+        return Err(Problem::new(format!("{} holds no ValidatingAdmissionPolicy", policy.display())).into());
+    }
+    let cannot = |error: std::io::Error| {
+        Problem::new(format!("cannot write {}: {error}; --output chooses another file", output.display()))
+    };
+    let folder: &Path = output.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref());
+    fs::create_dir_all(folder).map_err(cannot)?;
+    let text: String = scenario(&objects, &relative(&policy.canonicalize()?, &folder.canonicalize()?));
+    if output == Path::new("-") {
+        say(text.trim_end());
+        return Ok(());
+    }
+    File::create_new(output).and_then(|mut file| file.write_all(text.as_bytes())).map_err(cannot)?;
+    say(format!("Wrote {0}. Run it with `fencecheck run {0}`, then fill in each TODO.", output.display()));
+    Ok(())
+}
+
+fn relative(target: &Path, from: &Path) -> String {
+    let shared: usize = target.components().zip(from.components()).take_while(|(a, b)| a == b).count();
+    let up = from.components().skip(shared).map(|_| std::path::Component::ParentDir);
+    Some(up.chain(target.components().skip(shared)).collect::<PathBuf>().display().to_string())
+        .filter(|it| !it.is_empty())
+        .unwrap_or(".".into())
+}
+
+/// Text as a YAML scalar that means the same in any position.
+fn scalar(text: &str) -> String {
+    let is_plain: bool = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '.')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+    if is_plain && text.len() > 5 { text.into() } else { Value::from(text).to_string() }
+}
+
+fn scenario(objects: &[Value], path: &str) -> String {
+    let policies: Vec<&Value> = objects.iter().filter(|it| Resource::policies().is_kind_of(it)).collect();
+    let bindings = |policy: &Value| {
+        objects.iter().filter(|it| it.text("/spec/policyName") == policy.name()).collect::<Vec<&Value>>()
+    };
+    let setup: String =
+        policies.iter().map(|policy| missing_parts(policy, bindings(policy).is_empty(), objects)).collect();
+    let installed: String = policies
+        .iter()
+        .map(|it| format!("      - get: {}\n", scalar(&format!("validatingadmissionpolicy/{}", it.name()))))
+        .collect();
+    let tables: String = policies.iter().map(|policy| table(policy, &bindings(policy))).collect();
+    format!(
+        "version: 1\nname: {}\nclaim: TODO, say in one sentence what the policy keeps out.\n\n\
+         # TODO: if the policy looks at who is asking, declare them, give them RBAC in `setup`, and use `as: dev`.\n\
+         # principals:\n#   dev: {{ user: dev, groups: [developers] }}\n\n\
+         setup:\n  - apply: {}\n{setup}\n\
+         steps:\n  - name: the server accepts the policy\n    do:\n{installed}{tables}",
+        scalar(policies[0].name()),
+        scalar(path)
+    )
+}
+
+fn missing_parts(policy: &Value, lacks_binding: bool, objects: &[Value]) -> String {
+    let (name, param) = (scalar(policy.name()), &policy["spec"]["paramKind"]);
+    let mut text: String = String::new();
+    if lacks_binding {
+        let param_ref: &str = if param.is_object() {
+            ", paramRef: { name: params, namespace: default, parameterNotFoundAction: Deny }"
+        } else {
+            ""
+        };
+        text += &format!(
+            "  # TODO: a policy does nothing without a binding. Apply the one that you deploy in place of this.\n  - apply:\n      \
+             apiVersion: admissionregistration.k8s.io/v1\n      kind: ValidatingAdmissionPolicyBinding\n      metadata: {{ name: {name} }}\n      \
+             spec: {{ policyName: {name}, validationActions: [Deny]{param_ref} }}\n"
+        );
+    }
+    if param.is_object() && !objects.iter().any(|it| it.kind() == param.kind()) {
+        text += &format!(
+            "  # TODO: apply the {} that holds the params, after its CRD if it has one.\n  # - apply: params.yaml\n",
+            scalar(param.kind())
+        );
+    }
+    text
+}
+
+/// Only the author knows which objects are good, so the table is left commented out.
+fn table(policy: &Value, bindings: &[&Value]) -> String {
+    let has = |action: &str| bindings.iter().any(|it| it.texts("/spec/validationActions").contains(&action));
+    let verdict: &str = [("Deny", "refused"), ("Warn", "warned"), ("Audit", "audited")]
+        .into_iter()
+        .find(|(it, _)| has(it))
+        .map_or("refused", |it| it.1);
+    let (object, field) = sample(policy.text("/spec/matchConstraints/resourceRules/0/resources/0"));
+    let case = |(validation, number): (&Value, usize)| {
+        let message: String = validation["message"]
+            .as_str()
+            .map(|it| format!(", message: {}", Value::from(it.trim())))
+            .unwrap_or_default();
+        format!(
+            "        # must hold: {:.100}\n        - name: an object that breaks validation {number}\n          set: {{ {field} }}\n          \
+             expect: {{ {verdict}: {{ policy: {}{message} }} }}\n",
+            validation.text("/expression").split_whitespace().join(" "),
+            scalar(policy.name())
+        )
+    };
+    let cases: String = policy.list("/spec/validations").iter().zip(1..).map(case).collect();
+    let step: String = format!(
+        "- name: good objects are allowed and bad ones are {verdict}\n  do:\n    - create:\n{}      cases:\n        - name: a good object\n{cases}",
+        object.lines().map(|line| format!("        {line}\n")).collect::<String>()
+    );
+    let advice: &str = "TODO: until a step has a refusal, this scenario proves nothing. Uncomment this one, make the\n  # object one that the policy allows, and have each `set` break it.";
+    format!("\n  # {advice}\n{}", step.lines().map(|line| format!("  # {line}\n")).collect::<String>())
+}
+
+/// An object of the kind that a rule names, and a field of it to vary.
+fn sample(resource: &str) -> (String, &'static str) {
+    let head =
+        |version: &str, kind: &str| format!("apiVersion: {version}\nkind: {kind}\nmetadata: {{ name: sample }}\n");
+    let workload = |kind: &str| {
+        let spec: &str = "spec:\n  selector: { matchLabels: { app: sample } }\n  template:\n    metadata: { labels: { app: sample } }\n    spec:\n      ";
+        (format!("{}{spec}{CONTAINERS}", head("apps/v1", kind)), "/spec/template/spec/containers/0/image: TODO")
+    };
+    match resource {
+        "pods" => (format!("{}spec:\n  {CONTAINERS}", head("v1", "Pod")), "/spec/containers/0/image: TODO"),
+        "deployments" => workload("Deployment"),
+        "statefulsets" => workload("StatefulSet"),
+        "daemonsets" => workload("DaemonSet"),
+        "replicasets" => workload("ReplicaSet"),
+        "services" => (head("v1", "Service") + "spec: { ports: [{ port: 80 }] }", "/spec/type: TODO"),
+        "namespaces" => (head("v1", "Namespace"), "/metadata/labels/TODO: TODO"),
+        "secrets" => (head("v1", "Secret"), "/metadata/labels/TODO: TODO"),
+        "configmaps" | "*" | "*/*" => (head("v1", "ConfigMap") + "data: { key: value }", "/data/key: TODO"),
+        _ => (head("TODO", "TODO"), "/spec/TODO: TODO"),
+    }
+}

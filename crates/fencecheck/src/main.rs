@@ -1,0 +1,71 @@
+//! The `fencecheck` program.
+
+mod arguments;
+mod builtin;
+mod housekeeping;
+mod identity;
+mod init;
+mod output;
+mod selection;
+mod suite;
+mod watch;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+use fencecheck_cluster::Tools;
+use fencecheck_runner::{Exit, Fault};
+
+use arguments::{Arguments, Command};
+use output::{complain, say};
+use suite::Task;
+
+fn main() -> ExitCode {
+    // A scenario's `estate` is a link to this program.
+    if std::env::args_os().next().is_some_and(|name| PathBuf::from(name).ends_with("estate")) {
+        return fencecheck_estate::main();
+    }
+    let arguments: Arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) => return output::usage_error(&error),
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let code: Result<u8> = runtime.map_err(Into::into).and_then(|runtime| {
+        let code: Result<u8> = runtime.block_on(dispatch(arguments));
+        // An interrupted download may still be unpacking, and the cache does not need it to finish.
+        runtime.shutdown_background();
+        code
+    });
+    ExitCode::from(code.unwrap_or_else(|error| {
+        let faults: Vec<Fault> = Fault::all_in(&error);
+        faults.iter().for_each(|fault| complain(format!("error: {}", fault.message)));
+        faults.iter().map(|fault| fault.kind).max().unwrap_or(Exit::BadInput).code()
+    }))
+}
+
+async fn dispatch(Arguments { command, bin_dir }: Arguments) -> Result<u8> {
+    let bin_dir: Option<PathBuf> = bin_dir.filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let tools: Result<Tools> = Tools::new(bin_dir.as_deref());
+    match command {
+        Command::Run { suite, how } if how.watch => return watch::run(&suite, &Task::Run(how), tools?).await,
+        Command::Run { suite, how } => return suite::run(&suite, &Task::Run(how), tools).await,
+        Command::Mutate { suite, how } => return suite::run(&suite, &Task::Mutate(how), tools).await,
+        Command::Probe { suite } => return suite::run(&suite, &Task::Probe, tools).await,
+        Command::Check { scenarios } => selection::check(&scenarios)?,
+        Command::List => selection::list()?,
+        Command::Init { policy, output } => init::write(&policy, &output)?,
+        Command::Schema => say(format!("{:#}", fencecheck_scenario::schema())),
+        Command::Doctor => return housekeeping::doctor(&tools?),
+        Command::Fetch { kubernetes, all } => housekeeping::fetch(&tools?, &kubernetes, all).await?,
+        Command::Clean { names, list } => housekeeping::clean(&names, list).await?,
+        Command::Identity { file, connection } => identity::show(&file, connection).await?,
+        Command::Completions { shell } => {
+            let mut script: Vec<u8> = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "fencecheck", &mut script);
+            say(String::from_utf8_lossy(&script));
+        }
+    }
+    Ok(0)
+}

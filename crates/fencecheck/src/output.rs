@@ -1,0 +1,98 @@
+//! Sends events to the terminal and the report files. A closed pipe is no error: the run goes on to its exit code.
+
+use std::cell::RefCell;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use fencecheck_report::{Run, Text};
+use fencecheck_runner::{Event, Exit, Fault};
+use itertools::Itertools;
+
+use crate::arguments::{Format, Suite};
+
+fn print(text: &str) {
+    anstream::stdout().write_all(text.as_bytes()).ok();
+}
+
+/// Prints a line of the result.
+pub fn say(line: impl std::fmt::Display) {
+    print(&format!("{line}\n"));
+}
+
+/// Prints a line that is not part of the result.
+pub fn complain(line: impl std::fmt::Display) {
+    anstream::stderr().write_all(format!("{line}\n").as_bytes()).ok();
+}
+
+/// Prints help or a usage error. `--format json` promises a document even then.
+pub fn usage_error(error: &clap::Error) -> ExitCode {
+    error.print().ok();
+    let words: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let wants_json: bool = words.iter().any(|it| it == "--format=json")
+        || words.iter().tuple_windows().any(|(a, b)| a == "--format" && b == "json");
+    if error.use_stderr() && wants_json {
+        let mut run: Run = Run::default();
+        run.record(Event::Fault(Fault::new(Exit::BadInput, error.to_string())));
+        say(format!("{:#}", run.json()));
+    }
+    ExitCode::from(error.exit_code() as u8)
+}
+
+/// The reporters of one run.
+pub struct Output<'a> {
+    suite: &'a Suite,
+    text: RefCell<Text>,
+    run: RefCell<Run>,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(suite: &'a Suite) -> Self {
+        let mut text: Text = Text::default();
+        text.verbose = suite.verbose;
+        Self { suite, text: text.into(), run: RefCell::default() }
+    }
+
+    pub fn send(&self, event: Event) {
+        match &event {
+            Event::Progress(what) => complain(what),
+            Event::Fault(fault) => complain(format!("error: {}", fault.message)),
+            _ if self.suite.format == Format::Text => print(&self.text.borrow_mut().render(&event)),
+            _ => {}
+        }
+        self.run.borrow_mut().record(event);
+    }
+
+    pub fn fail(&self, error: &anyhow::Error) {
+        Fault::all_in(error).into_iter().for_each(|fault| self.send(Event::Fault(fault)));
+    }
+
+    /// Writes the reports, and returns the exit code.
+    pub fn finish(self) -> u8 {
+        let files: [(&Option<PathBuf>, Render); 2] =
+            [(&self.suite.junit, fencecheck_report::junit), (&self.suite.html, fencecheck_report::html)];
+        for (path, render) in files.into_iter().filter_map(|(path, render)| Some((path.as_ref()?, render))) {
+            let report: String = render(&self.run.borrow());
+            if let Err(error) =
+                path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, report))
+            {
+                self.send(Event::Fault(Fault::new(
+                    Exit::BadInput,
+                    format!("cannot write {}: {error}", path.display()),
+                )));
+            }
+        }
+        let run: Run = self.run.into_inner();
+        let on_github: bool = std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true");
+        let annotations: String = if on_github { fencecheck_report::annotations(&run) } else { String::new() };
+        if self.suite.format == Format::Text {
+            print(&(self.text.into_inner().finish(&run) + &annotations));
+        } else {
+            say(format!("{:#}", run.json()));
+            annotations.lines().for_each(complain);
+        }
+        run.exit().code()
+    }
+}
+
+type Render = fn(&Run) -> String;

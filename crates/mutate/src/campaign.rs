@@ -1,0 +1,265 @@
+//! Tries every mutant against every scenario that installs its policy, and pools the catches.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use fencecheck_api::{Resource, Response};
+use fencecheck_cluster::Tools;
+use fencecheck_manifest::{Node, Problem, Problems, did_you_mean};
+use fencecheck_runner::{
+    Event, Exit, Fault, Listing, MutantReport, MutantVerdict, Pool, Session, Sink, Worker, copy_of, declared_objects,
+};
+use fencecheck_scenario::Scenario;
+use serde_json::Value;
+
+use crate::accepted::Accepted;
+use crate::mutant::{Mutant, listing};
+use crate::operators::{mutants_of, policy_name};
+use crate::plain::Trial;
+use crate::{fast, plain};
+
+/// What to mutate, and how.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// The policies to mutate. Empty for all.
+    pub policies: Vec<String>,
+    /// The file that accepts missed mutants.
+    pub accept: Option<PathBuf>,
+    /// Runs every mutant by itself.
+    pub plain: bool,
+}
+
+/// The mutants of some scenarios' policies.
+pub struct Campaign<'a> {
+    scenarios: &'a [Scenario],
+    mutants: Vec<Mutant>,
+    listings: Vec<Listing>,
+    /// For each scenario, the mutants of what it installs.
+    in_scenario: Vec<Vec<usize>>,
+    accepted: Vec<Accepted>,
+    plain: bool,
+}
+
+/// What is known of one mutant so far.
+#[derive(Clone, Default)]
+struct Standing {
+    caught: Option<String>,
+    unviable: Option<String>,
+    /// Why a trial could not be finished.
+    unfinished: Option<String>,
+    /// The scenarios that have had their say.
+    tried: BTreeSet<usize>,
+    is_rejected: bool,
+}
+
+impl Standing {
+    fn is_open_in(&self, scenario: usize) -> bool {
+        self.caught.is_none() && !self.is_rejected && !self.tried.contains(&scenario)
+    }
+
+    fn record(&mut self, scenario: usize, trial: Trial) {
+        self.tried.insert(scenario);
+        match trial {
+            Trial::Caught(by) => drop(self.caught.get_or_insert(by)),
+            Trial::OnlyErrors => self.unviable = Some("It only makes CEL errors.".into()),
+            Trial::Unnoticed => {}
+        }
+    }
+}
+
+impl<'a> Campaign<'a> {
+    /// Finds the mutants. Needs no cluster.
+    pub async fn plan(scenarios: &'a [Scenario], tools: &Tools, settings: &Settings) -> Result<Self> {
+        let mut accepted: Vec<Accepted> =
+            settings.accept.as_deref().map(Accepted::read).transpose()?.unwrap_or_default();
+        let is_chosen = |policy: &str| settings.policies.is_empty() || settings.policies.iter().any(|it| it == policy);
+        accepted.retain(|entry| is_chosen(&entry.policy));
+        let mut campaign: Self = Self {
+            scenarios,
+            mutants: Vec::new(),
+            listings: Vec::new(),
+            in_scenario: Vec::new(),
+            accepted,
+            plain: settings.plain,
+        };
+        let mut known: Vec<Value> = Vec::new();
+        for scenario in scenarios {
+            let objects: Vec<Node> = declared_objects(scenario, tools).await?;
+            let installed: Vec<Value> = objects.iter().map(Node::json).collect();
+            for (node, object) in objects.iter().zip(&installed) {
+                if !known.contains(object) && policy_name(object).is_some_and(is_chosen) {
+                    campaign.mutants.extend(mutants_of(node));
+                    campaign.listings.push(listing(node));
+                }
+                known.push(object.clone());
+            }
+            campaign.in_scenario.push(
+                (0..campaign.mutants.len()).filter(|id| installed.contains(&campaign.mutants[*id].original)).collect(),
+            );
+        }
+        let names: BTreeSet<&str> = known.iter().filter_map(policy_name).collect();
+        if let Some(unknown) = settings.policies.iter().find(|name| !names.contains(name.as_str())) {
+            bail!(Scenario::not_installed(unknown, names));
+        }
+        let mut problems: Problems = Problems::default();
+        for entry in campaign.accepted.iter().filter(|entry| !campaign.mutants.iter().any(|mutant| entry.names(mutant)))
+        {
+            let similar =
+                campaign.mutants.iter().filter(|it| it.policy == entry.policy).map(|it| it.description.as_str());
+            let hint: String =
+                Some(did_you_mean(&entry.mutant, similar)).filter(|hint| hint.ends_with('?')).unwrap_or_default();
+            problems.add(
+                entry.at.problem(format!("this entry is stale: policy {} has no such mutant{hint}", entry.policy)),
+            );
+        }
+        Ok(problems.or(Some(campaign))?)
+    }
+
+    /// Reports the mutants without trying them.
+    pub fn list(&self, sink: Sink<'_>) {
+        if self.has_mutants(sink) {
+            let mutants: Vec<MutantReport> =
+                self.mutants.iter().map(|mutant| mutant.report(None, String::new())).collect();
+            sink(Event::Mutated { mutants, listings: self.listings.clone() });
+        }
+    }
+
+    /// Reports a failure when there is nothing to try.
+    pub fn has_mutants(&self, sink: Sink<'_>) -> bool {
+        if self.mutants.is_empty() {
+            sink(Event::Mutated { mutants: Vec::new(), listings: Vec::new() });
+            let cause: &str =
+                "there are no mutants, so nothing is proven: no scenario installs a policy with `apply` or `create`";
+            sink(Event::Fault(Fault::new(Exit::Against, cause)));
+        }
+        !self.mutants.is_empty()
+    }
+
+    /// Tries the mutants. The scenarios must have passed unmutated.
+    pub async fn run(&self, pool: &mut Pool, sink: Sink<'_>) {
+        let standings: RefCell<Vec<Standing>> = RefCell::new(vec![Standing::default(); self.mutants.len()]);
+        // Scenarios that the fast way sees whole go first, the largest alone, since each catch spares all later work.
+        let mut order: Vec<usize> = (0..self.scenarios.len()).filter(|at| !self.in_scenario[*at].is_empty()).collect();
+        let actions = |at: usize| self.scenarios[at].main_actions();
+        order.sort_by_key(|at| (!actions(*at).all(fast::can_see), std::cmp::Reverse(actions(*at).count())));
+        let jobs = |indexes: &[usize]| {
+            indexes.iter().map(|at| (&self.scenarios[*at], *at)).collect::<Vec<(&Scenario, usize)>>()
+        };
+
+        sink(Event::Progress(format!("trying {} mutants", self.mutants.len())));
+        let screened =
+            pool.run(jobs(&order[..1]), async |worker, _, at| self.screen(worker, at, &standings, sink).await).await;
+        if let Some(fault) = screened.into_iter().find_map(Result::err) {
+            return sink(Event::Fault(fault));
+        }
+        for batch in [&order[..1], &order[1..]].into_iter().filter(|_| !self.plain) {
+            pool.run(jobs(batch), async |worker, _, at| self.try_fast(worker, at, &standings, sink).await).await;
+        }
+        let is_open = |(at, id): &(usize, usize)| standings.borrow()[*id].is_open_in(*at);
+        let pairs: Vec<(usize, usize)> =
+            order.iter().flat_map(|at| self.in_scenario[*at].iter().map(|id| (*at, *id))).filter(is_open).collect();
+        sink(Event::Progress(format!("up to {} runs with one mutant each", pairs.len())));
+        let pairs: Vec<(&Scenario, (usize, usize))> =
+            pairs.into_iter().map(|pair| (&self.scenarios[pair.0], pair)).collect();
+        pool.run(pairs, async |worker, _, (at, id)| self.try_plain(worker, at, id, &standings, sink).await).await;
+        self.conclude(&standings.borrow(), sink);
+    }
+
+    /// Asks the server which mutants it would not even store.
+    async fn screen(
+        &self,
+        worker: &mut Worker,
+        at: usize,
+        standings: &RefCell<Vec<Standing>>,
+        sink: Sink<'_>,
+    ) -> Result<(), Fault> {
+        let session: Session = worker.session(&self.scenarios[at], sink).await?;
+        for (id, mutant) in self.mutants.iter().enumerate() {
+            let kind: Resource = if Resource::policies().is_kind_of(&mutant.mutated) {
+                Resource::policies()
+            } else {
+                Resource::policy_bindings()
+            };
+            let create = kind.create(copy_of(&kind, &mutant.mutated, "mutant")).dry();
+            let answer: Response = session.admin().send(&create).await.map_err(|error| session.fault(error))?;
+            if answer.code == 422 {
+                let why: &str =
+                    answer.message().rsplit("\": ").next().and_then(|it| it.lines().next()).unwrap_or_default();
+                let unviable: Option<String> = Some(format!("The server rejects it: {why}"));
+                standings.borrow_mut()[id] = Standing { is_rejected: true, unviable, ..Standing::default() };
+            }
+        }
+        Ok(())
+    }
+
+    async fn try_fast(&self, worker: &mut Worker, at: usize, standings: &RefCell<Vec<Standing>>, sink: Sink<'_>) {
+        let open = self.in_scenario[at].iter().filter(|id| standings.borrow()[**id].is_open_in(at));
+        let open: Vec<(usize, &Mutant)> = open.map(|id| (*id, &self.mutants[*id])).collect();
+        if open.is_empty() {
+            return;
+        }
+        if let Ok(mut session) = worker.session(&self.scenarios[at], sink).await {
+            for (id, trial) in fast::trials(&mut session, open).await {
+                trial.into_iter().for_each(|trial| standings.borrow_mut()[id].record(at, trial));
+            }
+        }
+    }
+
+    async fn try_plain(
+        &self,
+        worker: &mut Worker,
+        at: usize,
+        id: usize,
+        standings: &RefCell<Vec<Standing>>,
+        sink: Sink<'_>,
+    ) {
+        if !standings.borrow()[id].is_open_in(at) {
+            return;
+        }
+        let trial: Result<Trial, Fault> = match worker.session(&self.scenarios[at], sink).await {
+            Ok(mut session) => {
+                plain::trial(&mut session, &self.mutants[id]).await.map_err(|error| session.fault(error))
+            }
+            Err(fault) => Err(fault),
+        };
+        match trial {
+            Ok(trial) => standings.borrow_mut()[id].record(at, trial),
+            Err(fault) => standings.borrow_mut()[id].unfinished = Some(fault.message),
+        }
+    }
+
+    fn conclude(&self, standings: &[Standing], sink: Sink<'_>) {
+        let mut faults: Vec<Fault> = Vec::new();
+        let mut mutants: Vec<MutantReport> = Vec::new();
+        for (mutant, standing) in self.mutants.iter().zip(standings.iter().cloned()) {
+            let entry: Option<&Accepted> = self.accepted.iter().find(|entry| entry.names(mutant));
+            let (verdict, detail) = match (standing.caught, standing.unfinished, standing.unviable, entry) {
+                (Some(by), ..) => (MutantVerdict::Caught, by),
+                (_, Some(why), ..) => {
+                    faults.push(Fault::new(
+                        Exit::CouldNotTest,
+                        format!("could not finish trying \"{}\": {why}", mutant.description),
+                    ));
+                    mutants.push(mutant.report(Some(MutantVerdict::Unviable), format!("It could not be tried: {why}")));
+                    continue;
+                }
+                (_, _, Some(why), _) => (MutantVerdict::Unviable, why),
+                (.., Some(entry)) => (MutantVerdict::Accepted, entry.reason.clone()),
+                _ => (MutantVerdict::Missed, mutant.advice.into()),
+            };
+            if let Some(entry) = entry.filter(|_| verdict != MutantVerdict::Accepted) {
+                let stale: Problem =
+                    entry.at.problem(format!("this entry is stale, since the mutant is not missed. {detail}"));
+                faults.push(Fault::from(&stale.into()));
+            }
+            mutants.push(mutant.report(Some(verdict), detail));
+        }
+        if faults.is_empty() && mutants.iter().all(|it| it.verdict == Some(MutantVerdict::Unviable)) {
+            faults.push(Fault::new(Exit::Against, "every mutant is unviable, so nothing is proven"));
+        }
+        sink(Event::Mutated { mutants, listings: self.listings.clone() });
+        faults.into_iter().for_each(|fault| sink(Event::Fault(fault)));
+    }
+}

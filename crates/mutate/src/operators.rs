@@ -1,0 +1,223 @@
+//! Makes every mutant of one policy or binding.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use fencecheck_api::{Object, Resource};
+use fencecheck_manifest::Node;
+use jsonptr::Pointer;
+use serde_json::{Value, json};
+
+use crate::cel;
+use crate::mutant::{Mutant, extent, written_range};
+
+const OPERATIONS: [&str; 3] = ["CREATE", "UPDATE", "DELETE"];
+
+const NEEDS_REFUSAL: &str = "Add a write that must be refused, and that only this part refuses.";
+const NEEDS_EXEMPTION: &str = "Add a write that must be allowed, and that only this part exempts.";
+const NEEDS_EITHER: &str = "Add a write whose verdict turns on this part of the expression.";
+
+/// The name of the policy that a policy or binding is about.
+pub(crate) fn policy_name(object: &Value) -> Option<&str> {
+    if Resource::policies().is_kind_of(object) {
+        return Some(object.name());
+    }
+    Resource::policy_bindings().is_kind_of(object).then(|| object.text("/spec/policyName"))
+}
+
+pub(crate) fn mutants_of(node: &Node) -> Vec<Mutant> {
+    let mut maker: Maker = Maker { node, original: Rc::new(node.json()), mutants: Vec::new() };
+    if Resource::policies().is_kind_of(&maker.original) {
+        maker.policy();
+    } else {
+        maker.binding();
+    }
+    let mut mutants: Vec<Mutant> = maker.mutants;
+    mutants.sort_by_key(|mutant| mutant.at.range.start);
+    // An accepted mutant is named by its description, so no two may share one.
+    let plain: Vec<String> = mutants.iter().map(|mutant| mutant.description.clone()).collect();
+    for (at, mutant) in mutants.iter_mut().enumerate() {
+        let earlier: usize = plain[..at].iter().filter(|it| **it == plain[at]).count();
+        if earlier > 0 {
+            mutant.description += &format!(" (#{})", earlier + 1);
+        }
+    }
+    mutants
+}
+
+struct Maker<'a> {
+    node: &'a Node,
+    original: Rc<Value>,
+    mutants: Vec<Mutant>,
+}
+
+/// One change: a new value at a pointer, or none.
+struct Change {
+    operator: &'static str,
+    what: String,
+    advice: &'static str,
+    value: Option<Value>,
+}
+
+fn dropping(operator: &'static str, what: impl Into<String>, advice: &'static str) -> Change {
+    Change { operator, what: what.into(), advice, value: None }
+}
+
+impl Maker<'_> {
+    fn pointers(&self, list: &str) -> Vec<String> {
+        (0..self.original.list(list).len()).map(|at| format!("{list}/{at}")).collect()
+    }
+
+    fn policy(&mut self) {
+        self.matching("/spec/matchConstraints");
+        if self.original["spec"]["failurePolicy"] == "Fail" {
+            let advice: &str = "Add a write that makes an expression fail, and expect `errored`.";
+            self.add(
+                "/spec/failurePolicy",
+                Change { value: Some(json!("Ignore")), ..dropping("fail-to-ignore", "Fail to Ignore", advice) },
+            );
+        }
+        for pointer in self.pointers("/spec/validations") {
+            self.add(&pointer, dropping("drop-validation", "drop the validation", NEEDS_REFUSAL));
+        }
+        for pointer in self.pointers("/spec/matchConditions") {
+            self.add(&pointer, dropping("drop-match-condition", "drop the match condition", NEEDS_EXEMPTION));
+        }
+        for pointer in
+            ["/spec/matchConditions", "/spec/variables", "/spec/validations"].map(|list| self.pointers(list)).concat()
+        {
+            self.expression(&format!("{pointer}/expression"));
+        }
+    }
+
+    fn binding(&mut self) {
+        self.matching("/spec/matchResources");
+        for pointer in self
+            .pointers("/spec/validationActions")
+            .into_iter()
+            .filter(|it| self.original.text(it) == "Deny")
+            .collect::<Vec<String>>()
+        {
+            let advice: &str = "Add a write that this binding must refuse.";
+            self.add(
+                &pointer,
+                Change { value: Some(json!("Warn")), ..dropping("deny-to-warn", "Deny to Warn", advice) },
+            );
+        }
+    }
+
+    fn matching(&mut self, base: &str) {
+        for pointer in ["objectSelector", "namespaceSelector"].map(|selector| format!("{base}/{selector}")) {
+            if self.original.pointer(&pointer).and_then(Value::as_object).is_some_and(|selector| !selector.is_empty()) {
+                self.add(&pointer, dropping("drop-selector", "drop the selector", NEEDS_EXEMPTION));
+            }
+        }
+        for (list, advice) in [("resourceRules", NEEDS_REFUSAL), ("excludeResourceRules", NEEDS_EXEMPTION)] {
+            for rule in self.pointers(&format!("{base}/{list}")) {
+                self.add(&rule, dropping("drop-rule", "drop the rule", advice));
+                self.rule(&rule, advice);
+            }
+        }
+    }
+
+    fn rule(&mut self, rule: &str, advice: &'static str) {
+        let original: Rc<Value> = Rc::clone(&self.original);
+        for (key, operator) in [("operations", "drop-operation"), ("resources", "drop-resource")] {
+            let list: String = format!("{rule}/{key}");
+            let words: Vec<&str> = original.texts(&list);
+            for (at, word) in words.iter().enumerate() {
+                // Dropping the only one is the same as dropping the rule.
+                if words.len() > 1 {
+                    self.add(&format!("{list}/{at}"), dropping(operator, format!("drop {word}"), advice));
+                }
+                if *word == "*/*" {
+                    let advice: &str = "Add a write to a subresource, such as status, that must be refused.";
+                    self.add(
+                        &format!("{list}/{at}"),
+                        Change { value: Some(json!("*")), ..dropping("narrow-wildcard", "*/* to *", advice) },
+                    );
+                }
+            }
+            for dropped in OPERATIONS.iter().filter(|_| key == "operations" && words == ["*"]) {
+                let rest: Value = OPERATIONS.iter().chain(&["CONNECT"]).filter(|it| *it != dropped).copied().collect();
+                self.add(&list, Change { value: Some(rest), ..dropping(operator, format!("drop {dropped}"), advice) });
+            }
+        }
+    }
+
+    fn expression(&mut self, pointer: &str) {
+        let Some((scalar, source)) = self.node.pointer(pointer).and_then(|it| Some((it, it.text()?))) else { return };
+        for edit in cel::edits(source) {
+            let advice: &str = match (edit.operator, edit.replacement, pointer.contains("/validations/")) {
+                ("replace-expression" | "replace-operand", "true", true) | ("replace-expression", "false", false) => {
+                    NEEDS_REFUSAL
+                }
+                ("replace-expression" | "replace-operand", "false", true) => {
+                    "Add a write that must be allowed, and that only this part allows."
+                }
+                ("swap-comparison", ..) => "Add a write whose value is exactly at the limit.",
+                ("swap-quantifier", ..) => "Add a write whose list has one item that passes and one that does not.",
+                ("swap-object", ..) => "Add an update in which the old and the new object differ here.",
+                ("drop-list-item", ..) => "Add a write whose verdict turns on this item.",
+                _ => NEEDS_EITHER,
+            };
+            let change: Change =
+                Change { value: Some(edit.apply(source).into()), ..dropping(edit.operator, edit.description, advice) };
+            self.push(pointer, change, written_range(scalar, &edit.range), edit.replacement.into());
+        }
+    }
+
+    fn add(&mut self, pointer: &str, change: Change) {
+        let Some(node) = self.node.pointer(pointer) else { return };
+        let mut range: Range<usize> = extent(node);
+        if change.value.is_none() {
+            let (parent, key) = pointer.rsplit_once('/').unwrap_or_default();
+            let key_start: Option<usize> =
+                self.node.pointer(parent).and_then(|it| it.entry(key)).map(|entry| entry.key.at.range.start);
+            range.start = key_start.filter(|start| *start <= range.start).unwrap_or(range.start);
+            let after: &str = &node.at.source.text[range.end..];
+            range.end += after.strip_prefix(',').map_or(0, |rest| after.len() - rest.trim_start_matches(' ').len());
+        }
+        let replacement: String = change
+            .value
+            .iter()
+            .map(|value| value.as_str().filter(|it| *it != "*").map_or(value.to_string(), String::from))
+            .collect();
+        self.push(pointer, change, range, replacement);
+    }
+
+    fn push(&mut self, pointer: &str, change: Change, range: Range<usize>, replacement: String) {
+        let mut mutated: Value = (*self.original).clone();
+        let at: &Pointer = Pointer::parse(pointer).expect("pointers are built from fixed keys");
+        match change.value {
+            Some(value) => drop(at.assign(&mut mutated, value)),
+            None => drop(at.delete(&mut mutated)),
+        }
+        self.mutants.push(Mutant {
+            operator: change.operator,
+            description: format!("{}: {}", self.location(pointer), change.what),
+            policy: policy_name(&self.original).unwrap_or_default().into(),
+            original: Rc::clone(&self.original),
+            mutated,
+            at: self.node.at.source.at(range),
+            replacement,
+            advice: change.advice,
+        });
+    }
+
+    /// Such as `validations[0]` or `variables[owner]`. A name is used where there is one, since it outlives edits.
+    fn location(&self, pointer: &str) -> String {
+        let mut words: String = String::new();
+        let mut walked: String = "/spec".into();
+        for part in pointer.split('/').skip(2).filter(|part| *part != "expression") {
+            walked += &format!("/{part}");
+            match (part.parse::<usize>(), self.original.pointer(&walked)) {
+                (Err(_), _) => words += &format!(".{part}"),
+                (Ok(_), Some(Value::String(_))) => {}
+                (Ok(_), item) => words += &format!("[{}]", item.and_then(|it| it["name"].as_str()).unwrap_or(part)),
+            }
+        }
+        let is_binding: bool = Resource::policy_bindings().is_kind_of(&self.original);
+        if is_binding { format!("binding {} {}", self.original.name(), &words[1..]) } else { words[1..].into() }
+    }
+}

@@ -1,0 +1,194 @@
+//! What a refused write was trying to do, so that other routes can try the same.
+
+use anyhow::Result;
+use fencecheck_api::{Api, Method, PatchType, Request, Resource};
+use fencecheck_runner::{Outcome, Session, Write};
+use serde_json::{Map, Value, json};
+
+pub(super) const MARK: &str = "fencecheck-probe";
+const BOOKKEEPING: [&str; 5] = ["resourceVersion", "generation", "managedFields", "creationTimestamp", "uid"];
+
+pub(super) enum Aim {
+    /// To create this object.
+    Create(Value),
+    /// To make the change in this merge patch.
+    Change(Value),
+    Delete,
+}
+
+pub(super) struct Goal {
+    pub kind: Resource,
+    pub namespace: String,
+    pub name: String,
+    pub aim: Aim,
+    /// The object as it is. Null for a create.
+    pub live: Value,
+    /// Whether the policy refuses this principal even a harmless change. Any effect at all is then a way round it.
+    pub is_locked: bool,
+    pub policy: String,
+    /// The object's labels that the policy selects on or reads.
+    pub labels: Vec<String>,
+    /// The namespace selectors of the policy and its bindings.
+    pub namespace_selectors: Vec<Value>,
+}
+
+pub(super) fn harmless_change() -> Value {
+    json!({"metadata": {"annotations": {MARK: "true"}}})
+}
+
+pub(super) fn merged(base: &Value, patch: &Value) -> Value {
+    let mut result: Value = base.clone();
+    json_patch::merge(&mut result, patch);
+    result
+}
+
+/// Two merge patches as one. Unlike a merge, it keeps their nulls.
+pub(super) fn both(first: &Value, second: &Value) -> Value {
+    match (first, second) {
+        (Value::Object(a), Value::Object(b)) => {
+            let mut all: Map<String, Value> = a.clone();
+            all.extend(b.iter().map(|(key, value)| (key.clone(), both(a.get(key).unwrap_or(&Value::Null), value))));
+            all.into()
+        }
+        _ => second.clone(),
+    }
+}
+
+/// The merge patch from one value to another, or `None` when they are equal.
+fn difference(from: &Value, to: &Value) -> Option<Value> {
+    let empty: Map<String, Value> = Map::new();
+    let (Some(old), Some(new)) = (from.as_object(), to.as_object().or(to.is_null().then_some(&empty))) else {
+        return (from != to).then(|| to.clone());
+    };
+    let keys = new.keys().chain(old.keys().filter(|key| !new.contains_key(*key)));
+    let changed: Map<String, Value> =
+        keys.filter_map(|key| Some((key.clone(), difference(&from[key], &to[key])?))).collect();
+    (!changed.is_empty()).then(|| changed.into())
+}
+
+fn without_bookkeeping(object: &Value) -> Value {
+    let mut object: Value = object.clone();
+    object["metadata"]
+        .as_object_mut()
+        .into_iter()
+        .for_each(|metadata| metadata.retain(|key, _| !BOOKKEEPING.contains(&key.as_str())));
+    object
+}
+
+impl Goal {
+    /// `None` for a write that is not about one object.
+    pub(super) async fn of(session: &Session<'_>, api: &Api, write: &Write<'_>) -> Result<Option<Self>> {
+        let request: &Request = write.request;
+        let (kind, namespace, name) =
+            (request.resource.clone(), request.namespace.clone(), request.object_name().to_owned());
+        let live: Option<Value> =
+            if name.is_empty() { None } else { session.admin().find(&kind.get(&namespace, &name)).await? };
+        let body: Value = request.body.clone().unwrap_or_default();
+        let aim: Aim = match (request.method, request.subresource.as_str(), &live) {
+            (Method::Delete, _, Some(_)) | (Method::Create, "eviction", Some(_)) => Aim::Delete,
+            (Method::Create, "", _) | (Method::Patch(PatchType::Apply), "", None) => Aim::Create(body),
+            (Method::Replace | Method::Patch(_), _, Some(live)) => {
+                Aim::Change(change(session.admin(), request, live).await?)
+            }
+            _ => return Ok(None),
+        };
+        let live: Value = live.filter(|_| !matches!(aim, Aim::Create(_))).unwrap_or_default();
+        let touch: Request = kind.patch(&namespace, &name, PatchType::Merge, harmless_change()).dry();
+        let is_locked: bool = !live.is_null() && Outcome::of(&touch, &api.send(&touch).await?).policy().is_some();
+
+        let policy: String = write.spec.expect.refusing_policy().unwrap_or_default().into();
+        let specs: Vec<Value> =
+            session.policy_parts(&policy).into_iter().map(|(_, mut part)| part["spec"].take()).collect();
+        let text: String = json!(specs).to_string();
+        let is_read = |key: &&String| {
+            [
+                format!("'{key}'"),
+                format!("\"{key}\\\""),
+                format!("\"key\":\"{key}\""),
+                format!("labels.{key}"),
+                format!("labels.?{key}"),
+            ]
+            .iter()
+            .any(|it| text.contains(it))
+        };
+        let matching = || specs.iter().flat_map(|spec| [&spec["matchConstraints"], &spec["matchResources"]]);
+        let is_selected = |key: &&String| matching().any(|it| it["objectSelector"]["matchLabels"].get(key).is_some());
+        let labelled: &Value = if let Aim::Create(object) = &aim { object } else { &live };
+        let keys = labelled["metadata"]["labels"].as_object().into_iter().flat_map(Map::keys);
+        let labels: Vec<String> = keys.filter(|key| is_read(key) || is_selected(key)).cloned().collect();
+        let namespace_selectors: Vec<Value> = matching().map(|it| it["namespaceSelector"].clone()).collect();
+        Ok(Some(Self { kind, namespace, name, aim, live, is_locked, policy, labels, namespace_selectors }))
+    }
+
+    pub(super) fn describe(&self) -> String {
+        self.kind.describe(&self.namespace, &self.name)
+    }
+
+    /// Whether the principal may change the object, and was refused only a change of labels or owners.
+    pub(super) fn is_a_move(&self) -> bool {
+        let Aim::Change(patch) = &self.aim else { return false };
+        let only = |value: &Value, keys: &[&str]| {
+            value.as_object().is_some_and(|map| map.keys().all(|key| keys.contains(&key.as_str())))
+        };
+        !self.is_locked && only(patch, &["metadata"]) && only(&patch["metadata"], &["labels", "ownerReferences"])
+    }
+}
+
+/// The merge patch that a refused update amounts to.
+async fn change(admin: &Api, request: &Request, live: &Value) -> Result<Value> {
+    let body: &Value = request.body.as_ref().unwrap_or(&Value::Null);
+    // The server's own result is exact, but the policy may refuse the admin too.
+    let as_admin = admin.send(&request.clone().dry()).await?;
+    let mut wanted: Value = match request.method {
+        _ if request.subresource == "scale" => {
+            merged(live, &json!({"spec": {"replicas": body.pointer("/spec/replicas").or(body.pointer("/0/value"))}}))
+        }
+        _ if as_admin.is_success() => as_admin.body,
+        Method::Replace => body.clone(),
+        Method::Patch(PatchType::Json) => {
+            let mut patched: Value = live.clone();
+            json_patch::patch(&mut patched, &serde_json::from_value::<json_patch::Patch>(body.clone())?)?;
+            patched
+        }
+        _ => merged(live, &without_directives(body)),
+    };
+    if request.subresource != "status" && live.get("status").is_some() {
+        wanted["status"] = live["status"].clone();
+    }
+    Ok(difference(&without_bookkeeping(live), &without_bookkeeping(&wanted)).unwrap_or_else(harmless_change))
+}
+
+/// A strategic merge patch without its `$` keys, which is near enough to a merge patch.
+fn without_directives(patch: &Value) -> Value {
+    match patch {
+        Value::Object(map) => map
+            .iter()
+            .filter(|(key, _)| !key.starts_with('$'))
+            .map(|(key, it)| (key.clone(), without_directives(it)))
+            .collect(),
+        Value::Array(items) => items.iter().map(without_directives).collect(),
+        other => other.clone(),
+    }
+}
+
+/// How to tell from a dry run's answer that it would really have done something.
+#[derive(Clone)]
+pub(super) enum Effect {
+    /// Being allowed is enough.
+    Allowed,
+    /// Fields that the merge patch names differ from the live object's: any of them, or all.
+    Changes { patch: Value, live: Value, any: bool },
+}
+
+impl Effect {
+    pub(super) fn shows_in(&self, answer: &Value) -> bool {
+        let Self::Changes { patch, live, any } = self else { return true };
+        landed(patch, live, answer, *any)
+    }
+}
+
+fn landed(patch: &Value, live: &Value, answer: &Value, any: bool) -> bool {
+    let Some(fields) = patch.as_object() else { return answer != live };
+    let mut each = fields.iter().map(|(key, below)| landed(below, &live[key], &answer[key], any));
+    if any { each.any(|it| it) } else { !fields.is_empty() && each.all(|it| it) }
+}

@@ -1,0 +1,44 @@
+//! Annotations for GitHub Actions, which put each failure on its line in a pull request.
+
+use fencecheck_runner::{MutantVerdict, Place, ProbeVerdict};
+
+use crate::Run;
+use crate::text::{failure, mutant_detail, probe_detail};
+
+fn escape(text: &str) -> String {
+    text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
+}
+
+fn annotation(place: Option<&Place>, title: &str, message: &str) -> String {
+    let property = |text: &str| escape(text).replace(':', "%3A").replace(',', "%2C");
+    let at: String =
+        place.map(|place| format!("file={},line={},", property(&place.file), place.line)).unwrap_or_default();
+    format!("::error {at}title={}::{}\n", property(title), escape(message))
+}
+
+/// One workflow command for each thing that went wrong.
+pub fn annotations(run: &Run) -> String {
+    let mut text: String = String::new();
+    for scenario in run.scenarios() {
+        for step in &scenario.steps {
+            let title: String = format!("{}: {}", scenario.name, step.name);
+            text.extend(
+                step.actions.iter().filter(|it| !it.held).map(|it| annotation(Some(&it.place), &title, &failure(it))),
+            );
+            text.extend(
+                step.error.iter().map(|it| annotation(it.place.as_ref().or(Some(&step.place)), &title, &it.message)),
+            );
+        }
+        text.extend(scenario.error.iter().map(|it| annotation(it.place.as_ref(), &scenario.name, &it.message)));
+    }
+    let missed = run.mutants.iter().flatten().filter(|it| it.verdict == Some(MutantVerdict::Missed));
+    text.extend(
+        missed.map(|it| annotation(Some(&it.place), &format!("Untested: {}", it.description), &mutant_detail(it))),
+    );
+    let through = run.probes.iter().flatten().filter(|it| it.verdict == ProbeVerdict::Through);
+    text.extend(
+        through.map(|it| annotation(Some(&it.place), &format!("Gets through: {}", it.description), &probe_detail(it))),
+    );
+    text.extend(run.faults.iter().map(|it| annotation(it.place.as_ref(), "fencecheck", &it.message)));
+    text
+}

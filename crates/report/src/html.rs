@@ -1,0 +1,129 @@
+//! The HTML report: one page, with no script and nothing to fetch.
+
+use askama::Template;
+use fencecheck_runner::{
+    Exit, Listing, MutantReport, MutantVerdict, Observation, Outcome, ProbeReport, ProbeVerdict, ScenarioReport, Sort,
+};
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use crate::Run;
+use crate::run::word;
+
+#[derive(Template)]
+#[template(path = "report.html")]
+struct Page<'a> {
+    run: &'a Run,
+    scenarios: Vec<&'a ScenarioReport>,
+    mutants: Vec<&'a MutantReport>,
+    probes: Vec<&'a ProbeReport>,
+}
+
+/// Who was answered how, with a row for each request and a column for each principal.
+struct Grid<'a> {
+    principals: Vec<&'a str>,
+    rows: Vec<(&'a str, Vec<Vec<Cell>>)>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Cell {
+    step: usize,
+    text: String,
+    class: &'static str,
+}
+
+struct SourceLine<'a> {
+    number: usize,
+    text: &'a str,
+    mark: &'static str,
+}
+
+fn class_of(action: &Observation) -> &'static str {
+    match action.outcome {
+        _ if !action.held => "failed",
+        Outcome::Allowed => "allowed",
+        _ => "refused",
+    }
+}
+
+impl<'a> Page<'a> {
+    fn headline(&self) -> (&'static str, &'static str) {
+        match self.run.exit() {
+            Exit::Held => ("ok", "Everything held"),
+            Exit::Against => ("failed", "A verdict went against the claim"),
+            Exit::BadInput => ("error", "Bad input: the run is not complete"),
+            Exit::CouldNotTest => ("error", "Could not test: the run is not complete"),
+        }
+    }
+
+    fn has_control(&self, scenario: &ScenarioReport) -> bool {
+        self.scenarios.iter().any(|other| other.negative_control && other.file == scenario.file)
+    }
+
+    fn grid(&self, scenario: &'a ScenarioReport) -> Grid<'a> {
+        let judged = || {
+            let all = scenario.steps.iter().flat_map(|step| step.actions.iter().map(|action| (step.number, action)));
+            all.filter(|(_, it)| {
+                matches!(it.sort, Sort::Write | Sort::Program) || it.sort != Sort::File && it.actor != "admin"
+            })
+        };
+        let principals: Vec<&str> = judged().map(|(_, action)| action.actor.as_str()).unique().collect();
+        let mut rows: IndexMap<&str, Vec<Vec<Cell>>> = IndexMap::new();
+        for (step, action) in judged() {
+            let row = rows
+                .entry(action.name.as_deref().unwrap_or(&action.request))
+                .or_insert_with(|| vec![Vec::new(); principals.len()]);
+            let column: usize = principals.iter().position(|name| *name == action.actor).unwrap_or_default();
+            let text: String = if matches!(action.outcome, Outcome::Failed(_)) {
+                action.actual.clone()
+            } else {
+                action.outcome.to_string()
+            };
+            let cell: Cell = Cell { step, text, class: class_of(action) };
+            if !row[column].contains(&cell) {
+                row[column].push(cell);
+            }
+        }
+        Grid { principals, rows: rows.into_iter().collect() }
+    }
+
+    /// A line is untested when any mutant on it was missed, and tested when one was caught and none missed.
+    fn source(&self, listing: &'a Listing) -> Vec<SourceLine<'a>> {
+        let mark = |number: usize| {
+            let on_line = || {
+                self.mutants
+                    .iter()
+                    .filter(|it| it.place.file == listing.file && (it.place.line..=it.last_line).contains(&number))
+            };
+            let marks = [
+                (MutantVerdict::Missed, "untested"),
+                (MutantVerdict::Caught, "tested"),
+                (MutantVerdict::Accepted, "accepted"),
+            ];
+            marks
+                .into_iter()
+                .find(|(verdict, _)| on_line().any(|it| it.verdict == Some(*verdict)))
+                .map_or("", |(_, mark)| mark)
+        };
+        (listing.first_line..)
+            .zip(listing.text.lines())
+            .map(|(number, text)| SourceLine { number, text, mark: mark(number) })
+            .collect()
+    }
+}
+
+/// The report as a page.
+pub fn html(run: &Run) -> String {
+    let mutants = run
+        .mutants
+        .iter()
+        .flatten()
+        .sorted_by_key(|it| (it.verdict != Some(MutantVerdict::Missed), it.verdict == Some(MutantVerdict::Caught)));
+    let probes =
+        run.probes.iter().flatten().sorted_by_key(|it| {
+            (it.verdict != ProbeVerdict::Through, it.verdict == ProbeVerdict::Refused, !it.rbac_only)
+        });
+    let page: Page =
+        Page { run, scenarios: run.scenarios().collect(), mutants: mutants.collect(), probes: probes.collect() };
+    page.render().expect("writing to memory cannot fail")
+}

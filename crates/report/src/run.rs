@@ -1,0 +1,69 @@
+//! Everything that a run's events add up to. Serialized, it is the JSON report.
+
+use std::collections::BTreeMap;
+
+use fencecheck_runner::{
+    Event, Exit, Fault, Listing, MutantReport, MutantVerdict, ProbeReport, ProbeVerdict, ScenarioReport,
+};
+use serde_json::{Value, json};
+
+/// A whole run.
+#[derive(Debug, Default)]
+pub struct Run {
+    scenarios: BTreeMap<usize, ScenarioReport>,
+    pub(crate) mutants: Option<Vec<MutantReport>>,
+    pub(crate) listings: Vec<Listing>,
+    pub(crate) probes: Option<Vec<ProbeReport>>,
+    pub(crate) faults: Vec<Fault>,
+}
+
+impl Run {
+    /// Takes in an event.
+    pub fn record(&mut self, event: Event) {
+        match event {
+            Event::Finished { job, scenario } => drop(self.scenarios.insert(job, *scenario)),
+            Event::Mutated { mutants, listings } => {
+                self.mutants.get_or_insert_default().extend(mutants);
+                self.listings = listings;
+            }
+            Event::Probed(probes) => self.probes.get_or_insert_default().extend(probes),
+            Event::Fault(fault) => self.faults.push(fault),
+            Event::Progress(_) | Event::Started { .. } | Event::Step { .. } => {}
+        }
+    }
+
+    /// The scenarios that have ended, in the order in which they were chosen.
+    pub fn scenarios(&self) -> impl Iterator<Item = &ScenarioReport> {
+        self.scenarios.values()
+    }
+
+    /// How the run ends.
+    pub fn exit(&self) -> Exit {
+        let missed: bool = self.mutants.iter().flatten().any(|it| it.verdict == Some(MutantVerdict::Missed));
+        let through: bool = self.probes.iter().flatten().any(|it| it.verdict == ProbeVerdict::Through);
+        let exits = self.scenarios().map(ScenarioReport::exit).chain(self.faults.iter().map(|fault| fault.kind));
+        exits.chain((missed || through).then_some(Exit::Against)).max().unwrap_or_default()
+    }
+
+    /// The JSON report.
+    pub fn json(&self) -> Value {
+        let mut document: Value = json!({
+            "version": 1,
+            "exitCode": self.exit().code(),
+            "scenarios": self.scenarios().collect::<Vec<&ScenarioReport>>(),
+            "errors": self.faults,
+        });
+        if let Some(mutants) = &self.mutants {
+            document["mutants"] = json!(mutants);
+        }
+        if let Some(probes) = &self.probes {
+            document["probes"] = json!(probes);
+        }
+        document
+    }
+}
+
+/// The word that JSON uses for a verdict.
+pub(crate) fn word(verdict: impl serde::Serialize) -> String {
+    json!(verdict).as_str().unwrap_or("listed").into()
+}
