@@ -171,7 +171,7 @@ impl Applier<'_> {
         let (_, mut object) = Drift::between(&declared.object, live);
         object["metadata"]["uid"] = live.uid().into();
         object["metadata"]["resourceVersion"] = live.version().into();
-        if let Some(managers) = with_hand_edits_taken_over(live) {
+        if let Some(managers) = with_hand_edits_taken_over(live, &step.kind.api_version()) {
             let patch: Value =
                 json!({"metadata": {"uid": live.uid(), "resourceVersion": live.version(), "managedFields": managers}});
             let response: Response =

@@ -74,7 +74,7 @@ impl<'a> Owners<'a> {
 ///
 /// A server-side apply removes only what its own manager has stopped declaring, so this is what lets it remove a field
 /// that was added by hand.
-pub(crate) fn with_hand_edits_taken_over(live: &Value) -> Option<Vec<Value>> {
+pub(crate) fn with_hand_edits_taken_over(live: &Value, api_version: &str) -> Option<Vec<Value>> {
     let (taken, mut kept): (Vec<Value>, Vec<Value>) = live
         .list("/metadata/managedFields")
         .iter()
@@ -84,7 +84,7 @@ pub(crate) fn with_hand_edits_taken_over(live: &Value) -> Option<Vec<Value>> {
     let mut fields: Value = json!({});
     taken.iter().for_each(|entry| unite(&mut fields, &entry["fieldsV1"]));
     kept.push(json!({
-        "manager": MANAGER, "operation": "Apply", "apiVersion": live["apiVersion"], "fieldsType": "FieldsV1", "fieldsV1": fields,
+        "manager": MANAGER, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1", "fieldsV1": fields,
     }));
     Some(kept)
 }

@@ -149,7 +149,17 @@ impl Node {
     /// The document is already parsed, so a replacement can never change its structure or be replaced in turn. An
     /// unquoted value that is exactly one word takes the replacement's type.
     pub fn substitute(&mut self, words: &[(String, Node)]) {
-        if let Shape::Scalar { text, plain: true, .. } = &self.shape
+        self.replace_words(words, false);
+    }
+
+    /// As [`Self::substitute`], for words that cannot be written without quotes: a quoted one takes the type too.
+    pub fn substitute_typed(&mut self, words: &[(String, Node)]) {
+        self.replace_words(words, true);
+    }
+
+    fn replace_words(&mut self, words: &[(String, Node)], even_quoted: bool) {
+        if let Shape::Scalar { text, plain, .. } = &self.shape
+            && (*plain || even_quoted)
             && let Some((_, replacement)) = words.iter().find(|(word, _)| word == text)
         {
             self.shape = replacement.shape.clone();
@@ -157,10 +167,10 @@ impl Node {
         }
         match &mut self.shape {
             Shape::Scalar { .. } => self.substitute_text(words),
-            Shape::List(items) => items.iter_mut().for_each(|item| item.substitute(words)),
+            Shape::List(items) => items.iter_mut().for_each(|item| item.replace_words(words, even_quoted)),
             Shape::Map(entries) => entries.iter_mut().for_each(|entry| {
                 entry.key.substitute_text(words);
-                entry.value.substitute(words);
+                entry.value.replace_words(words, even_quoted);
             }),
         }
     }

@@ -74,8 +74,8 @@ impl Worker {
             };
             settings && (plane.can_resolve(&kinds) || plane.cluster.kind != "local")
         });
-        if suits {
-            self.tidy().await;
+        if suits && let Err(why) = self.tidy().await {
+            sink(Event::Progress(format!("cannot reuse the cluster: {why:#}")));
         }
         if !suits || self.plane.is_none() {
             (self.plane, self.used) = (None, None);
@@ -95,14 +95,12 @@ impl Worker {
     }
 
     /// Undoes the last scenario, or drops the cluster when that cannot be done.
-    async fn tidy(&mut self) {
-        let (Some((folder, _)), Some(plane)) = (self.used.take(), &mut self.plane) else { return };
+    async fn tidy(&mut self) -> Result<()> {
+        let (Some((folder, _)), Some(plane)) = (self.used.take(), &mut self.plane) else { return Ok(()) };
         std::fs::remove_dir_all(folder).ok();
         let undone: Result<()> =
             if plane.cluster.is_ours() { plane.reset().await } else { plane.undo().await.map(drop) };
-        if undone.is_err() {
-            self.plane = None;
-        }
+        undone.inspect_err(|_| self.plane = None)
     }
 
     pub(crate) fn expected_cluster(&self) -> ClusterInfo {
@@ -213,7 +211,7 @@ impl Pool {
     pub async fn warm_up(&mut self) {
         for worker in &mut self.workers {
             worker.cannot_start = None;
-            worker.tidy().await;
+            worker.tidy().await.ok();
             if let Some(plane) = worker.plane.as_mut().filter(|plane| plane.cluster.is_ours()) {
                 plane.settle(Need::All, true).await.ok();
             }

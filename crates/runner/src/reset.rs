@@ -6,10 +6,11 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use fencecheck_api::{Api, Object, PatchType, Poll, Request, Resource};
 use fencecheck_cluster::{AuditEntry, AuditLog};
 use futures::future::try_join_all;
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::in_force::{Need, is_helper};
@@ -42,8 +43,8 @@ impl Baseline {
         self.objects.contains(&(scope.clone(), name.into()))
     }
 
-    /// Adds the scopes that have been written to. False when a scenario has changed what was there at the start.
-    async fn follow(&mut self, scopes: &mut BTreeSet<Scope>) -> Result<bool> {
+    /// Adds the scopes that have been written to. Fails when a scenario has changed what was there at the start.
+    async fn follow(&mut self, scopes: &mut BTreeSet<Scope>) -> Result<()> {
         let mut entries: Vec<(Scope, String, bool, bool)> = Vec::new();
         let keep = |entry: AuditEntry| {
             let target = &entry.object_ref;
@@ -70,12 +71,10 @@ impl Baseline {
             } else {
                 self.has(&scope, &name)
             };
-            if hits_baseline && !by_control_plane {
-                return Ok(false);
-            }
+            ensure!(!hits_baseline || by_control_plane, "a scenario changed the built-in {} {name}", scope.0);
             scopes.insert(scope);
         }
-        Ok(true)
+        Ok(())
     }
 }
 
@@ -93,7 +92,7 @@ impl Plane {
         let poll: Poll = Poll::new("the last scenario's objects to go", DEADLINE);
         self.settle(Need::Kinds, true).await?;
         for round in 0.. {
-            ensure!(baseline.follow(&mut scopes).await?, "a scenario changed a built-in object");
+            baseline.follow(&mut scopes).await?;
             let strays: Vec<(Resource, Value)> = self.strays(&baseline, &mut scopes).await?;
             if strays.is_empty() && round > 0 {
                 break;
@@ -103,7 +102,9 @@ impl Plane {
                 self.remove(kind, object, has_contents).await?;
             }
             if round > 2 {
-                poll.again().await?;
+                poll.again().await.with_context(|| {
+                    strays.iter().map(|(kind, it)| kind.describe(it.namespace(), it.name())).join(", ")
+                })?;
             }
         }
         self.baseline = Some(baseline);
@@ -116,6 +117,8 @@ impl Plane {
         let mut strays: Vec<(Resource, Value)> = Vec::new();
         for scope in std::mem::take(scopes) {
             let Some(kind) = self.discovery.resources.iter().find(|kind| kind.full_name() == scope.0) else { continue };
+            // The log repeats a namespace that the body of a cluster-scoped object names.
+            let scope: Scope = if kind.namespaced { scope } else { (scope.0, String::new()) };
             let listed: Option<Value> = self.cluster.admin.find(&kind.list(&scope.1).metadata()).await?;
             let is_stray =
                 |it: &&Value| !(baseline.has(&scope, it.name()) || is_helper(it) && self.in_force.relies_on(it.name()));

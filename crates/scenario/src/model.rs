@@ -101,7 +101,7 @@ impl Action {
             return Ok(self.spec.clone());
         }
         let mut node: Node = self.node.clone();
-        node.substitute(saved);
+        node.substitute_typed(saved);
         let mut problems: Problems = Problems::default();
         let spec: Option<ActionSpec> = decode(&node, &mut problems);
         problems.or(spec)
