@@ -33,9 +33,16 @@ setup:
   - create: { apiVersion: v1, kind: ConfigMap, metadata: { name: unlabelled, namespace: shop, ownerReferences: *owner } }
   - apply: ../../live/kubernetes/estate-grant.yaml
     substitute: { ESTATE: app, NAMESPACE: accounts, ACCOUNT: alice }
-  - apply: [../../live/kubernetes/estate-boundary.yaml, ../../live/kubernetes/estate-owned-objects.yaml]
+  - apply: ../../live/kubernetes/estate-owned-objects.yaml
 
 steps:
+  - name: It judges only owned objects, and leaves the others to the fence
+    as: bob
+    do:
+      - { id: unowned, create: ../common/settings.yaml, dryRun: true }
+      - { as: admin, apply: ../../live/kubernetes/estate-boundary.yaml }
+      - { replay: unowned, expect: { refused: { policy: estate-boundary } } }
+
   - name: Creating an owned object with the label needs the grant
     do:
       - create: ../common/settings.yaml

@@ -12,7 +12,9 @@ kind: ClusterRole
 metadata: { name: deployer }
 rules:
   - { apiGroups: ["*"], resources: ["*"], verbs: [get, list] }
-  - { apiGroups: ["", apps], resources: [configmaps, services, deployments], verbs: [create, update, patch, delete] }
+  - apiGroups: ["", apps]
+    resources: [configmaps, services, services/status, deployments]
+    verbs: [create, update, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -75,6 +75,13 @@ pub struct Cluster {
 impl Cluster {
     /// Starts or reaches a cluster, and waits until its controllers work.
     pub async fn start(provider: &Provider, tools: &Tools, spec: &ServerSpec) -> Result<Self> {
+        let cluster: Self = Self::start_api_server(provider, tools, spec).await?;
+        cluster.wait_for_controllers().await.map_err(|error| cluster.explain(error))?;
+        Ok(cluster)
+    }
+
+    /// As [`Self::start`], but returns while the controllers are still starting.
+    pub async fn start_api_server(provider: &Provider, tools: &Tools, spec: &ServerSpec) -> Result<Self> {
         let folder: RunFolder = RunFolder::new()?;
         let authority: Authority = Authority::new()?;
         let admin: Pair = authority.client(&User::new(ADMIN_USER, ["system:masters"]))?;
@@ -117,21 +124,18 @@ impl Cluster {
                 "this server (Kubernetes {version}) does not serve ValidatingAdmissionPolicy v1, which is in 1.30 and later"
             );
         }
-        if self.is_ours() {
-            self.wait_for_controllers().await?;
-        }
         Ok(version)
     }
 
     /// No controller acts until all have started, so the work of these three shows that they have.
-    async fn wait_for_controllers(&self) -> Result<()> {
+    pub async fn wait_for_controllers(&self) -> Result<()> {
         let poll: Poll = Poll::new("the controllers to start", CONTROLLERS);
         let signs = [
             (Resource::service_accounts().get("default", "default"), "/metadata"),
             (Resource::config_maps().get("default", "kube-root-ca.crt"), "/metadata"),
             (Resource::cluster_roles().get("", "view"), "/rules/0"),
         ];
-        for (request, pointer) in signs {
+        for (request, pointer) in signs.into_iter().filter(|_| self.is_ours()) {
             while self.admin.find(&request).await?.is_none_or(|object| object.pointer(pointer).is_none()) {
                 self.check()?;
                 poll.again().await?;

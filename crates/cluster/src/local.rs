@@ -12,7 +12,7 @@ use fencecheck_identity::User;
 use fencecheck_manifest::Problem;
 use rcgen::KeyPair;
 
-use crate::pki::{Authority, Pair};
+use crate::pki::{Authority, Pair, new_key};
 use crate::process::Group;
 use crate::server_files::{self, Flags, flags, log_tail, server_folder};
 use crate::{Kubeconfig, Program, ServerSpec, Tools, write_private};
@@ -154,7 +154,7 @@ fn write_keys(folder: &Path, authority: &Authority) -> Result<()> {
     let serving: Pair = authority.server()?;
     write_private(&folder.join("server.crt"), serving.certificate)?;
     write_private(&folder.join("server.key"), serving.key)?;
-    let accounts: KeyPair = KeyPair::generate()?;
+    let accounts: KeyPair = new_key()?;
     write_private(&folder.join("accounts.key"), accounts.serialize_pem())?;
     write_private(&folder.join("accounts.pub"), accounts.public_key_pem())
 }

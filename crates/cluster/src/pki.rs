@@ -29,7 +29,7 @@ pub(crate) struct Authority {
 
 impl Authority {
     pub(crate) fn new() -> Result<Self> {
-        let key: KeyPair = KeyPair::generate()?;
+        let key: KeyPair = new_key()?;
         let mut params: CertificateParams = params("fencecheck-ca", &[])?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
@@ -38,14 +38,14 @@ impl Authority {
     }
 
     pub(crate) fn server(&self) -> Result<Pair> {
-        let key: KeyPair = KeyPair::generate()?;
+        let key: KeyPair = new_key()?;
         let mut params: CertificateParams = params("kube-apiserver", &["127.0.0.1", "localhost"])?;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         Ok(Pair { certificate: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
     }
 
     pub(crate) fn client(&self, user: &User) -> Result<Pair> {
-        let key: KeyPair = KeyPair::generate()?;
+        let key: KeyPair = new_key()?;
         let mut params: CertificateParams = params("client", &[])?;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
         // rcgen's subjects hold one organization, and a user may have many groups.
@@ -58,11 +58,16 @@ impl Authority {
 
 /// A signing request for `user`, and its private key, in PEM.
 pub(crate) fn signing_request(user: &User) -> Result<(String, String)> {
-    let key: KeyPair = KeyPair::generate()?;
+    let key: KeyPair = new_key()?;
     let mut request: CertReq = CertReq::from_der(CertificateParams::default().serialize_request(&key)?.der())?;
     request.info.subject = certificate::subject(user)?;
     request.signature = BitString::from_bytes(&key.sign(&request.info.to_der()?)?)?;
     Ok((request.to_pem(LineEnding::LF)?, key.serialize_pem()))
+}
+
+/// rcgen's default curve is P-384, and the API server verifies a client's certificate on every request.
+pub(crate) fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
 fn params(common_name: &str, hosts: &[&str]) -> Result<CertificateParams> {

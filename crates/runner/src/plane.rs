@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use anyhow::Result;
-use fencecheck_api::{Api, Discovery, Method, Object, Request, Resource, Response};
+use fencecheck_api::{Api, Discovery, Method, Object, Request, Resource, Response, selects};
 use fencecheck_cluster::{Cluster, ServerSpec};
 use fencecheck_identity::User;
 use fencecheck_manifest::{Problem, did_you_mean};
@@ -21,6 +21,7 @@ pub(crate) struct Plane {
     pub discovery: Discovery,
     pub in_force: InForce,
     pub started: Instant,
+    has_controllers: bool,
     /// What to return to between scenarios, on a cluster of ours that serves several.
     pub baseline: Option<Baseline>,
     /// What the run created, on a cluster that is not ours.
@@ -33,7 +34,7 @@ pub(crate) struct Plane {
 
 impl Plane {
     pub(crate) async fn start(environment: &Environment, spec: &ServerSpec, shared: bool) -> Result<Self> {
-        let cluster: Cluster = Cluster::start(&environment.provider, &environment.tools, spec).await?;
+        let cluster: Cluster = Cluster::start_api_server(&environment.provider, &environment.tools, spec).await?;
         let discovery: Discovery = Discovery::read(&cluster.admin).await?;
         let mut plane: Self = Self {
             admin_user: cluster.admin.who_am_i().await?,
@@ -41,6 +42,7 @@ impl Plane {
             discovery,
             in_force: InForce::default(),
             started: Instant::now(),
+            has_controllers: false,
             baseline: None,
             ledger: None,
             custom_kinds: BTreeSet::new(),
@@ -51,9 +53,31 @@ impl Plane {
         if !plane.cluster.is_ours() {
             plane.ledger = Some(Ledger::open(&plane.cluster.admin).await?);
         } else if shared {
+            plane.await_controllers().await.map_err(|error| plane.cluster.explain(error))?;
             plane.baseline = Some(Baseline::take(&plane).await?);
         }
         Ok(plane)
+    }
+
+    pub(crate) async fn await_controllers(&mut self) -> Result<()> {
+        if !self.has_controllers {
+            self.cluster.wait_for_controllers().await?;
+            self.has_controllers = true;
+        }
+        Ok(())
+    }
+
+    /// Waits for the controllers, unless neither they nor this object can affect the other while they start.
+    ///
+    /// A policy that is installed meanwhile makes an earlier reload, which saves most of a second.
+    pub(crate) async fn await_controllers_for(&mut self, object: &Value) -> Result<()> {
+        let selector: &Value = &object["spec"]["matchConstraints"]["objectSelector"];
+        let needs_own_label: bool =
+            selector.is_object() && !selects(selector, &Value::Null) && !selector.to_string().contains(".io/");
+        let is_independent: bool = object.group() == Resource::roles().group
+            || [Resource::namespaces(), Resource::policy_bindings()].iter().any(|kind| kind.is_kind_of(object))
+            || Resource::policies().is_kind_of(object) && needs_own_label;
+        if is_independent { Ok(()) } else { self.await_controllers().await }
     }
 
     pub(crate) fn info(&self) -> ClusterInfo {

@@ -70,12 +70,19 @@ impl Session<'_> {
         if let Some(name) = spec.expect.policies().into_iter().find(|name| !installed.iter().any(|it| it == name)) {
             bail!(Scenario::not_installed(name, installed.iter().map(String::as_str)).or_at(action.at_expectation()));
         }
+        if spec.verb().manifests().is_none() {
+            self.plane.await_controllers().await?;
+        }
         let one: Observation = match spec.verb() {
             Verb::Run(arguments) => self.run_program(doing, arguments, hook).await?,
             Verb::TypeCheck(check) => self.type_check(doing, check).await?,
             verb if verb.is_file_edit() => self.edit_files(doing)?,
             verb if verb.is_read() => self.read(doing).await?,
-            _ => return self.write(doing, hook).await,
+            _ => {
+                let observations: Vec<Observation> = self.write(doing, hook).await?;
+                self.plane.anticipate_reload().await?;
+                return Ok(observations);
+            }
         };
         Ok(vec![one])
     }

@@ -31,6 +31,7 @@ impl Session<'_> {
             let mut object: Value = node.json();
             hook.rewrite(&mut object, doing.spec);
             apply_overrides(&mut object, doing.spec)?;
+            self.plane.await_controllers_for(&object).await?;
             let request: Request =
                 self.request_for_manifest(doing, object).await.map_err(|error| match error.downcast::<Problem>() {
                     Ok(problem) => problem.or_at(&node.at).into(),

@@ -92,6 +92,8 @@ pub(crate) struct InForce {
     written: BTreeSet<(String, String)>,
     /// The policy that showed the last reload.
     sentinel: Option<String>,
+    /// The sentinel was made after the last change, and has not been heard from yet.
+    sentinel_is_newest: bool,
     /// The policy that echoes each param kind.
     echoes: BTreeMap<Resource, String>,
     /// Copies of the user's policies, which a change to those outdates.
@@ -111,7 +113,7 @@ impl InForce {
                 (self.webhooks, self.reads_namespaces) = (true, true);
             }
             (plural, "admissionregistration.k8s.io") => {
-                (self.reload, self.unlisted) = (true, true);
+                (self.reload, self.unlisted, self.sentinel_is_newest) = (true, true, false);
                 self.mutating_policies |= plural.starts_with("mutating");
             }
             (plural, "rbac.authorization.k8s.io") => {
@@ -131,6 +133,7 @@ impl InForce {
     /// Notes that a program ran where no audit log tells what it wrote.
     pub(crate) fn note_anything(&mut self, namespaces: &[Value]) {
         (self.reload, self.unlisted, self.rbac, self.aggregation, self.crds) = (true, true, true, true, true);
+        self.sentinel_is_newest = false;
         for namespace in namespaces.iter().map(Object::name).chain([""]) {
             self.namespaces.insert(namespace.into());
             self.written.extend(self.echoes.keys().map(|kind| (kind.full_name(), namespace.into())));
@@ -173,7 +176,9 @@ impl Plane {
             self.await_webhooks().await?;
         }
         self.install_echoes().await?;
-        if self.in_force.reload || self.in_force.lingering && need == Need::All {
+        if self.in_force.reload && self.in_force.sentinel_is_newest {
+            self.await_sentinel().await?;
+        } else if self.in_force.reload || self.in_force.lingering && need == Need::All {
             self.await_reload().await?;
         }
         // Mutating policies reload on a clock of their own, which ticks between any two of these.
@@ -182,6 +187,16 @@ impl Plane {
         }
         self.await_namespaces().await?;
         self.await_params().await
+    }
+
+    /// Starts the wait for a policy change now, so that the very next reload ends it.
+    pub(crate) async fn anticipate_reload(&mut self) -> Result<()> {
+        if self.in_force.reload && !self.in_force.sentinel_is_newest && !self.in_force.crds {
+            self.list_installed().await?;
+            self.install_echoes().await?;
+            self.plant_sentinel().await?;
+        }
+        Ok(())
     }
 
     /// Brings `installed` up to date.

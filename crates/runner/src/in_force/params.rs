@@ -50,7 +50,7 @@ impl Plane {
                     .written
                     .insert((kind.full_name(), if kind.namespaced { "default".into() } else { String::new() }));
                 self.in_force.echoes.insert(kind, name);
-                self.in_force.reload = true;
+                (self.in_force.reload, self.in_force.sentinel_is_newest) = (true, false);
             }
         }
         Ok(())

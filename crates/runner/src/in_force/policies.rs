@@ -49,18 +49,30 @@ impl Plane {
 
     /// Waits for a reload that began after every change made so far.
     pub(crate) async fn await_reload(&mut self) -> Result<()> {
+        self.plant_sentinel().await?;
+        self.await_sentinel().await
+    }
+
+    pub(super) async fn plant_sentinel(&mut self) -> Result<()> {
         let name: String = unique_name("reload");
         let echo: Value =
             json!({"expression": "false", "messageExpression": "namespaceObject.metadata.resourceVersion"});
         self.install_helper(&name, json!({"validations": [echo]}), json!({})).await?;
-        if let Some(old) = self.in_force.sentinel.replace(name.clone()) {
+        if let Some(old) = self.in_force.sentinel.replace(name) {
             self.remove_helper(&old).await?;
         }
+        self.in_force.sentinel_is_newest = true;
+        Ok(())
+    }
+
+    pub(super) async fn await_sentinel(&mut self) -> Result<()> {
+        let name: String = self.in_force.sentinel.clone().unwrap_or_default();
         let poll: Poll = Poll::new("the API server to load its policies", DEADLINE);
         loop {
             let (said, answer) = self.ask_helper(&name, "default", json!({})).await?;
             if !said.is_empty() {
-                (self.in_force.reload, self.in_force.lingering) = (false, false);
+                (self.in_force.reload, self.in_force.lingering, self.in_force.sentinel_is_newest) =
+                    (false, false, false);
                 return Ok(());
             }
             poll.again().await.with_context(|| format!("a dry run got no warning, but {answer}"))?;

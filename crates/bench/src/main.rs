@@ -1,0 +1,47 @@
+//! Benchmarks. Each figure is a ratio of two things measured side by side in this run.
+//!
+//! `fencecheck-bench [scenario] [kind] [suite] [estate] [mutate]` runs those parts, by default all. It uses the
+//! `fencecheck` and `estate` beside it, from the repository's root. `fencecheck-bench generate DIR` only writes the suite.
+
+mod estates;
+mod generate;
+mod measure;
+mod mutants;
+mod scenario;
+mod suite;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use fencecheck_cluster::{Program, Tools};
+
+use measure::Bench;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<ExitCode> {
+    let parts: Vec<String> = std::env::args().skip(1).collect();
+    if let [command, folder] = &parts[..]
+        && command == "generate"
+    {
+        return generate::suite(folder.as_ref(), generate::CASES).map(|()| ExitCode::SUCCESS);
+    }
+    let tools: Tools = Tools::new(None)?;
+    let mut bench: Bench = Bench::new(tools.get(Program::Kubectl).await?, tools)?;
+    let wants = |part: &str| parts.is_empty() || parts.iter().any(|it| it == part);
+    if wants("scenario") {
+        scenario::local(&mut bench).await?;
+    }
+    if wants("kind") {
+        scenario::on_kind(&mut bench)?;
+    }
+    if wants("suite") {
+        suite::run(&mut bench).await?;
+    }
+    if wants("estate") {
+        estates::run(&mut bench).await?;
+    }
+    if wants("mutate") {
+        mutants::run(&mut bench)?;
+    }
+    Ok(u8::from(bench.missed).into())
+}

@@ -1,0 +1,100 @@
+//! The docs say what the programs do.
+
+use std::fs;
+
+use crate::support::*;
+
+fn page(name: &str) -> String {
+    fs::read_to_string(repository().join(name)).unwrap()
+}
+
+/// A YAML block that opens with `# FILE` is saved under that name. A shell line may end with `# exits N`.
+#[test]
+fn the_tutorial_works_as_typed() {
+    let mut sandbox = Sandbox::new();
+    // Without kind on PATH, `auto` is the local cluster on every machine.
+    sandbox.env.push(("PATH", String::new()));
+    let mut commands = 0;
+    for block in page("docs/tutorial.md").split("```").skip(1).step_by(2) {
+        if let Some(text) = block.strip_prefix("yaml\n# ") {
+            let (file, text) = text.split_once('\n').unwrap();
+            match file.strip_prefix("add to ") {
+                Some(file) => sandbox.write(file, sandbox.read(file) + text),
+                None => sandbox.write(file, text),
+            };
+        }
+        for line in block
+            .strip_prefix("sh\n")
+            .unwrap_or_default()
+            .lines()
+            .filter(|line| line.starts_with("fencecheck") && !line.contains("--watch"))
+        {
+            sandbox.run(line).exits(line.split_once("# exits ").map_or(0, |(_, code)| code.parse().unwrap()));
+            commands += 1;
+        }
+    }
+    assert!(commands >= 7);
+}
+
+/// `just docs` writes these files again.
+#[test]
+fn the_generated_pages_are_current() {
+    let sandbox = Sandbox::new();
+    let mut reference = String::from("# Command reference\n\nThis page is generated from `--help` by `just docs`.\n");
+    for program in ["fencecheck", "estate"] {
+        let help = |command: &str| {
+            Ran::of(sandbox.command(&format!("{command} --help")).env("COLUMNS", "120").spawn().unwrap())
+                .exits(0)
+                .stdout
+        };
+        let top = help(program);
+        let names = top
+            .split("Commands:\n")
+            .nth(1)
+            .unwrap()
+            .lines()
+            .take_while(|line| !line.is_empty())
+            .filter(|line| !line.starts_with("   "));
+        let names = names.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help");
+        for command in [program.to_owned()].into_iter().chain(names.map(|name| format!("{program} {name}"))) {
+            let text: Vec<_> = help(&command).lines().map(|line| line.trim_end().to_owned()).collect();
+            reference += &format!("\n## {command}\n\n```text\n{}\n```\n", text.join("\n"));
+        }
+    }
+    for (name, current) in [
+        ("docs/commands.md", reference),
+        ("docs/scenario.schema.json", sandbox.run("fencecheck schema").exits(0).stdout),
+    ] {
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            fs::write(repository().join(name), &current).unwrap();
+        }
+        assert!(page(name) == current, "{name} is out of date; run `just docs`");
+    }
+}
+
+#[test]
+fn every_key_and_route_is_documented_and_every_source_file_has_its_job_named() {
+    let (format, probes, architecture) = (
+        page("docs/scenario-format.md") + &page("docs/identities.md"),
+        page("docs/mutate-and-probe.md"),
+        page("docs/architecture.md"),
+    );
+    let schema = fencecheck_scenario::schema();
+    let definitions = schema["definitions"].as_object().unwrap().values().chain([&schema]);
+    for key in definitions.filter_map(|it| it["properties"].as_object()).flat_map(|properties| properties.keys()) {
+        assert!(regex::Regex::new(&format!("`[^`]*\\b{key}\\b[^`]*`")).unwrap().is_match(&format), "{key}");
+    }
+    for route in fencecheck_scenario::ROUTES {
+        assert!(probes.contains(&format!("`{route}`")), "{route}");
+    }
+    let files = walkdir::WalkDir::new(repository().join("crates")).into_iter().flatten().map(|entry| entry.into_path());
+    for file in files.filter(|it| it.extension().is_some_and(|it| it == "rs") && it.to_str().unwrap().contains("/src/"))
+    {
+        let name = file.file_stem().unwrap().to_str().unwrap();
+        assert!(
+            ["lib", "mod", "main"].contains(&name) || architecture.contains(&format!("`{name}`")),
+            "{}",
+            file.display()
+        );
+    }
+}

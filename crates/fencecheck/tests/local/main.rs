@@ -1,0 +1,19 @@
+//! The programs, as a user runs them, against real local control planes.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod cache;
+mod claim;
+mod docs;
+mod estate_converges;
+mod estate_grants;
+mod estate_loses_nothing;
+mod existing;
+mod identities;
+mod input;
+mod mutation;
+mod outcomes;
+mod processes;
+mod reports;
+mod suites;

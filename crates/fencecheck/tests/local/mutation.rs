@@ -1,0 +1,169 @@
+//! Mutants and probes find what a scenario forgot.
+
+use std::collections::BTreeSet;
+
+use fencecheck_api::Object;
+use serde_json::Value;
+
+use crate::support::*;
+
+const TWELVE: &str = "scenarios/k8s-the-label-is-the-boundary/scenario.yaml";
+
+fn verdicts(report: &Value) -> Vec<(&str, &str)> {
+    report.list("/mutants").iter().map(|it| (it.text("/description"), it.text("/verdict"))).collect()
+}
+
+/// Never tries a size of exactly 3, nor an update or a delete.
+fn half_tested() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("policy.yaml", policy("size", "!has(object.data.size) || int(object.data.size) <= 3"))
+        .write("a.yaml", config_map("a", ""));
+    let table = |case: &str| {
+        format!(
+            "version: 1\nsetup: [{{apply: ../../policy.yaml}}]\nsteps: [{{name: s, do: [{{create: ../../a.yaml, cases: [{case}]}}]}}]"
+        )
+    };
+    sandbox.write("scenarios/allows/scenario.yaml", table("{}, {set: {/data/size: '1'}}"));
+    sandbox
+        .write("scenarios/refuses/scenario.yaml", table("{set: {/data/size: '4'}, expect: {refused: {policy: size}}}"));
+    sandbox
+}
+
+#[test]
+fn the_fast_way_and_the_plain_way_agree() {
+    let sandbox = half_tested();
+    let fast = sandbox.local("mutate --format json --html r.html --junit r.xml").exits(1).says("up to 0 runs").json();
+    assert_eq!(verdicts(&fast), verdicts(&sandbox.local("mutate --plain --format json").exits(1).json()));
+    insta::assert_snapshot!(
+        verdicts(&fast).iter().map(|(what, verdict)| format!("{verdict:9}{what}\n")).collect::<String>()
+    );
+
+    let boundary = fast.list("/mutants").iter().find(|it| it["operator"] == "swap-comparison").unwrap();
+    assert_eq!((boundary.text("/file"), &boundary["line"]), ("policy.yaml", &10.into()));
+    assert_eq!(
+        boundary["diff"],
+        "-         !has(object.data.size) || int(object.data.size) <= 3\n+         !has(object.data.size) || int(object.data.size) < 3"
+    );
+    assert!(boundary.text("/detail").contains("exactly at the limit"));
+    assert!(
+        sandbox.read("r.html").contains(r#"<tr class="untested"><td>10</td>"#)
+            && sandbox.read("r.html").contains(r#"<tr class="tested">"#)
+    );
+    assert!(sandbox.read("r.xml").contains("swap-comparison"));
+}
+
+#[test]
+fn a_catch_through_a_program_or_a_real_token_falls_back_to_a_plain_run() {
+    let sandbox = half_tested();
+    sandbox.edit("policy.yaml", "!has(object.data.size) || int(object.data.size) <= 3", "false");
+    let head = "version: 1\nprincipals: {root: {user: root, groups: ['system:masters'], credential: certificate}}\nsetup: [{apply: policy.yaml}]";
+    for action in ["run: [kubectl, create, cm, a]", "as: root, create: a.yaml"] {
+        sandbox.write(
+            "scenario.yaml",
+            format!("{head}\nsteps: [{{name: s, do: [{{{action}, expect: {{refused: {{policy: size}}}}}}]}}]"),
+        );
+        let report = sandbox.local("mutate --format json").exits(1).never_says("up to 0 runs").json();
+        assert!(
+            verdicts(&report).contains(&("matchConstraints.resourceRules[0].operations: drop CREATE", "caught")),
+            "{report:#}"
+        );
+    }
+}
+
+#[test]
+fn accepted_mutants_need_to_be_missed_and_no_mutants_is_no_pass() {
+    let sandbox = half_tested();
+    let listed = sandbox.run("fencecheck mutate --list --format json --cluster kind").exits(0).json();
+    let entry = |it: &Value| format!("- {{policy: size, mutant: {}, reason: not yet}}\n", it["description"]);
+    let missed = |it: &&Value| {
+        ["drop UPDATE", "drop DELETE", "swap `<=`"].iter().any(|text| it.text("/description").contains(text))
+    };
+    let accepted: String = listed.list("/mutants").iter().filter(missed).map(entry).collect();
+    sandbox.write("accept.yaml", &accepted).local("mutate --accept accept.yaml").exits(0).says("3 accepted");
+    sandbox
+        .write("accept.yaml", accepted.replace("drop UPDATE", "drop CREATE"))
+        .local("mutate --accept accept.yaml")
+        .exits(2)
+        .says("accept.yaml:1: this entry is stale");
+    sandbox
+        .write("accept.yaml", accepted.replace("drop UPDATE", "drop CONNECT"))
+        .local("mutate --accept accept.yaml")
+        .exits(2)
+        .says("no such mutant");
+
+    sandbox
+        .edit("policy.yaml", "<= 3", "<= 4")
+        .local("mutate")
+        .exits(1)
+        .says("unmutated run must pass")
+        .never_says("caught");
+    sandbox
+        .write("scenario.yaml", "version: 1\nsteps: [{name: s, do: [{get: ns/default}]}]")
+        .local("mutate")
+        .exits(1)
+        .says("no mutants");
+    sandbox.local("probe").exits(1).says("nothing to probe");
+}
+
+fn through(report: &Value) -> BTreeSet<&str> {
+    report.list("/probes").iter().filter(|it| it["verdict"] == "through").map(|it| it.text("/route")).collect()
+}
+
+#[test]
+fn probe_finds_the_holes_in_a_simpler_fence_and_its_steps_hold_on_ours() {
+    let sandbox = Sandbox::with(&["live", "scenarios", "examples"]);
+    let ours = sandbox.read(FENCE);
+    sandbox.write(FENCE, sandbox.read("examples/simpler-fence/estate-boundary.yaml"));
+    let report = sandbox.local(&format!("probe {CLAIM} --format json")).exits(1).json();
+    assert_eq!(report["scenarios"][0]["verdict"], "ok");
+    assert_eq!(through(&report), ["add-owner"].into());
+    assert!(report.list("/probes").iter().any(|it| it["route"] == "delete-namespace" && it["rbacOnly"] == true));
+
+    let before = "      - id: bob-labels\n";
+    sandbox.edit(TWELVE, before, &(sandbox.read("examples/simpler-fence/service-write.yaml") + before));
+    let report = sandbox.local(&format!("probe {CLAIM} --format json")).exits(1).json();
+    assert_eq!(through(&report), ["add-owner", "status", "status-labels"].into());
+
+    let step = |route: &str| {
+        report
+            .list("/probes")
+            .iter()
+            .find(|it| it["route"] == route && it["verdict"] == "through")
+            .unwrap()
+            .text("/step")
+    };
+    let pasted: String =
+        [step("add-owner"), step("status-labels")].concat().lines().map(|line| format!("  {line}\n")).collect();
+    sandbox.edit(TWELVE, "  - name: Bob may edit", &(pasted + "  - name: Bob may edit"));
+    assert_eq!(sandbox.local(&format!("run {CLAIM} --keep-going")).exits(1).verdicts()[6..8], ["FAIL", "FAIL"]);
+    sandbox.write(FENCE, ours).local(&format!("run {CLAIM}")).exits(0);
+}
+
+#[test]
+fn probe_reports_a_route_only_when_it_would_make_the_refused_change() {
+    let sandbox = Sandbox::with(&["examples"]);
+    let (policy, scenario) = ("examples/replica-limits/policy.yaml", "examples/replica-limits/scenario.yaml");
+    sandbox.edit(policy, ", deployments/scale", "").edit(scenario, "subresource: scale, ", "");
+    let report = sandbox.local("probe examples/replica-limits --format json").exits(1).json();
+    assert_eq!(
+        through(&report),
+        ["delete", "delete-collection", "delete-namespace", "namespace-label", "scale"].into()
+    );
+}
+
+#[test]
+fn probe_tries_the_other_served_versions() {
+    let sandbox = Sandbox::new();
+    let rule = "apiGroups: [autoscaling], apiVersions: [v2], resources: [horizontalpodautoscalers]";
+    let exact = policy("v2-only", "false").replace("apiGroups: [''], apiVersions: [v1], resources: [configmaps]", rule);
+    sandbox.write(
+        "policy.yaml",
+        exact
+            .replace("  matchConstraints:\n", "  matchConstraints:\n    matchPolicy: Exact\n")
+            .replace("[Deny]", "[Deny], matchResources: {}"),
+    );
+    let object = "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: a}, spec: {maxReplicas: 1, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}}";
+    sandbox.write("scenario.yaml", format!("version: 1\nsetup: [{{apply: policy.yaml}}]\nsteps: [{{name: s, do: [{{create: {object}, expect: {{refused: {{policy: v2-only}}}}}}]}}]"));
+    assert_eq!(through(&sandbox.local("probe --format json").exits(1).json()), ["other-version"].into());
+}
