@@ -20,6 +20,11 @@ pub(crate) fn has_wildcard(policy: &Value) -> bool {
     })
 }
 
+/// Whether a warning only says that the checker had no schema for the params, as when their CRD is new.
+pub(crate) fn lacks_params_schema(policy: &Value, warning: &str) -> bool {
+    policy["spec"]["paramKind"].is_object() && warning.contains("undeclared reference to 'params'")
+}
+
 /// The controller manager's warnings on a policy, each after its field.
 pub(crate) async fn type_warnings(admin: &Api, name: &str) -> Result<Vec<String>> {
     let poll: Poll = Poll::new(format!("the type check of policy {name}"), DEADLINE);
@@ -52,15 +57,22 @@ impl Session<'_> {
                 Some(checked) => checked.clone(),
                 None if !is_whole || !installed.contains(name) => ("not type-checked".into(), Vec::new()),
                 None => {
-                    let warnings: Vec<String> = type_warnings(self.admin(), name).await?;
+                    let (blind, warnings): (Vec<String>, Vec<String>) = type_warnings(self.admin(), name)
+                        .await?
+                        .into_iter()
+                        .partition(|it| lacks_params_schema(policy, it));
                     report.notes.extend(
                         warnings.iter().map(|warning| format!("policy {name} has a type warning at {warning}")),
                     );
-                    if has_wildcard(policy) {
-                        report.notes.push(format!("policy {name} is not type-checked: the server skips wildcard rules, and `typeCheck` checks a copy"));
-                        ("not type-checked: wildcard rules".into(), warnings)
-                    } else {
-                        (format!("{} warning(s) from the server", warnings.len()), warnings)
+                    let wildcard: Option<&str> = has_wildcard(policy).then_some("the server skips wildcard rules");
+                    match wildcard.or(blind.first().map(|_| "the server had no schema for its params")) {
+                        Some(why) => {
+                            report
+                                .notes
+                                .push(format!("policy {name} is not type-checked: {why}. `typeCheck` checks a copy"));
+                            (format!("not type-checked: {why}"), warnings)
+                        }
+                        None => (format!("{} warning(s) from the server", warnings.len()), warnings),
                     }
                 }
             };

@@ -45,33 +45,23 @@ impl Baseline {
 
     /// Adds the scopes that have been written to. Fails when a scenario has changed what was there at the start.
     async fn follow(&mut self, scopes: &mut BTreeSet<Scope>) -> Result<()> {
-        let mut entries: Vec<(Scope, String, bool, bool)> = Vec::new();
+        let mut entries: Vec<(Scope, String, bool)> = Vec::new();
         let keep = |entry: AuditEntry| {
             let target = &entry.object_ref;
             let kind: String = entry.kind();
             let namespace: String = if kind == "namespaces" { String::new() } else { target.namespace.clone() };
             if entry.may_have_stored() {
-                entries.push((
-                    (kind, namespace),
-                    target.name.clone(),
-                    is_control_plane(&entry),
-                    entry.verb == "deletecollection",
-                ));
+                entries.push(((kind, namespace), target.name.clone(), is_control_plane(&entry)));
             }
         };
         self.log.read(keep).await?;
-        for (scope, name, by_control_plane, whole_collection) in entries {
+        for (scope, name, by_control_plane) in entries {
             let is_system_namespace: bool =
                 scope.1 != "default" && self.has(&("namespaces".into(), String::new()), &scope.1);
             if by_control_plane && (scope.1.is_empty() || is_system_namespace) {
                 continue;
             }
-            let hits_baseline: bool = if whole_collection {
-                self.objects.iter().any(|(it, _)| *it == scope)
-            } else {
-                self.has(&scope, &name)
-            };
-            ensure!(!hits_baseline || by_control_plane, "a scenario changed the built-in {} {name}", scope.0);
+            ensure!(by_control_plane || !self.has(&scope, &name), "a scenario changed the built-in {} {name}", scope.0);
             scopes.insert(scope);
         }
         Ok(())
@@ -120,6 +110,14 @@ impl Plane {
             // The log repeats a namespace that the body of a cluster-scoped object names.
             let scope: Scope = if kind.namespaced { scope } else { (scope.0, String::new()) };
             let listed: Option<Value> = self.cluster.admin.find(&kind.list(&scope.1).metadata()).await?;
+            // The log does not name what the delete of a collection took.
+            let kept: usize =
+                listed.iter().flat_map(|list| list.list("/items")).filter(|it| baseline.has(&scope, it.name())).count();
+            ensure!(
+                kept == baseline.objects.iter().filter(|(it, _)| *it == scope).count(),
+                "a scenario deleted built-in {}",
+                scope.0
+            );
             let is_stray =
                 |it: &&Value| !(baseline.has(&scope, it.name()) || is_helper(it) && self.in_force.relies_on(it.name()));
             let found: Vec<&Value> = listed.iter().flat_map(|list| list.list("/items")).filter(is_stray).collect();

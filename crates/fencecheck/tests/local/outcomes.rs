@@ -93,12 +93,10 @@ fn faults_that_only_the_server_can_find_are_bad_input() {
 fn serve_webhook() -> (u16, String) {
     let certified = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let key = rustls::pki_types::PrivateKeyDer::Pkcs8(certified.signing_key.serialize_der().into());
-    let config = Arc::new(
-        rustls::ServerConfig::builder()
-            .with_no_client_auth()
-            .with_single_cert(vec![certified.cert.der().clone()], key)
-            .unwrap(),
-    );
+    #[allow(deprecated, reason = "it takes the one provider that is compiled in")]
+    let builder = rustls::ServerConfig::builder();
+    let config =
+        Arc::new(builder.with_no_client_auth().with_single_cert(vec![certified.cert.der().clone()], key).unwrap());
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {

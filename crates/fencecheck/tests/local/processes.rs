@@ -126,7 +126,7 @@ fn a_kept_cluster_serves_each_principal_until_it_is_removed_by_name() {
 fn a_closed_pipe_and_a_proxy_setting_change_nothing() {
     let mut sandbox = Sandbox::new();
     let unused = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    Program::servers(DEFAULT_VERSION).map(tool);
+    assert!(Program::servers(DEFAULT_VERSION).map(tool).iter().all(|path| path.exists()));
     sandbox.env.push(("HTTPS_PROXY", format!("http://{}", unused.local_addr().unwrap())));
     let mut child = sandbox.write("scenario.yaml", QUICK).start("fencecheck run --cluster local --junit report.xml");
     drop(child.stdout.take());

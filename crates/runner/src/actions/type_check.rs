@@ -4,18 +4,19 @@
 //! checked against each real kind, with one extra expression that must draw a warning.
 
 use anyhow::{Result, bail};
-use fencecheck_api::{Object, Resource};
+use fencecheck_api::{Object, Poll, Resource};
 use fencecheck_manifest::Problem;
 use fencecheck_scenario::{Scenario, TypeCheck};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::Doing;
-use crate::policy_notes::{has_wildcard, type_warnings};
+use crate::policy_notes::{has_wildcard, lacks_params_schema, type_warnings};
 use crate::{Answer, Observation, Session, Sort, copy_of};
 
 /// The checker takes no more kinds than this from one policy.
 const KINDS_PER_COPY: usize = 10;
+const NEW_SCHEMA: std::time::Duration = std::time::Duration::from_secs(10);
 const CANARY: &str = "object.fencecheckCanary == 1";
 const USUAL_KINDS: [&str; 2] = ["configmaps", "deployments.apps"];
 
@@ -30,17 +31,32 @@ impl Session<'_> {
         let mut warnings: Vec<String> = Vec::new();
         let mut unchecked: Vec<&str> = Vec::new();
         for chunk in kinds.chunks(KINDS_PER_COPY) {
-            let (canary, others): (Vec<String>, Vec<String>) = self
-                .check_copy(&policy, chunk)
+            // The checker learns a new CRD's schema a moment after the kind is served.
+            let poll: Poll = Poll::new("", NEW_SCHEMA);
+            loop {
+                let (canary, others): (Vec<String>, Vec<String>) = self
+                    .check_copy(&policy, chunk)
+                    .await?
+                    .into_iter()
+                    .partition(|warning| warning.contains("fencecheckCanary"));
+                let was_checked =
+                    |kind: &&Resource| canary.iter().any(|warning| warning.contains(&format!("Kind={}:", kind.kind)));
+                let mut passed_over: Vec<&str> =
+                    chunk.iter().filter(|kind| !was_checked(kind)).map(|kind| kind.kind.as_str()).collect();
+                passed_over.extend(others.iter().any(|it| lacks_params_schema(&policy, it)).then_some("its params"));
+                if passed_over.is_empty() || poll.again().await.is_err() {
+                    unchecked.extend(passed_over);
+                    warnings.extend(others);
+                    break;
+                }
+            }
+        }
+        warnings.extend(
+            type_warnings(self.admin(), &check.policy)
                 .await?
                 .into_iter()
-                .partition(|warning| warning.contains("fencecheckCanary"));
-            let was_checked =
-                |kind: &&Resource| canary.iter().any(|warning| warning.contains(&format!("Kind={}:", kind.kind)));
-            unchecked.extend(chunk.iter().filter(|kind| !was_checked(kind)).map(|kind| kind.kind.as_str()));
-            warnings.extend(others);
-        }
-        warnings.extend(type_warnings(self.admin(), &check.policy).await?);
+                .filter(|it| !lacks_params_schema(&policy, it)),
+        );
         let warnings: Vec<String> = warnings.into_iter().unique().collect();
 
         let against: String = kinds.iter().map(|kind| &kind.kind).join(", ");

@@ -1,0 +1,41 @@
+name: gate
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+
+jobs:
+  gate:
+    # This image has Rust, Docker, kind and Chromium.
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
+      - uses: Swatinem/rust-cache@v2
+      - uses: extractions/setup-just@v3
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/fencecheck
+          key: fencecheck-${{ hashFiles('crates/cluster/src/pins.rs') }}
+      - run: just lint
+      - run: just test
+      - run: just gate --cluster kind
+      - run: just test-kind
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: reports
+          path: target/reports
+
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: cargo check --locked --all-targets

@@ -1,0 +1,50 @@
+set positional-arguments
+
+# List the recipes
+default:
+    @just --list
+
+# Run one scenario. BREAK=1 runs its negative control, and CLUSTER=kind|local chooses where
+smoke name *flags:
+    @cargo run --quiet --locked -- run "$@" --cluster "${CLUSTER:-auto}" {{ if env("BREAK", "0") =~ '^(0|)$' { "" } else { "--break" } }}
+
+# Run the tests that need only Rust
+test:
+    cargo test --locked
+
+# Run the tests that need kind and Docker
+test-kind:
+    cargo test --locked --test kind -- --test-threads 1
+
+# Run the test that needs Chromium
+test-browser:
+    cargo test --locked --test browser
+
+# Check formatting and lints
+lint:
+    ci/lint
+
+# Run every shipped scenario, its negative control, the mutants and the probes. Flags go to fencecheck
+gate *flags:
+    ci/gate "$@"
+
+# Run the shipped scenarios on every pinned Kubernetes version
+versions:
+    cargo run --quiet --locked -- run scenarios examples --both --cluster local --kubernetes 1.30,1.31,1.32,1.33,1.34
+
+# Repeat the twelve steps and a shuffled suite with every core busy
+soak:
+    ci/soak
+
+# Install from Git and from the packaged crates, and run the result outside the checkout
+test-install:
+    ci/install-check
+
+# Measure against the targets. Parts: scenario, kind, suite, estate, mutate
+bench *parts:
+    cargo build --release --locked
+    target/release/fencecheck-bench "$@"
+
+# Write the generated pages under docs/ again
+docs:
+    UPDATE_DOCS=1 cargo test --locked --test local generated_pages
