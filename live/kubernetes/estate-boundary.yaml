@@ -31,8 +31,7 @@ spec:
     # A Binding has no old object, and where PodTopologyLabelsAdmission is on its labels are copied to the Pod.
     - name: not-left-to-rbac
       expression: >-
-        request.?subResource.orValue('') == '' ||
-        request.kind.kind == 'Binding' ||
+        request.?subResource.orValue('') in ['', 'binding'] ||
         (oldObject != null &&
           (object.metadata.?labels != oldObject.metadata.?labels ||
            object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences))
@@ -120,7 +119,7 @@ spec:
         request.userInfo.username + ' does not hold estate ' + variables.after.value() + ', which the object would enter. ' +
         'A cluster admin can grant it with estate-grant.yaml, or with: estate grant ' + variables.after.value() + ' HOLDER'
     # Admission is not shown the Pod that a Binding would relabel, so it cannot tell whose that Pod is.
-    - expression: request.kind.kind != 'Binding'
+    - expression: request.kind.group != '' || request.kind.kind != 'Binding'
       reason: Forbidden
       message: A Binding may not carry the tofu-estate label, because it could move the Pod out of its estate.
 ---

@@ -15,7 +15,7 @@ x-shorthands:
   - &spare { apiVersion: v1, kind: Namespace, metadata: { name: spare } }
 
 setup:
-  - apply: [../common/shop.yaml, rbac.yaml, widgets.yaml, *spare]
+  - apply: [../common/shop.yaml, rbac.yaml, ../common/widgets.yaml, *spare]
   - apply: [../common/settings.yaml, ../common/service.yaml, ../common/pod.yaml, ../common/deployment.yaml]
   - { apply: ../common/settings.yaml, set: { /metadata/namespace: spare } }
   - apply: { apiVersion: example.com/v1, kind: Widget, metadata: { name: dial, namespace: shop, labels: { tofu-estate: app } } }
@@ -82,10 +82,10 @@ steps:
       - { as: admin, label: { object: namespace/spare, labels: { tofu-estate: app } } }
       - { as: admin, label: { object: crd/widgets.example.com, labels: { tofu-estate: app } } }
       - { delete: *spare, expect: *refused }
-      - { delete: widgets.yaml, expect: *refused }
+      - { delete: ../common/widgets.yaml, expect: *refused }
       - { as: admin, label: { object: namespace/spare, labels: { tofu-estate: null } } }
       - { as: admin, label: { object: crd/widgets.example.com, labels: { tofu-estate: null } } }
-      - delete: [widgets.yaml, *spare]
+      - delete: [../common/widgets.yaml, *spare]
       - { as: admin, get: crd/widgets.example.com, expect: notFound, eventually: 30s }
       - { as: admin, get: { object: configmap/settings, namespace: spare }, expect: notFound, eventually: 30s }
 

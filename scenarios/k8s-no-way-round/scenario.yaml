@@ -25,6 +25,8 @@ x-shorthands:
   - &owner [{ apiVersion: v1, kind: ConfigMap, name: anchor, uid: "${anchor}" }]
 
 setup:
+  - apply: ../common/widgets.yaml
+    substitute: { widgets: bindings, Widget: Binding }
   - apply: [../common/shop.yaml, ../common/settings.yaml, ../common/service.yaml, ../common/pod.yaml, ../common/deployment.yaml]
   - create: { apiVersion: v1, kind: ConfigMap, metadata: { name: anchor, namespace: shop } }
     save: { anchor: /metadata/uid }
@@ -113,6 +115,9 @@ steps:
           - name: a Binding with Bob's own estate
             set: { /metadata/labels/tofu-estate: net }
             expect: { refused: { policy: estate-boundary, message: A Binding may not carry } }
+      - name: a custom kind that is also called Binding
+        create: { apiVersion: example.com/v1, kind: Binding, metadata: { name: queue, namespace: shop, labels: { tofu-estate: net } } }
+        dryRun: true
       - create: { apiVersion: policy/v1, kind: Eviction, metadata: { name: bare, namespace: shop, labels: { tofu-estate: app } } }
         subresource: eviction
         dryRun: true

@@ -181,7 +181,11 @@ impl<'de> Deserializer<'de> for Decoder<'_, '_> {
         visitor: V,
     ) -> Result<V::Value, Problem> {
         if !variants.iter().all(|variant| SHAPES.contains(variant)) {
-            let word: &str = self.node.text().ok_or_else(|| self.expected(&variants.join(" or ")))?;
+            let word: &str = self
+                .node
+                .text()
+                .filter(|_| !self.node.is_null())
+                .ok_or_else(|| self.expected(&variants.join(" or ")))?;
             return self.located(visitor.visit_enum(word.into_deserializer()));
         }
         let shape: &str = match self.node.shape {

@@ -131,6 +131,9 @@ impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(at) = &self.at else { return f.write_str(&self.message) };
         write!(f, "{at}: {}", self.message)?;
+        if at.excerpt().contains('\u{a0}') {
+            f.write_str(" (the line has a no-break space, which is not a space to YAML)")?;
+        }
         if self.quote && !at.excerpt().trim().is_empty() {
             write!(f, "\n{:>5} | {}", at.line(), at.excerpt())?;
         }

@@ -133,7 +133,7 @@ fn outcome(expect: &Expect, answer: &Answer) -> Finding {
     match &answer.outcome {
         Outcome::Refused(refusal) if is_expected(&expected, refusal) => match expect.exit {
             Some(_) if expect.exit != answer.exit => finding(false, exited(expect.exit), exited(answer.exit)),
-            _ => finding(true, wanted, actual),
+            _ => finding(true, &wanted, &wanted),
         },
         Outcome::Refused(refusal) if refusal.layer == expected.layer => {
             let binding: Option<&str> = expected.binding.as_ref().map(|_| refusal.binding.as_str());
@@ -222,7 +222,9 @@ fn text(expect: &Expect, answer: &Answer) -> Vec<Finding> {
     });
     let matches = expect.matches.iter().map(|pattern| {
         let wanted: String = format!("matches {pattern}");
-        find(pattern).map_or(finding(false, &wanted, "no match"), |_| finding(true, &wanted, &wanted))
+        find(pattern).map_or(finding(false, &wanted, "no match"), |found| {
+            finding(true, &wanted, format!("says \"{:.80}\"", found.trim()))
+        })
     });
     let not_matches = expect.not_matches.iter().map(|pattern| {
         let wanted: String = format!("has nothing like {pattern}");

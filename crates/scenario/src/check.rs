@@ -154,9 +154,6 @@ fn expectation(spec: &ActionSpec, node: &Node, problems: &mut Problems) {
     for entry in node.entries().iter().filter(|entry| entry.value.is_null()) {
         fail(entry.name(), &format!("`{}` has no value; is the next line indented under it?", entry.name()));
     }
-    if node.is_null() {
-        fail("", "`expect` has no value; is the next line indented under it?");
-    }
     let refusals: usize = expect.refusals().len();
     if expect.refused.as_ref().is_some_and(|refused| refused.layers().len() != 1) {
         fail(

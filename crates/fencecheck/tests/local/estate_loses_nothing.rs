@@ -125,7 +125,7 @@ fn the_sweep_spares_controllers_copies_and_says_what_it_could_not_see() {
 #[test]
 fn it_will_not_delete_a_namespace_or_crd_that_holds_another_estates_objects() {
     let server = with_root();
-    server.write("app/crd.yaml", std::fs::read(repository().join("scenarios/k8s-limits/widgets.yaml")).unwrap());
+    server.write("app/crd.yaml", std::fs::read(repository().join("scenarios/common/widgets.yaml")).unwrap());
     server.write("app/ns.yaml", "apiVersion: v1\nkind: Namespace\nmetadata: {name: shared}").run(APPLY).exits(0);
     server.apply("apiVersion: example.com/v1\nkind: Widget\nmetadata: {name: theirs, labels: {tofu-estate: net}}");
     server.run(DESTROY).exits(1).says("would also delete widget default/theirs (estate net)");
