@@ -106,14 +106,7 @@ impl Api {
 
     /// Sends a request, and again for as long as the server answers "too many requests" with a time to wait.
     pub async fn send_patiently(&self, request: &Request) -> Result<Response> {
-        for _ in 1..TRIES_WHEN_THROTTLED {
-            let response: Response = self.send(request).await?;
-            match response.retry_after.filter(|_| response.code == 429) {
-                Some(seconds) => tokio::time::sleep(Duration::from_secs(seconds).min(DEADLINE)).await,
-                None => return Ok(response),
-            }
-        }
-        self.send(request).await
+        patiently(|| self.send(request)).await
     }
 
     /// The body of a successful answer. Any other is an error that holds the [`Response`].
@@ -187,4 +180,15 @@ impl Api {
             Err(_) => Err(anyhow!("the API server did not answer {what} within {DEADLINE:?}")),
         }
     }
+}
+
+pub(crate) async fn patiently<F: Future<Output = Result<Response>>>(send: impl Fn() -> F) -> Result<Response> {
+    for _ in 1..TRIES_WHEN_THROTTLED {
+        let response: Response = send().await?;
+        match response.retry_after.filter(|_| response.code == 429) {
+            Some(seconds) => tokio::time::sleep(Duration::from_secs(seconds).min(DEADLINE)).await,
+            None => return Ok(response),
+        }
+    }
+    send().await
 }

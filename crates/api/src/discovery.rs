@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
+use crate::client::patiently;
 use crate::{Api, Object};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
@@ -53,6 +54,8 @@ impl Resource {
     well_known! {
         namespaces: "", "Namespace", "namespaces", false;
         config_maps: "", "ConfigMap", "configmaps", true;
+        pods: "", "Pod", "pods", true;
+        replica_sets: "apps", "ReplicaSet", "replicasets", true;
         service_accounts: "", "ServiceAccount", "serviceaccounts", true;
         policies: ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", false;
         policy_bindings: ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", false;
@@ -114,6 +117,11 @@ impl Resource {
         matches!(self.group.as_str(), "authorization.k8s.io" | "authentication.k8s.io")
     }
 
+    /// Whether its group is one of Kubernetes' own. A few CRDs are in those too.
+    pub fn has_built_in_group(&self) -> bool {
+        !self.group.contains('.') || self.group.ends_with(".k8s.io")
+    }
+
     /// Whether it serves a verb.
     pub fn serves(&self, verb: &str) -> bool {
         self.verbs.iter().any(|served| served == verb)
@@ -144,7 +152,7 @@ impl Discovery {
     pub async fn read(api: &Api) -> Result<Self> {
         let mut discovery: Self = Self::default();
         for path in ["/api", "/apis"] {
-            let document: Value = api.get_path_as(path, AGGREGATED).await?.into_body()?;
+            let document: Value = patiently(|| api.get_path_as(path, AGGREGATED)).await?.into_body()?;
             for group in document.list("/items") {
                 for version in group.list("/versions") {
                     discovery.add(group.name(), version);

@@ -18,7 +18,7 @@ use crate::render::partial;
 use crate::root::Declared;
 use crate::sweep::estate_of;
 use crate::terminal::{complain, progress, say};
-use crate::{IN_FLIGHT, MANAGER, TRIES_ON_CONFLICT};
+use crate::{APPLIED_HASH, IN_FLIGHT, MANAGER, TRIES_ON_CONFLICT};
 
 /// No stored object has this version, so an apply that carries it can create an object but never take one over.
 const NO_SUCH_VERSION: &str = "1";
@@ -118,7 +118,11 @@ impl Applier<'_> {
     }
 
     async fn send(&self, request: &Request) -> Result<Response> {
-        let response: Response = self.api.send_patiently(request).await?;
+        let poll: Poll = Poll::new("the server", self.patience);
+        let mut response: Response = self.api.send_patiently(request).await?;
+        while is_early(request, &response) && poll.again().await.is_ok() {
+            response = self.api.send_patiently(request).await?;
+        }
         for warning in response.warnings.iter().filter(|warning| self.warned.borrow_mut().insert((*warning).clone())) {
             complain(format!("Warning: {warning}"));
         }
@@ -126,26 +130,16 @@ impl Applier<'_> {
     }
 
     async fn add(&self, step: &Step<'_>, declared: &Declared) -> Result<()> {
-        let poll: Poll = Poll::new("the server", self.patience);
         if !step.live.is_null() {
-            self.await_gone(step, &poll).await?;
+            self.await_gone(step, &Poll::new("it to go", self.patience)).await?;
         }
         let mut object: Value = declared.object.clone();
         object["metadata"]["resourceVersion"] = NO_SUCH_VERSION.into();
-        let request: Request = step.kind.apply(object, MANAGER);
-        loop {
-            let response: Response = self.send(&request).await?;
-            // A new version of a kind is served a moment after its CRD is stored, and a new namespace's default
-            // ServiceAccount is made by a controller.
-            let is_early: bool =
-                response.code == 404 && !step.kind.serves("list") && response.body["details"]["kind"] != "namespaces"
-                    || response.message().ends_with("serviceaccount \"default\" not found");
-            match response.code {
-                409 => bail!("it has been created by someone else since the plan, and was left as it is"),
-                _ if is_early && poll.again().await.is_ok() => {}
-                _ => return response.into_body().map(drop),
-            }
+        let response: Response = self.send(&step.kind.apply(object, MANAGER)).await?;
+        if response.code == 409 {
+            bail!("it has been created by someone else since the plan, and was left as it is");
         }
+        response.into_body().map(drop)
     }
 
     async fn change(&self, step: &Step<'_>, declared: &Declared) -> Result<()> {
@@ -172,8 +166,11 @@ impl Applier<'_> {
         object["metadata"]["uid"] = live.uid().into();
         object["metadata"]["resourceVersion"] = live.version().into();
         if let Some(managers) = with_hand_edits_taken_over(live, &step.kind.api_version()) {
-            let patch: Value =
-                json!({"metadata": {"uid": live.uid(), "resourceVersion": live.version(), "managedFields": managers}});
+            // Should the apply not follow, the hand edits are ours, and only the spoilt hash still shows them as drift.
+            let patch: Value = json!({"metadata": {
+                "uid": live.uid(), "resourceVersion": live.version(), "managedFields": managers,
+                "annotations": {APPLIED_HASH: "pending"},
+            }});
             let response: Response =
                 self.send(&step.kind.patch(&step.key.namespace, &step.key.name, PatchType::Merge, patch)).await?;
             if !response.is_success() {
@@ -226,4 +223,11 @@ impl Applier<'_> {
         }
         Ok(())
     }
+}
+
+/// A new version of a kind is served a moment after its CRD is stored, and a new namespace's default ServiceAccount is
+/// made by a controller.
+fn is_early(request: &Request, response: &Response) -> bool {
+    response.code == 404 && !request.resource.serves("list") && response.body["details"]["kind"] != "namespaces"
+        || response.message().ends_with("serviceaccount \"default\" not found")
 }

@@ -188,10 +188,11 @@ fn subject(text: &str) -> Result<Subject, String> {
         Some((kind, name)) if kind == "user" && !name.is_empty() => Ok(Subject::User(name.into())),
         Some((kind, name)) if kind == "group" && !name.is_empty() => Ok(Subject::Group(name.into())),
         Some((kind, name)) if kind == "serviceaccount" => name.parse().map(Subject::ServiceAccount),
-        _ => text
-            .parse()
+        // NAMESPACE:NAME is not taken, or `groups:platform` would be a ServiceAccount.
+        _ => ServiceAccount::from_username(text)
+            .or_else(|| text.parse().ok().filter(|_| text.contains('/')))
             .map(Subject::ServiceAccount)
-            .map_err(|_| "write NAMESPACE/NAME, user:NAME or group:NAME".into()),
+            .ok_or_else(|| "write NAMESPACE/NAME, user:NAME or group:NAME".into()),
     }
 }
 

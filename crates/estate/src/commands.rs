@@ -82,7 +82,9 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
         },
         Command::Revoke(granting) => match named(granting)? {
             (estate, from, true) => grant::print_revocation(&estate, &from),
-            (estate, from, false) => return grant::revoke(&connect().await?, &estate, &from).await.map(success_if),
+            (estate, from, false) => {
+                return grant::revoke(&connect().await?, &estate, &from, None).await.map(success_if);
+            }
         },
         Command::Handover { estate, from, to, from_home_cluster, to_home_cluster, qualified_only, print } => {
             let from: Holder = holder(from, from_home_cluster.as_deref(), false)?;

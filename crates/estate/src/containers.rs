@@ -28,7 +28,7 @@ pub(crate) async fn ensure_holds_nothing_else(
         return Ok(());
     }
     let mut victims: Vec<String> = Vec::new();
-    let refused = sweep(api, lists, |list, object| {
+    let mut refused = sweep(api, lists, |list, object| {
         let name: String = list.resource.describe(object.namespace(), object.name());
         // Endpoints follow their Service, but a volume claim holds data whoever made it.
         let is_derived: bool = list.resource.plural == "endpoints" && may_be_a_copy(&list.resource, &object);
@@ -41,6 +41,8 @@ pub(crate) async fn ensure_holds_nothing_else(
         }
     })
     .await?;
+    // A kind whose CRD has just gone has no objects left.
+    refused.retain(|(_, answer)| answer.code != 404);
     let what: String =
         format!("{} {}", if is_namespace { "namespace" } else { "customresourcedefinition" }, container.name);
     if !victims.is_empty() {

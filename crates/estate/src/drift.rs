@@ -5,6 +5,7 @@
 //! program has taken is that program's.
 
 use fencecheck_api::Object;
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -14,6 +15,9 @@ use crate::{APPLIED_HASH, LABEL, quantity};
 /// The maps whose values are quantities.
 const QUANTITY_MAPS: [&str; 10] =
     ["limits", "requests", "hard", "capacity", "max", "min", "default", "defaultRequest", "overhead", "sizeLimit"];
+
+/// The lists that are merged by name, yet whose order matters.
+const ORDERED_LISTS: [&str; 2] = [".initContainers", ".env"];
 
 /// One field that an apply would change. `None` is an absent field.
 #[derive(Clone, Debug, Serialize)]
@@ -53,6 +57,11 @@ impl Drift {
     fn compare(&mut self, path: &str, declared: &Value, live: Option<&Value>, owners: &Owners<'_>) -> Option<Value> {
         let has_keys: bool = owners.members().iter().any(|member| !member.starts_with("f:"));
         match declared {
+            // An empty selector takes in everything, and an absent one nothing.
+            Value::Object(fields) if fields.is_empty() && live.is_none() && !owners.has(Role::Ours) => {
+                self.changes.push(FieldChange { path: path.into(), before: None, after: Some(declared.clone()) });
+                Some(declared.clone())
+            }
             Value::Object(fields) if !owners.is_atomic() || fields.is_empty() && !owners.has(Role::Hand) => {
                 Some(self.compare_map(path, fields, live, owners).into())
             }
@@ -129,7 +138,25 @@ impl Drift {
             }
         }
         self.undeclared_items(path, &members, live, owners);
+        if ORDERED_LISTS.iter().any(|name| path.ends_with(name)) {
+            self.compare_order(path, declared, live);
+        }
         kept
+    }
+
+    fn compare_order(&mut self, path: &str, declared: &[Value], live: &[Value]) {
+        let shared_names = |items: &[Value], others: &[Value]| -> Value {
+            let names = items.iter().map(|item| &item["name"]).unique();
+            names.filter(|name| others.iter().any(|other| other["name"] == **name)).cloned().collect()
+        };
+        let (before, after) = (shared_names(live, declared), shared_names(declared, live));
+        if before != after {
+            self.changes.push(FieldChange {
+                path: format!("{path}[*].name"),
+                before: Some(before),
+                after: Some(after),
+            });
+        }
     }
 
     fn undeclared_items(&mut self, path: &str, members: &[Member<'_>], live: &[Value], owners: &Owners<'_>) {
@@ -144,8 +171,8 @@ impl Drift {
     fn compare_leaf(&mut self, path: &str, declared: &Value, live: Option<&Value>, owners: &Owners<'_>) -> bool {
         let (ours, by_hand) = (owners.has(Role::Ours), owners.has(Role::Hand));
         // Whatever a value that was edited by hand has beyond the declared one is no default.
-        let is_same: bool = covers(path, declared, live)
-            && (ours || !by_hand || live.is_none_or(|live| covers(path, live, Some(declared))));
+        let is_same: bool =
+            covers(path, declared, live) && (ours || !by_hand || live.is_none_or(|live| has_same_keys(declared, live)));
         let is_left_out_as_zero: bool = live.is_none() && (*declared == false || *declared == "" || *declared == 0);
         if is_same || ours && (!self.file_changed || is_left_out_as_zero) {
             return true;
@@ -205,6 +232,16 @@ fn covers(path: &str, declared: &Value, live: Option<&Value>) -> bool {
                 || !path.starts_with("data.") && path.split('.').any(|part| QUANTITY_MAPS.contains(&part));
             declared == live || is_quantity() && amount(declared).is_some() && amount(declared) == amount(live)
         }
+    }
+}
+
+fn has_same_keys(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len() && a.iter().all(|(key, it)| b.get(key).is_some_and(|other| has_same_keys(it, other)))
+        }
+        (Value::Array(a), Value::Array(b)) => a.iter().zip(b).all(|(it, other)| has_same_keys(it, other)),
+        _ => true,
     }
 }
 

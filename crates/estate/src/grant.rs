@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use fencecheck_api::{Api, Binding, Object, Poll, Resource};
-use fencecheck_identity::Subject;
+use fencecheck_identity::{Subject, kcp};
 use fencecheck_manifest::{Node, Source, read_objects, to_yaml};
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -23,6 +23,15 @@ pub(crate) struct Holder(pub Vec<Subject>);
 impl Holder {
     fn describe(&self) -> String {
         self.0.iter().join(" and ")
+    }
+
+    fn has(&self, subject: &Subject) -> bool {
+        self.0.iter().any(|own| own.alone() == subject.alone())
+    }
+
+    /// Takes in the plain name that `--qualified-only` leaves out.
+    fn may_be_seen_as(&self, subject: &Subject) -> bool {
+        self.has(subject) || kcp::plain(&self.0[0].alone().username) == Some(subject.alone().username)
     }
 
     /// The ClusterRole and the ClusterRoleBinding.
@@ -92,9 +101,16 @@ pub(crate) fn print_handover(estate: &str, from: &Holder, to: &Holder) {
 
 pub(crate) async fn grant(api: &Api, estate: &str, to: &Holder) -> Result<()> {
     to.caution();
-    let [role, binding] = to.render(estate);
+    let (kind, [role, mut binding]) = (Resource::cluster_role_bindings(), to.render(estate));
+    // `subjects` is replaced whole, and someone may have added other holders to this binding.
+    if let Some(live) = api.find(&kind.get("", binding.name())).await? {
+        let is_other = |entry: &&Value| Binding(&live).subject(entry).is_some_and(|it| !to.may_be_seen_as(&it));
+        let others = live.list("/subjects").iter().filter(is_other);
+        binding["subjects"] = binding.list("/subjects").iter().chain(others).cloned().collect();
+        binding["metadata"]["resourceVersion"] = live.version().into();
+    }
     api.fetch(&Resource::cluster_roles().apply(role, MANAGER)).await?;
-    api.fetch(&Resource::cluster_role_bindings().apply(binding, MANAGER)).await?;
+    api.fetch(&kind.apply(binding, MANAGER)).await?;
     for subject in &to.0 {
         await_authorizer(api, estate, subject, true).await?;
     }
@@ -108,15 +124,13 @@ fn bindings_of<'a>(grants: &'a Grants, estate: &str, holder: &Holder) -> Vec<&'a
     grants.bindings.iter().filter(|binding| grants.gives_only(binding, estate)).filter(names).collect()
 }
 
-/// True when the holder no longer holds the estate by any route.
-pub(crate) async fn revoke(api: &Api, estate: &str, from: &Holder) -> Result<bool> {
+/// True when the holder no longer holds the estate by any route that a binding shows.
+pub(crate) async fn revoke(api: &Api, estate: &str, from: &Holder, successor: Option<&Holder>) -> Result<bool> {
     let kind: Resource = Resource::cluster_role_bindings();
     let grants: Grants = Grants::read(api).await?;
     let bindings: Vec<&Value> = bindings_of(&grants, estate, from);
     for binding in &bindings {
-        let is_theirs = |entry: &&Value| {
-            Binding(binding).subject(entry).is_some_and(|it| from.0.iter().any(|own| own.alone() == it.alone()))
-        };
+        let is_theirs = |entry: &&Value| Binding(binding).subject(entry).is_some_and(|it| from.has(&it));
         let others: Vec<&Value> = binding.list("/subjects").iter().filter(|entry| !is_theirs(entry)).collect();
         let mut smaller: Value = (*binding).clone();
         smaller["subjects"] = json!(others);
@@ -128,20 +142,18 @@ pub(crate) async fn revoke(api: &Api, estate: &str, from: &Holder) -> Result<boo
         };
         api.fetch(&request).await?;
     }
-    let caller = from.0[0].caller();
-    let remaining: Vec<String> =
-        Grants::read(api).await?.routes(&caller, estate).into_iter().map(String::from).collect();
-    if !remaining.is_empty() {
-        complain(format!(
-            "Error: {} still holds estate {estate}, through the ClusterRoleBinding {}.",
-            from.0[0],
-            remaining.join(", ")
-        ));
-        return Ok(false);
+    let remaining: Grants = Grants::read(api).await?;
+    // Accounts of one name from two workspaces share their plain name.
+    for subject in from.0.iter().filter(|subject| !successor.is_some_and(|it| it.has(subject))) {
+        let routes: String = remaining.routes(&subject.caller(), estate).join(", ");
+        if !routes.is_empty() {
+            complain(format!("Error: {subject} still holds estate {estate}, through the ClusterRoleBinding {routes}."));
+            return Ok(false);
+        }
+        await_authorizer(api, estate, subject, false).await?;
     }
-    await_authorizer(api, estate, &from.0[0], false).await?;
     match bindings.is_empty() {
-        true => say(format!("Nothing to revoke: {} does not hold estate {estate}.", from.0[0])),
+        true => say(format!("Nothing to revoke: no binding gives estate {estate} to {}.", from.0[0])),
         false => say(format!("Revoked estate {estate} from {}.", from.describe())),
     }
     Ok(true)
@@ -152,11 +164,14 @@ pub(crate) async fn handover(api: &Api, estate: &str, from: &Holder, to: &Holder
     if from.0[0].alone() == to.0[0].alone() {
         bail!("the old and the new holder are the same");
     }
+    if to.has(&from.0[0]) {
+        bail!("the new grant would bind the old holder's name too; use --qualified-only");
+    }
     if bindings_of(&Grants::read(api).await?, estate, from).is_empty() {
         bail!("{} has no grant of estate {estate} to hand over; `estate list` shows who has", from.0[0]);
     }
     grant(api, estate, to).await?;
-    revoke(api, estate, from).await
+    revoke(api, estate, from, Some(to)).await
 }
 
 async fn await_authorizer(api: &Api, estate: &str, subject: &Subject, holds: bool) -> Result<()> {

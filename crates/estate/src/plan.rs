@@ -174,43 +174,38 @@ impl Estate {
 
     pub(crate) async fn plan(&self, api: &Api, destroy: bool, adopt: bool) -> Result<Plan<'_>> {
         let mut plan: Plan = Plan { estate: &self.name, steps: Vec::new(), unseen: Vec::new(), notes: Vec::new() };
-        let mut found: HashSet<Key> = HashSet::new();
-        let refused =
-            sweep(api, self.lists(destroy), |list, live| {
-                let key: Key = Key::of(&list.resource, &live);
-                match self.declared.get(&key).filter(|_| !destroy) {
-                    Some((kind, _)) if kind.version != list.resource.version => {}
-                    Some((kind, declared)) => {
-                        plan.compare(Action::Change, kind, declared, live);
-                        found.insert(key);
-                    }
-                    None if live.is_owned() || !found.insert(key.clone()) => {}
-                    None if may_be_a_copy(&list.resource, &live) => {
-                        let name: String = list.resource.describe(&key.namespace, &key.name);
-                        let is_claim: bool = list.resource.plural != "endpoints";
-                        plan.notes.extend(is_claim.then(|| {
-                            format!("{name} has the label but was not applied from a root, so it is left alone")
-                        }));
-                    }
-                    None => {
-                        let kind: &Resource = self
-                            .discovery
-                            .resources
-                            .iter()
-                            .find(|it| **it == list.resource)
-                            .expect("lists come from discovery");
-                        plan.steps.push(Step {
-                            action: Action::Destroy,
-                            kind,
-                            key,
-                            declared: None,
-                            live,
-                            drift: Drift::default(),
-                        });
-                    }
+        let (mut found, mut claims): (HashSet<Key>, Vec<Key>) = Default::default();
+        let refused = sweep(api, self.lists(destroy), |list, live| {
+            let key: Key = Key::of(&list.resource, &live);
+            match self.declared.get(&key).filter(|_| !destroy) {
+                Some((kind, _)) if kind.version != list.resource.version => {}
+                Some((kind, declared)) => {
+                    plan.compare(Action::Change, kind, declared, live);
+                    found.insert(key);
                 }
-            })
-            .await?;
+                None if live.is_owned() || !found.insert(key.clone()) => {}
+                None if may_be_a_copy(&list.resource, &live) => {
+                    claims.extend((list.resource.plural != "endpoints").then_some(key));
+                }
+                None => {
+                    let kind: &Resource = self
+                        .discovery
+                        .resources
+                        .iter()
+                        .find(|it| **it == list.resource)
+                        .expect("lists come from discovery");
+                    plan.steps.push(Step {
+                        action: Action::Destroy,
+                        kind,
+                        key,
+                        declared: None,
+                        live,
+                        drift: Drift::default(),
+                    });
+                }
+            }
+        })
+        .await?;
         if let Some((list, answer)) =
             refused.iter().find(|(list, _)| self.declared.values().any(|(kind, _)| kind.is(&list.resource)))
         {
@@ -226,6 +221,7 @@ impl Estate {
             self.plan_missing(api, &mut plan, &found, adopt).await?;
         }
         plan.steps.sort_by(|a, b| (a.tier(), &a.key).cmp(&(b.tier(), &b.key)));
+        claims.iter().for_each(|claim| plan.note_spared(claim));
         plan.notes.sort();
         for step in plan.steps.iter().filter(|step| step.action == Action::Destroy) {
             self.ensure_safe_to_delete(api, step, destroy).await?;
@@ -256,7 +252,7 @@ impl Estate {
         let mut suspects: Vec<(&Key, &Resource)> = Vec::new();
         for (_, group) in &missing.iter().chunk_by(|(key, _)| (&key.kind, &key.namespace)) {
             let mut group: Vec<(&Key, &Resource)> =
-                group.map(|(key, (kind, _))| (*key, kind)).filter(|(_, kind)| kind.serves("get")).collect();
+                group.filter_map(|(key, (kind, _))| Some((*key, self.readable(kind)?))).collect();
             if group.len() > MOST_GETS {
                 let mut names: HashSet<String> = HashSet::new();
                 api.for_each(&group[0].1.list(&group[0].0.namespace).metadata(), |it| {
@@ -303,6 +299,11 @@ impl Estate {
         Ok(problems.or(Some(()))?)
     }
 
+    /// A version that this apply adds to a CRD is not served yet, but its objects may exist at another.
+    fn readable<'a>(&'a self, kind: &'a Resource) -> Option<&'a Resource> {
+        [kind].into_iter().chain(&self.discovery.resources).find(|it| it.is(kind) && it.serves("get"))
+    }
+
     /// Why a live object must not be made to match its block.
     pub(crate) fn may_write(&self, live: &Value, declared: &Declared, adopt: bool) -> Result<(), String> {
         match (live.label(LABEL), estate_of(live)) {
@@ -319,6 +320,18 @@ impl Estate {
 }
 
 impl<'a> Plan<'a> {
+    fn note_spared(&mut self, claim: &Key) {
+        let Key { namespace, name, .. } = claim;
+        let takes_it = |step: &Step<'_>| {
+            step.action == Action::Destroy && step.kind.is(&Resource::namespaces()) && step.key.name == *namespace
+        };
+        let fate: &str = match self.steps.iter().any(takes_it) {
+            true => "will be deleted with its namespace, and its data with it",
+            false => "has the label but was not applied from a root, so it is left alone",
+        };
+        self.notes.push(format!("persistentvolumeclaim {namespace}/{name} {fate}"));
+    }
+
     fn compare(&mut self, action: Action, kind: &'a Resource, declared: &'a Declared, live: Value) {
         let (drift, _) = Drift::between(&declared.object, &live);
         let name: String = kind.describe(live.namespace(), live.name());

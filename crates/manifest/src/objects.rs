@@ -23,7 +23,14 @@ pub fn objects(documents: Vec<Node>) -> Result<Vec<Node>, Problem> {
         if let Some(missing) = ["apiVersion", "kind"].into_iter().find(|key| text(key).is_none()) {
             return Err(document.at.problem(format!("this object has no `{missing}`")));
         }
+        // The later of two keys counts, so the earlier object would vanish.
+        if let Some(second) = document.entries().iter().filter(|it| it.name() == "kind" && !it.merged).nth(1) {
+            return Err(second.key.at.problem("this object has two `kind` keys; is a `---` line missing?"));
+        }
         match (text("kind").and_then(|kind| kind.strip_suffix("List")), document.get("items")) {
+            (Some(_), Some(items)) if !items.is_null() && !matches!(items.shape, Shape::List(_)) => {
+                return Err(document.at_key("items").problem("`items` must be a list; is a `-` missing?"));
+            }
             (Some(kind), Some(items)) => {
                 let items = items.items().iter().map(|item| typed_item(item, kind, &document));
                 found.extend(objects(items.collect())?);

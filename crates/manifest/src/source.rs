@@ -71,8 +71,8 @@ impl Position {
     /// That line, cut short where a secret could follow.
     pub fn excerpt(&self) -> String {
         let line: &str = self.source.text[self.line_start()..].lines().next().unwrap_or_default();
-        let data: Option<&str> = line.contains("Secret").then_some("data:");
-        let markers = ["token:", "token\":", "stdin:", "stringData:"].into_iter().chain(data);
+        let data = ["data:", "\"data\""].into_iter().filter(|_| line.contains("Secret"));
+        let markers = ["token:", "token\":", "stdin:", "stringData:", "stringData\""].into_iter().chain(data);
         let secret: Option<usize> = markers.filter_map(|marker| Some(line.find(marker)? + marker.len())).min();
         let long: Option<usize> = line.char_indices().nth(MAX_EXCERPT_CHARS).map(|(at, _)| at);
         match secret.into_iter().chain(long).min() {

@@ -17,6 +17,7 @@ fn with_many_kinds(minor: &'static str) -> Server {
         .says("Plan: 22 to add, 0 to change, 0 to destroy.")
         .never_says("hunter2")
         .never_says("aHVudGVy");
+    server.run("estate plan -chdir=app -json").exits(0).never_says("hunter2").never_says("aHVudGVy");
     server.run(APPLY).exits(0).says("22 added");
     let has_copies = || {
         server.has("-n shop pvc/data-store-0")
@@ -41,7 +42,8 @@ fn many_kinds_apply_in_one_go_plan_empty_and_are_destroyed() {
             server.get("-n shop deployment/web")["spec"]["template"]["spec"]["volumes"][0]["secret"]["defaultMode"],
             420
         );
-        let destroyed = server.run("estate destroy -chdir=app -auto-approve").exits(0).says("22 destroyed").stdout;
+        let destroyed = server.run("estate destroy -chdir=app -auto-approve").exits(0).says("22 destroyed");
+        let destroyed = destroyed.says("shop/data-store-0 will be deleted with its namespace").stdout;
         let at = |text: &str| destroyed.find(&format!("{text}: destroyed")).unwrap();
         assert!(at("widget shop/dial") < at("widgets.example.com") && at("deployment shop/web") < at("namespace shop"));
         assert!(!server.has("ns/shop ns/other crd/widgets.example.com clusterrole/aggregated"));
@@ -74,6 +76,12 @@ fn file_edits_and_hand_edits_are_drift_and_other_controllers_fields_are_not() {
             "data.password: (sensitive value) -> (sensitive value)",
         ),
         (r#"patch widget/dial --type=merge -p '{"spec":{"parts":["a"],"extra":true}}'"#, "- spec.extra"),
+        (r#"patch pdb/web --type=merge -p '{"spec":{"selector":null}}'"#, "+ spec.selector"),
+        (r#"patch netpol/web -p '{"spec":{"egress":[{"to":[{"namespaceSelector":{}}]}]}}'"#, "~ spec.egress"),
+        (
+            r#"patch deployment/web --type=json -p '[{"op":"move","from":"/spec/template/spec/containers/0/env/1","path":"/spec/template/spec/containers/0/env/0"}]'"#,
+            r#"env[*].name: ["POD","EMPTY"] -> ["EMPTY","POD"]"#,
+        ),
     ] {
         server.kubectl(&format!("-n shop {edit}"));
         converges(&[shown]);
@@ -121,4 +129,26 @@ fn rendered_and_json_manifests_apply_after_a_yes_and_a_plan_needs_only_reads() {
     coloured("").says("\u{1b}[33m~");
     coloured("-no-color").never_says("\u{1b}");
     server.run("estate plan -detailed-exitcod").exits(1);
+}
+
+#[test]
+fn an_object_moves_to_a_new_version_in_the_apply_that_adds_it() {
+    let server = Server::start(Sandbox::with(&["scenarios/common"]), "1.34", &ServerSpec::default());
+    server.write("app/estate.yaml", "estate: app").write("app/crd.yaml", server.read("common/widgets.yaml"));
+    server.write("app/dial.yaml", "apiVersion: example.com/v1\nkind: Widget\nmetadata: {name: dial}");
+    server.run(APPLY).exits(0);
+    let second = "    - { name: v2, served: true, storage: false, schema: { openAPIV3Schema: { type: object } } }";
+    server.write("app/crd.yaml", server.read("app/crd.yaml") + second).edit("app/dial.yaml", "/v1", "/v2");
+    server.run(APPLY).exits(0).says("0 added, 2 changed");
+    server.run(PLAN).exits(0);
+}
+
+#[test]
+fn a_hand_edit_that_an_apply_could_not_undo_is_still_drift() {
+    let server = Server::new();
+    server.write("app/estate.yaml", "estate: app").write("app/a.yaml", config_map("a", "")).run(APPLY).exits(0);
+    server.kubectl(r#"patch cm/a -p '{"data":{"key":"by-hand"}}'"#);
+    server.kubectl(r#"patch cm/a --field-manager=operator -p '{"immutable":true}'"#);
+    server.run(APPLY).exits(1).says("immutable");
+    server.run(PLAN).exits(2).says(r#"data.key: "by-hand" -> "value""#);
 }

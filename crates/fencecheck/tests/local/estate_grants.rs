@@ -31,6 +31,10 @@ fn each_kind_of_holder_is_granted_listed_handed_over_and_revoked() {
     server.run(&format!("estate handover app --from {odd_user} --to user:next")).exits(0);
     assert!(holds("app user:next") && !holds(&format!("app {odd_user}")));
 
+    server.kubectl("set subject clusterrolebinding/estate:app:ci:deployer --user=added");
+    server.run("estate grant app ci/deployer").exits(0);
+    assert!(server.kubectl("get clusterrolebinding/estate:app:ci:deployer -o yaml").contains("name: added"));
+
     // A binding that someone wrote by hand loses only the one subject.
     server.kubectl(
         "create clusterrolebinding by-hand --clusterrole=estate:app --serviceaccount=ci:deployer --user=other",
@@ -64,6 +68,27 @@ fn a_printed_grant_is_the_template_as_sed_fills_it_in() {
         .says("remove the ClusterRoleBinding \"estate:app:a:b\"")
         .says("name: c");
     sandbox.run("estate grant app --print").exits(1);
+    sandbox.run("estate grant app groups:platform --print").exits(1).says("group:NAME");
+}
+
+#[test]
+fn a_workspaces_account_is_handed_over_and_revoked_under_both_names() {
+    let server = Server::new();
+    let holds = |arguments: &str| server.run(&format!("estate can-use app ci/deployer {arguments}")).stdout == "yes\n";
+    server.run("estate grant app ci/deployer --home-cluster blue").exits(0);
+    assert!(holds("--home-cluster blue") && holds("") && !holds("--home-cluster green"));
+    server
+        .run("estate handover app --from ci/deployer --from-home-cluster blue --to ci/deployer --to-home-cluster green")
+        .exits(0);
+    assert!(!holds("--home-cluster blue") && holds("--home-cluster green"));
+    server.run("estate grant app ci/deployer --home-cluster green --qualified-only").exits(0);
+    wait_until("the plain name to go", || !holds(""));
+
+    server.run("estate grant app ci/deployer").exits(0);
+    server
+        .run("estate revoke app ci/deployer --home-cluster green")
+        .exits(1)
+        .says("ServiceAccount ci/deployer still holds");
 }
 
 #[test]

@@ -40,6 +40,13 @@ fn bad_input_stops_the_run_before_any_write() {
         ("b.yaml", config_map("b", "labels: {tofu-estate: net}"), "app/b.yaml:4: this manifest names estate `net`"),
         ("b.yaml", "apiVersion: v1\nkind: Nothing\nmetadata: {name: b}".into(), "no such kind"),
         ("b.yaml", "apiVersion: v1\nkind: Secret\nstringData: {a: hunter2 [}".into(), "app/b.yaml:3"),
+        (
+            "b.yaml",
+            r#"{"apiVersion":"v1","kind":"Secret","stringData":{"a":"hunter2"},"metadata":{"name":"s","labels":{"tofu-estate":"net"}}}"#.into(),
+            "names estate `net`",
+        ),
+        ("b.yaml", (config_map("b", "") + &config_map("c", "")).replace("---\n", ""), "app/b.yaml:6: this object has two `kind`"),
+        ("b.yaml", "apiVersion: v1\nkind: List\nitems:\n  kind: ConfigMap".into(), "app/b.yaml:3: `items` must be a list"),
         ("estate.yaml", "estate: two words".into(), "app/estate.yaml:1: `two words` is not a valid estate name"),
         ("estate.yaml", "estate: app\nnamespace: default".into(), "did you mean `namespaces`?"),
         ("estate.yaml", "estate: app\nnamespaces: [other]".into(), "outside the `namespaces`"),
@@ -140,6 +147,9 @@ fn it_will_not_delete_a_namespace_or_crd_that_holds_another_estates_objects() {
     server.write("app/a.yaml", config_map("a", "namespace: shared")).run(APPLY).exits(0);
     server.remove("app/ns.yaml");
     server.run(APPLY).exits(1).says("configmap shared/a (still declared)");
+    server.kubectl("create clusterrole some --verb=get,list,delete --resource=configmaps,namespaces,crds");
+    server.kubectl("create clusterrolebinding some --clusterrole=some --user=some");
+    server.run(&format!("{DESTROY} --as some")).exits(1).says("it may hold another estate's objects");
     assert!(!server.get("ns/shared").is_terminating());
 }
 
