@@ -196,11 +196,12 @@ impl Hook for Copies<'_> {
                 return Ok(());
             }
             // With several bindings the server names one at random, and only the plain way asks the others.
-            let may_overlap: bool = write.spec.expect.refusal().is_some()
-                && answer
-                    .outcome
-                    .policy()
-                    .is_some_and(|named| named != copy.mutant.policy || session.policy_parts(named).len() > 2);
+            let may_overlap: bool =
+                write.spec.expect.refusal().zip(answer.outcome.policy()).is_some_and(|(expected, named)| {
+                    named != copy.mutant.policy
+                        || expected.layer.policy().is_some_and(|expected| expected != named)
+                        || session.policy_parts(named).len() > 2
+                });
             if may_overlap || matches!(answer.outcome, fencecheck_runner::Outcome::Failed(_)) {
                 copy.is_unsure = true;
             } else if answer.is_policy_fault() {

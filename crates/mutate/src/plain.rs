@@ -1,7 +1,7 @@
 //! The plain way: one run of a scenario with one mutant installed in place of the policy.
 
 use anyhow::Result;
-use fencecheck_runner::{Hook, Observation, Session};
+use fencecheck_runner::{Hook, Observation, Outcome, Session};
 use fencecheck_scenario::{Action, ActionSpec, Verb};
 use serde_json::Value;
 
@@ -43,21 +43,26 @@ pub(crate) async fn trial(session: &mut Session<'_>, mutant: &Mutant) -> Result<
             "Caught by {} at {}:{}.",
             session.scenario.name, failed.place.file, failed.place.line
         ));
-        return Ok(if failed.is_policy_fault { Trial::OnlyErrors } else { caught });
+        return Ok(match failed.outcome {
+            _ if failed.is_policy_fault => Trial::OnlyErrors,
+            Outcome::Failed(_) => Trial::Unnoticed,
+            _ => caught,
+        });
     }
     let mut so_far: Trial = Trial::Unnoticed;
     for action in session.scenario.steps.iter().flat_map(|step| &step.actions) {
         let observations: Vec<Observation> = session.perform(action, &mut hook).await?;
         let Some(failed) = observations.iter().find(|it| !it.held) else { continue };
+        // A wait that ran out, or a program that failed with no refusal, may only mean a slow machine.
+        let is_telling: bool = action.spec.patience().is_none() && !matches!(failed.outcome, Outcome::Failed(_));
         if failed.is_policy_fault {
             so_far = Trial::OnlyErrors;
             if changes_state(&action.spec) {
                 break;
             }
-        } else if action.spec.patience().is_none() || session.has_refused_a_controller(&mutant.policy).await? {
+        } else if is_telling || session.has_refused_a_controller(&mutant.policy).await? {
             return Ok(caught_at(session, action));
         } else {
-            // A wait that ran out may only mean a slow machine, unless the policy is seen to have refused a controller.
             break;
         }
     }

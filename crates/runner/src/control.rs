@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use fencecheck_api::{Object, Resource};
-use fencecheck_manifest::Position;
+use fencecheck_manifest::{Position, Problem};
 use fencecheck_scenario::{Action, Control, Scenario, Step, Verb};
 use itertools::Itertools;
 use serde_json::Value;
@@ -19,33 +19,81 @@ pub(crate) async fn run(
     sink: Sink<'_>,
 ) -> Result<(), Fault> {
     if let Some(control) = &scenario.control {
-        return written(worker.session(scenario, sink).await?, control, recorder).await;
+        return written(worker, scenario, control, recorder, sink).await;
     }
     let mut derived: Derived = Derived::new(scenario);
-    while derived.next < derived.actions.len() {
+    while !derived.is_done {
         let mut session: Session = worker.session(scenario, sink).await?;
         session.begin(recorder, &mut ()).await?;
         let ran: Result<()> = derived.pass(&mut session, recorder).await;
         ran.map_err(|error| session.fault(error))?;
-        if derived.next >= derived.actions.len() {
+        if derived.is_done {
             session.conclude(recorder, false).await?;
         }
     }
     Ok(())
 }
 
-/// The scenario's own `break:` section.
-async fn written(mut session: Session<'_>, control: &Control, recorder: &mut Recorder<'_>) -> Result<(), Fault> {
+/// The scenario's own `break:` section, run first with the policies and then, from a fresh state, without.
+async fn written(
+    worker: &mut Worker,
+    scenario: &Scenario,
+    control: &Control,
+    recorder: &mut Recorder<'_>,
+    sink: Sink<'_>,
+) -> Result<(), Fault> {
+    let earlier: &[Step] = &scenario.steps[..control.after];
+    let mut session: Session = worker.session(scenario, sink).await?;
     session.begin(recorder, &mut ()).await?;
-    if session.run_steps(&session.scenario.steps[..control.after], false, recorder, &mut ()).await {
-        let removed = session.remove_policies(&control.remove, &control.at, true).await;
-        removed.map_err(|error| session.fault(error))?;
-        // Each control is worth a verdict of its own, whatever became of the one before.
-        session.run_steps(&control.steps, true, recorder, &mut ()).await;
-    } else {
+    if !session.run_steps(earlier, false, recorder, &mut ()).await {
         recorder.skip(&control.steps);
+        return session.conclude(recorder, false).await;
     }
+    let rehearsed = rehearse(&mut session, &control.steps).await;
+    if let Some((idle, allowed)) = rehearsed.map_err(|error| session.fault(error))? {
+        recorder.skip(&control.steps[..idle.number - 1]);
+        recorder.step(idle, vec![allowed], None, Instant::now());
+        recorder.skip(&control.steps[idle.number..]);
+        return session.conclude(recorder, false).await;
+    }
+
+    let mut session: Session = worker.session(scenario, sink).await?;
+    session.begin(recorder, &mut ()).await?;
+    for step in earlier {
+        for action in &step.actions {
+            let performed = session.perform(action, &mut ()).await;
+            let observations: Vec<Observation> = performed.map_err(|error| session.fault(error))?;
+            if observations.iter().any(|it| !it.held) {
+                recorder.step(step, observations, None, Instant::now());
+                recorder.skip(&control.steps);
+                return Ok(());
+            }
+        }
+    }
+    let removed = session.remove_policies(&control.remove, &control.at, true).await;
+    removed.map_err(|error| session.fault(error))?;
+    // Each control is worth a verdict of its own, whatever became of the one before.
+    session.run_steps(&control.steps, true, recorder, &mut ()).await;
     session.conclude(recorder, false).await
+}
+
+/// The first control that is allowed even with the policies in place, and so shows nothing about them.
+async fn rehearse<'s>(session: &mut Session<'_>, steps: &'s [Step]) -> Result<Option<(&'s Step, Observation)>> {
+    for step in steps {
+        for action in step.actions.iter().filter(|it| !it.spec.verb().is_read() || !it.spec.save.is_empty()) {
+            let observations: Vec<Observation> = match session.perform(action, &mut ()).await {
+                // It may build on a write that was refused this time.
+                Err(error) if error.is::<Problem>() => continue,
+                performed => performed?,
+            };
+            if let Some(allowed) = observations.into_iter().find(|it| it.is_control && it.held) {
+                let expected: String = "refused before the policy is removed".into();
+                let actual: String = "allowed even then; does `after` name the right step?".into();
+                return Ok(Some((step, Observation { held: false, expected, actual, ..allowed })));
+            }
+        }
+    }
+    Ok(None)
 }
 
 /// A control made from the scenario's refusals.
@@ -59,6 +107,8 @@ struct Derived<'a> {
     policies: Vec<String>,
     /// The first action whose control is still to come.
     next: usize,
+    /// Every refusal has been seen with the policies and tried without, or one has gone wrong.
+    is_done: bool,
     /// The step whose controls are being gathered.
     open: Option<(&'a Step, Vec<Observation>, Instant)>,
 }
@@ -73,7 +123,13 @@ impl<'a> Derived<'a> {
             scenario.steps.iter().flat_map(|step| step.actions.iter().map(move |it| (step, it))).collect();
         actions.truncate(actions.iter().rposition(|(_, action)| is_refusal(action)).map_or(0, |last| last + 1));
         let policies = actions.iter().filter_map(|(_, action)| action.spec.expect.refusing_policy()).unique();
-        Self { policies: policies.map(String::from).collect(), actions, next: 0, open: None }
+        Self {
+            policies: policies.map(String::from).collect(),
+            is_done: actions.is_empty(),
+            actions,
+            next: 0,
+            open: None,
+        }
     }
 
     async fn pass(&mut self, session: &mut Session<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
@@ -91,8 +147,7 @@ impl<'a> Derived<'a> {
                 && (verb.is_read() || spec.dry_run || spec.expect.refusal().is_some());
             if is_due && is_program {
                 queued.push(index);
-                self.without_policies(session, &queued, recorder).await?;
-                break;
+                return self.without_policies(session, &queued, recorder).await.map(drop);
             }
             if !leaves_state && !queued.is_empty() {
                 let removed: Vec<Value> =
@@ -101,19 +156,19 @@ impl<'a> Derived<'a> {
             }
             let observations: Vec<Observation> = session.perform(action, &mut ()).await?;
             if observations.iter().any(|it| !it.held) {
+                self.open.take_if(|(open, ..)| open.number == step.number);
                 self.close(recorder);
                 recorder.step(step, observations, None, Instant::now());
-                self.next = self.actions.len();
+                self.is_done = true;
                 return Ok(());
             }
             queued.extend(is_due.then_some(index));
-            if index + 1 == self.actions.len() {
-                self.without_policies(session, &queued, recorder).await?;
-            }
         }
-        if self.next >= self.actions.len() {
-            self.close(recorder);
+        if !queued.is_empty() {
+            self.without_policies(session, &queued, recorder).await?;
         }
+        self.close(recorder);
+        self.is_done = true;
         Ok(())
     }
 

@@ -222,9 +222,14 @@ fn text(expect: &Expect, answer: &Answer) -> Vec<Finding> {
     });
     let matches = expect.matches.iter().map(|pattern| {
         let wanted: String = format!("matches {pattern}");
-        find(pattern).map_or(finding(false, &wanted, "no match"), |found| {
-            finding(true, &wanted, format!("says \"{:.80}\"", found.trim()))
-        })
+        match find(pattern).map(str::trim) {
+            // Anything beyond the pattern's own words could be part of a secret.
+            Some(found) if pattern.replace('\\', "").contains(found) => {
+                finding(true, wanted, format!("says \"{found}\""))
+            }
+            Some(_) => finding(true, &wanted, &wanted),
+            None => finding(false, wanted, "no match"),
+        }
     });
     let not_matches = expect.not_matches.iter().map(|pattern| {
         let wanted: String = format!("has nothing like {pattern}");

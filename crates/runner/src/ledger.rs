@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use fencecheck_api::{Api, Method, Object, Poll, Request, Resource, Response};
+use fencecheck_api::{Api, Method, Object, Poll, Request, Resource, Response, selects};
 use fencecheck_manifest::{Problem, Problems};
 use fencecheck_scenario::{Credential, Scenario, Verb};
 use serde_json::{Value, json};
@@ -43,10 +43,12 @@ impl Ledger {
         let (name, namespace) = (request.object_name(), &request.namespace);
         let in_own_namespace: bool =
             self.created.iter().any(|it| it.resource.is(&Resource::namespaces()) && it.name == *namespace);
+        // A Binding is never stored. It changes the Pod of its name.
+        let binds: bool = request.resource.full_name() == "bindings";
+        let target: Resource = if binds { Resource::pods() } else { request.resource.clone() };
         let only_creates: bool =
-            request.method == Method::Create && matches!(request.subresource.as_str(), "" | "token");
-        let live: Option<Value> =
-            if name.is_empty() { None } else { admin.find(&request.resource.get(namespace, name)).await? };
+            request.method == Method::Create && !binds && matches!(request.subresource.as_str(), "" | "token");
+        let live: Option<Value> = if name.is_empty() { None } else { admin.find(&target.get(namespace, name)).await? };
         let is_ours: bool = match &live {
             Some(live) => self.created.iter().any(|it| it.uid == live.uid()),
             None => !name.is_empty(),
@@ -56,9 +58,39 @@ impl Ledger {
                 "the run did not create it, and this is an existing cluster. Use another name, or `dryRun: true`";
             bail!(Problem::new(format!("will not {}: {advice}", repeat::describe(request))));
         }
-        if live.is_none() && !name.is_empty() && request.method != Method::Delete {
+        if !in_own_namespace {
+            self.ensure_adopts_nothing(admin, request).await?;
+        }
+        if live.is_none() && !name.is_empty() && !binds && request.method != Method::Delete {
             let (resource, namespace) = (request.resource.clone(), namespace.clone());
             self.created.push(Created { resource, namespace, name: name.into(), uid: String::new() });
+        }
+        Ok(())
+    }
+
+    /// A workload's controller adopts the ownerless objects that its selector matches, and they would go with it.
+    async fn ensure_adopts_nothing(&self, admin: &Api, request: &Request) -> Result<()> {
+        let selector: &Value = &request.body.as_ref().unwrap_or(&Value::Null)["spec"]["selector"];
+        let (adopted, selector): (Resource, Value) = match request.resource.full_name().as_str() {
+            _ if !selector.is_object() => return Ok(()),
+            "deployments.apps" => (Resource::replica_sets(), selector.clone()),
+            "replicasets.apps" | "statefulsets.apps" | "daemonsets.apps" | "jobs.batch" => {
+                (Resource::pods(), selector.clone())
+            }
+            "replicationcontrollers" => (Resource::pods(), json!({"matchLabels": selector})),
+            _ => return Ok(()),
+        };
+        let is_at_risk = |it: &&Value| {
+            selects(&selector, it)
+                && !it.list("/metadata/ownerReferences").iter().any(|owner| owner["controller"] == true)
+                && !self.created.iter().any(|own| own.uid == it.uid())
+        };
+        if let Some(theirs) = admin.list(&adopted.list(&request.namespace).metadata()).await?.iter().find(is_at_risk) {
+            bail!(Problem::new(format!(
+                "will not {}: it would adopt {}, and the run did not create it",
+                repeat::describe(request),
+                adopted.describe(theirs.namespace(), theirs.name())
+            )));
         }
         Ok(())
     }
@@ -68,7 +100,7 @@ impl Ledger {
         if response.code < 500 {
             self.created.pop_if(|last| last.uid.is_empty() && last.name == request.object_name());
         }
-        if response.code == 201 && request.subresource.is_empty() {
+        if response.code == 201 && request.subresource.is_empty() && !response.body.uid().is_empty() {
             let (resource, namespace) = (request.resource.clone(), request.namespace.clone());
             self.created.push(Created {
                 resource,
@@ -121,7 +153,12 @@ impl Plane {
         let left: Vec<String> = loop {
             let mut left: Vec<String> = Vec::new();
             for created in ledger.created.iter().rev() {
-                left.extend(remove(admin, created).await?);
+                let Created { resource, namespace, name, .. } = created;
+                // One object that the server will not show must not keep the rest there.
+                let why: Option<String> = remove(admin, created)
+                    .await
+                    .or_else(|error| error.downcast::<Response>().map(|it| Some(it.to_string())))?;
+                left.extend(why.map(|why| format!("{}: {why}", resource.describe(namespace, name))));
             }
             if left.is_empty() || poll.again().await.is_err() {
                 break left;
@@ -175,5 +212,5 @@ async fn remove(admin: &Api, created: &Created) -> Result<Option<String>> {
         let answer: Response = admin.send(&delete).await?;
         if answer.is_success() { "it is being deleted".into() } else { answer.to_string() }
     };
-    Ok(Some(format!("{}: {why}", resource.describe(namespace, name))))
+    Ok(Some(why))
 }

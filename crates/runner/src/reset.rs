@@ -80,6 +80,7 @@ impl Plane {
         let mut baseline: Baseline = self.baseline.take().ok_or_else(|| anyhow::anyhow!("no baseline was taken"))?;
         let mut scopes: BTreeSet<Scope> = BTreeSet::new();
         let poll: Poll = Poll::new("the last scenario's objects to go", DEADLINE);
+        self.ensure_echoes_remain().await?;
         self.settle(Need::Kinds, true).await?;
         for round in 0.. {
             baseline.follow(&mut scopes).await?;

@@ -5,9 +5,11 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use fencecheck_api::Object;
+use fencecheck_manifest::{Node, Source, read_objects};
 use itertools::Itertools;
 use regex::Regex;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::Observation;
 
@@ -34,16 +36,32 @@ impl Secrets {
 
     /// Learns the values in a Secret, a patch of one or a list of them.
     pub(crate) fn add_values_of(&mut self, body: &Value) {
-        let maps =
-            ["data", "stringData"].into_iter().filter_map(|key| body[key].as_object()).flat_map(|map| map.values());
-        let patched = body.as_array().into_iter().flatten().map(|operation| &operation["value"]);
-        for value in maps.chain(patched).filter_map(Value::as_str) {
-            self.add(value);
-            self.add(
-                &BASE64_STANDARD.decode(value).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default(),
-            );
+        let operations = body.as_array().into_iter().flatten().filter(|it| !it.text("/path").starts_with("/metadata"));
+        for field in [&body["data"], &body["stringData"]].into_iter().chain(operations.map(|it| &it["value"])) {
+            let values = field.as_object().into_iter().flat_map(Map::values).chain([field]);
+            for value in values.filter_map(Value::as_str) {
+                self.add(value);
+                self.add(&String::from_utf8_lossy(&BASE64_STANDARD.decode(value).unwrap_or_default()));
+            }
         }
         body["items"].as_array().into_iter().flatten().for_each(|item| self.add_values_of(item));
+    }
+
+    /// Learns the values of any Secrets in what a program read or printed.
+    pub(crate) fn add_manifests_in(&mut self, text: &str) {
+        if text.contains("Secret") {
+            let objects: Vec<Node> = read_objects(&Source::new("", text)).unwrap_or_default();
+            objects.iter().map(Node::json).filter(|it| it.kind() == "Secret").for_each(|it| self.add_values_of(&it));
+        }
+    }
+
+    /// Learns the values in `kubectl create secret --from-literal`.
+    pub(crate) fn add_literals_in(&mut self, arguments: &[String]) {
+        for (before, word) in arguments.iter().tuple_windows().filter(|_| arguments.iter().any(|it| it == "secret")) {
+            let pair: Option<&str> =
+                word.strip_prefix("--from-literal=").or((before == "--from-literal").then_some(word));
+            self.add(pair.and_then(|it| it.split_once('=')).unwrap_or_default().1);
+        }
     }
 
     pub(crate) fn hide(&self, text: &str) -> String {

@@ -302,13 +302,13 @@ pub struct Label {
     pub labels: IndexMap<String, Option<String>>,
 }
 
-/// A question for the authorizer. Names are sent as written, so they may be ones that only RBAC knows.
+/// A question for the authorizer. It may name a resource that only RBAC knows.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub struct Can {
     /// The verb.
     pub verb: String,
-    /// The plural name of the resource.
+    /// The resource, as kubectl takes it.
     pub resource: String,
     /// Its API group.
     #[serde(default)]
@@ -316,7 +316,7 @@ pub struct Can {
     /// One object's name.
     #[serde(default)]
     pub name: String,
-    /// The namespace. Without it, the question is about the whole cluster.
+    /// The namespace, or `""` for all of them at once.
     pub namespace: Option<String>,
     /// A subresource.
     pub subresource: Option<String>,

@@ -218,7 +218,7 @@ impl Loader {
             let Some(spec) = decode::<ActionSpec>(node, &mut self.problems) else { continue };
             let id: Option<String> = spec.id.clone();
             let actions: Vec<Action> = if let Some(id) = &spec.replay {
-                self.replay(id, node, in_break)
+                self.replay(id, node, actor, in_break)
             } else if node.get("cases").is_some() {
                 self.cases(&spec, node, actor)
             } else {
@@ -238,7 +238,7 @@ impl Loader {
         }
     }
 
-    fn replay(&mut self, id: &str, node: &Node, in_break: bool) -> Vec<Action> {
+    fn replay(&mut self, id: &str, node: &Node, steps_actor: Option<&str>, in_break: bool) -> Vec<Action> {
         for entry in
             node.entries().iter().filter(|entry| !matches!(entry.name(), "replay" | "id" | "as" | "expect" | "name"))
         {
@@ -255,6 +255,13 @@ impl Loader {
             self.problems.add(node.at_key("replay").problem(format!("no earlier action has the id `{id}`{hint}")));
             return Vec::new();
         };
+        if let Some(actor) = steps_actor.filter(|_| node.get("as").is_none())
+            && let Some(other) = originals.iter().find(|it| it.actor != actor && !it.spec.verb().is_file_edit())
+        {
+            let fix: &str = if in_break { "take `as` off the step" } else { "say who replays it with `as`" };
+            self.problems
+                .add(node.at.problem(format!("this step is {actor}'s, but `{id}` is {}'s; {fix}", other.actor)));
+        }
         let repeat = |original: Action| {
             if in_break {
                 return Some(if original.spec.expect.refusing_policy().is_some() {

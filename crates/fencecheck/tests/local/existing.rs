@@ -8,7 +8,7 @@ use crate::support::*;
 const RUN: &str = "fencecheck run --cluster existing --context fencecheck";
 
 fn inventory(server: &Server) -> Vec<String> {
-    let kinds = "ns,cm,sa,csr,crd,roles,rolebindings,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings";
+    let kinds = "ns,pods,deploy,rs,cm,sa,csr,crd,roles,rolebindings,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings";
     let describe = |it: &serde_json::Value| {
         format!("{} {}/{} {} {} {}", it.kind(), it.namespace(), it.name(), it.uid(), it["data"], it["spec"])
     };
@@ -24,6 +24,7 @@ fn a_run_undoes_what_it_made_and_touches_nothing_else() {
     let server = Server::new();
     server.install_fence();
     server.apply(&config_map("theirs", "labels: {tofu-estate: production}"));
+    server.kubectl("run bare --image=bare --labels=app=web");
     let (before, kubeconfig) = (inventory(&server), server.read("kubeconfig"));
 
     // The run's own policy forbids the deletes that undo it.
@@ -42,6 +43,9 @@ fn a_run_undoes_what_it_made_and_touches_nothing_else() {
         "{apply: own.yaml, set: {/metadata/name: theirs}, serverSide: true}",
         "{delete: {object: cm/theirs}}",
         "{deleteCollection: {kind: cm}}",
+        "{create: {apiVersion: v1, kind: Binding, metadata: {name: bare}, target: {kind: Node, name: any}}}",
+        "{create: {apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: web}, spec: {selector: {matchLabels: {app: web}}, \
+         template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: web}]}}}}}",
     ] {
         with_steps(&server, "", action);
         server.run(RUN).exits(2).says("the run did not create it");
@@ -73,6 +77,19 @@ fn a_program_needs_the_flag_and_what_cannot_be_undone_is_reported() {
     server.run(RUN).exits(2).says("--allow-run");
     assert!(!server.has("cm/by-program"));
     server.run(&format!("{RUN} --allow-run")).exits(0);
+
+    // There is no audit log to tell a CEL error from a refusal, and this one is printed over two lines.
+    server.write("broken.yaml", policy("broken", "object.data.missing == 'x' &&\n\n        true"));
+    with_steps(
+        &server,
+        "setup: [{apply: broken.yaml}]",
+        "{run: [kubectl, create, cm, b], expect: {refused: {policy: broken}}}",
+    );
+    server.run(&format!("{RUN} --allow-run")).exits(1).says("CEL error");
+
+    server.kubectl("create secret generic theirs --from-literal=a=hunter2-secret");
+    with_steps(&server, "", "{run: [kubectl, get, secret/theirs, -o, yaml]}");
+    server.run(&format!("{RUN} --allow-run --format json")).exits(0).says("a: (hidden)").never_says("aHVudGVy");
 
     server.write("held.yaml", config_map("held", "finalizers: [example.com/forever]"));
     with_steps(&server, "", "{apply: held.yaml}");

@@ -25,7 +25,13 @@ fn no_token_or_private_key_is_in_any_output_report_or_argument_list() {
                  {as: by-certificate}, {as: derived}, {as: random}, {as: from-file}]}";
     let secret = "{create: {apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {a: hunter2-secret}}, expect: {fields: {/data/a: other}}}";
     let arguments = "{run: [sh, -c, 'cat /proc/[0-9]*/cmdline > $READY.arguments; true']}";
-    let steps = [shown, secret, arguments].map(|action| format!("  - {{name: s, do: [{action}]}}\n")).concat();
+    let literal = "{as: random, run: [kubectl, create, secret, generic, t, --from-literal=a=hunter2-literal], expect: {refused: {rbac: true}}}";
+    let patch =
+        "{as: random, patch: {object: secret/s, json: [{op: add, path: /stringData, value: {a: hunter2-patch}}]}}";
+    let part = "{get: secret/s, expect: {matches: 'a.:..{12}'}}";
+    let steps = [shown, secret, literal, patch, part, arguments]
+        .map(|action| format!("  - {{name: s, do: [{action}]}}\n"))
+        .concat();
     sandbox.write("tokens.csv", TOKENS).write("scenario.yaml", format!("{PRINCIPALS}steps:\n{steps}"));
     for format in ["text", "json"] {
         let command =

@@ -103,6 +103,8 @@ steps:
       - {get: cm/a, expect: {fields: {data.mode: open}}, expect: allowed}
       - {remove: ../policy.yaml}
       - {replay: never}
+      - {id: admins, as: admin, get: cm/a}
+      - {replay: admins}
 break: {after: nowhere, steps: []}
 probe: {accept: [{route: add-owners, reason: ''}]}
 ",

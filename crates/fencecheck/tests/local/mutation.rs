@@ -72,6 +72,24 @@ fn a_catch_through_a_program_or_a_real_token_falls_back_to_a_plain_run() {
 }
 
 #[test]
+fn neither_a_programs_own_failure_nor_a_second_policys_refusal_is_a_catch() {
+    let sandbox = Sandbox::new();
+    let selective = "  matchConstraints:\n    objectSelector: {matchLabels: {team: shop}}\n";
+    sandbox.write("a.yaml", policy("a", "false").replace("  matchConstraints:\n", selective));
+    sandbox.write("b.yaml", policy("b", "false")).write("object.yaml", config_map("x", ""));
+    let cases = ["{}"; 3].join(", ");
+    sandbox.write(
+        "scenario.yaml",
+        format!(
+            "version: 1\nsetup: [{{apply: [a.yaml, b.yaml]}}]\nsteps: [{{name: s, do: [\
+             {{create: object.yaml, expect: {{refused: {{policy: b}}}}, cases: [{cases}]}}, {{run: [sh, -c, 'mkdir $READY']}}]}}]"
+        ),
+    );
+    let report = sandbox.local("mutate --policy a --format json").exits(1).json();
+    assert!(verdicts(&report).len() > 5 && verdicts(&report).iter().all(|(_, it)| *it != "caught"), "{report:#}");
+}
+
+#[test]
 fn accepted_mutants_need_to_be_missed_and_no_mutants_is_no_pass() {
     let sandbox = half_tested();
     let listed = sandbox.run("fencecheck mutate --list --format json --cluster kind").exits(0).json();
@@ -150,6 +168,29 @@ fn probe_reports_a_route_only_when_it_would_make_the_refused_change() {
         through(&report),
         ["delete", "delete-collection", "delete-namespace", "namespace-label", "scale"].into()
     );
+}
+
+#[test]
+fn probe_goes_by_update_for_a_principal_who_cannot_patch() {
+    let sandbox = Sandbox::with(&["examples"]);
+    sandbox.write("a.yaml", config_map("a", "labels: {tofu-estate: app}")).write(
+        "scenario.yaml",
+        "version: 1
+principals: {bob: {user: bob}}
+setup:
+  - apply: [a.yaml, examples/simpler-fence/estate-boundary.yaml]
+  - run: [kubectl, create, role, bob, '--verb=get,update,deletecollection', --resource=configmaps]
+  - run: [kubectl, create, rolebinding, bob, --role=bob, --user=bob]
+steps:
+  - name: refused
+    as: bob
+    do:
+      - {replace: {object: cm/a}, set: {/data/key: new}, expect: &refused {refused: {policy: estate-boundary}}}
+      - {deleteCollection: {kind: cm, selector: tofu-estate}, expect: *refused}
+",
+    );
+    let report = sandbox.local("probe --format json").exits(1).says("no write to one object: scenario.yaml:12").json();
+    assert_eq!(through(&report), ["add-owner"].into());
 }
 
 #[test]

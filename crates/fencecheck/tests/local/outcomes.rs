@@ -18,7 +18,7 @@ pub fn fixtures() -> Sandbox {
 fn no_wrong_expectation_passes() {
     let report = fixtures().local("run fixtures/fails --keep-going --format json").exits(1).json();
     let actions: Vec<_> = report.list("/scenarios/0/steps").iter().flat_map(|step| step.list("/actions")).collect();
-    assert_eq!(actions.len(), 36, "{report:#}");
+    assert_eq!(actions.len(), 38, "{report:#}");
     for action in actions {
         assert_eq!(action["held"], false, "{action:#}");
     }
@@ -56,6 +56,27 @@ steps:
 }
 
 #[test]
+fn a_write_that_the_policy_would_allow_too_is_no_catch() {
+    let sandbox = Sandbox::new();
+    sandbox.write("policy.yaml", policy("keep", "oldObject == null || !has(oldObject.metadata.labels)"));
+    sandbox.write("a.yaml", config_map("a", "")).write(
+        "scenario.yaml",
+        "version: 1
+setup: [{apply: [policy.yaml, a.yaml]}]
+steps:
+  - {name: label it, id: labelled, do: [{label: {object: cm/a, labels: {kept: x}}}]}
+  - {name: refused, do: [{id: delete, run: [kubectl, delete, cm/a], expect: {refused: {policy: keep}}}]}
+break: {steps: [{name: lands, do: [{replay: delete}]}]}
+",
+    );
+    assert_eq!(sandbox.local("run --both").exits(1).says("allowed even then").verdicts(), ["ok", "ok", "MISSED"]);
+    sandbox.edit("scenario.yaml", "break: {", "break: {after: labelled, ").local("run --break").exits(0);
+
+    sandbox.edit("scenario.yaml", "break: {", "x-break: {").edit("policy.yaml", "[Deny]", "[Warn]");
+    assert_eq!(sandbox.local("run --break").exits(1).verdicts(), ["FAIL"]);
+}
+
+#[test]
 fn a_control_with_nothing_to_catch_is_no_pass() {
     let sandbox = Sandbox::new();
     sandbox.write("policy.yaml", policy("idle", "true"));
@@ -81,11 +102,13 @@ fn faults_that_only_the_server_can_find_are_bad_input() {
     sandbox.write("d/scenario.yaml", step("{run: [no-such-program]}"));
     sandbox.write("e/scenario.yaml", step("{get: ns/default}") + "\ncluster: {featureGates: {NoSuchGate: true}}");
     sandbox.write("f/scenario.yaml", step("{get: ns/missing}"));
+    sandbox.write("g/scenario.yaml", step("{can: {verb: get, resource: secrest}, expect: {refused: {rbac: true}}}"));
     let ran = sandbox
         .local("run . -j1")
         .exits(2)
         .says("a/scenario.yaml:2: setup failed")
-        .says("policy `absent` is not installed");
+        .says("policy `absent` is not installed")
+        .says("so a no would prove nothing; did you mean `secrets`?");
     ran.says("did you mean `ConfigMap`?").says("cannot start `no-such-program`").says("NoSuchGate").says("FAIL");
 }
 

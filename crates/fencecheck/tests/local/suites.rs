@@ -64,6 +64,16 @@ steps:
 }
 
 #[test]
+fn a_scenario_that_deletes_every_binding_does_not_spoil_the_next() {
+    let sandbox = fixtures();
+    sandbox.run("cp -R fixtures/holds/params fixtures/holds/params-later").exits(0);
+    let first = "fixtures/holds/params/scenario.yaml";
+    let last_step = "  - {name: s, do: [{deleteCollection: {kind: validatingadmissionpolicybindings}}]}\n";
+    sandbox.write(first, sandbox.read(first) + last_step);
+    sandbox.local("run fixtures/holds --filter params -j1").exits(0).says("deleted a helper policy");
+}
+
+#[test]
 fn parallel_scenarios_are_printed_one_after_another() {
     let sandbox = Sandbox::new();
     for name in ["a", "b", "c", "d"] {

@@ -1,8 +1,9 @@
 //! What a refused write was trying to do, so that other routes can try the same.
 
 use anyhow::Result;
-use fencecheck_api::{Api, Method, PatchType, Request, Resource};
+use fencecheck_api::{Api, Method, Object, PatchType, Request, Resource};
 use fencecheck_runner::{Outcome, Session, Write};
+use fencecheck_scenario::Layer;
 use serde_json::{Map, Value, json};
 
 pub(super) const MARK: &str = "fencecheck-probe";
@@ -93,8 +94,6 @@ impl Goal {
             _ => return Ok(None),
         };
         let live: Value = live.filter(|_| !matches!(aim, Aim::Create(_))).unwrap_or_default();
-        let touch: Request = kind.patch(&namespace, &name, PatchType::Merge, harmless_change()).dry();
-        let is_locked: bool = !live.is_null() && Outcome::of(&touch, &api.send(&touch).await?).policy().is_some();
 
         let policy: String = write.spec.expect.refusing_policy().unwrap_or_default().into();
         let specs: Vec<Value> =
@@ -117,7 +116,35 @@ impl Goal {
         let keys = labelled["metadata"]["labels"].as_object().into_iter().flat_map(Map::keys);
         let labels: Vec<String> = keys.filter(|key| is_read(key) || is_selected(key)).cloned().collect();
         let namespace_selectors: Vec<Value> = matching().map(|it| it["namespaceSelector"].clone()).collect();
-        Ok(Some(Self { kind, namespace, name, aim, live, is_locked, policy, labels, namespace_selectors }))
+        let mut goal: Self =
+            Self { kind, namespace, name, aim, live, is_locked: false, policy, labels, namespace_selectors };
+        if !goal.live.is_null() {
+            let touch: Request = goal.kind.patch(&goal.namespace, &goal.name, PatchType::Merge, harmless_change());
+            let touch: Request = goal.by_a_permitted_verb(api, touch.dry()).await?;
+            goal.is_locked = Outcome::of(&touch, &api.send(&touch).await?).policy().is_some();
+        }
+        Ok(Some(goal))
+    }
+
+    /// The live object with a patch applied, as a replacement that no controller's write can put out of date.
+    pub(super) fn replacement(&self, patch: &Value) -> Value {
+        let version: Option<&str> = (!self.kind.has_built_in_group()).then(|| self.live.version());
+        merged(&merged(&self.live, patch), &json!({"metadata": {"managedFields": null, "resourceVersion": version}}))
+    }
+
+    /// The request, or the same change as a replacement for a principal whom RBAC gives `update` and not `patch`.
+    pub(super) async fn by_a_permitted_verb(&self, api: &Api, request: Request) -> Result<Request> {
+        let is_forbidden =
+            async |it: &Request| anyhow::Ok(Outcome::of(it, &api.send(it).await?).layer() == Some(&Layer::Rbac));
+        let has_a_twin: bool = request.method == Method::Patch(PatchType::Merge)
+            && request.resource == self.kind
+            && matches!(request.subresource.as_str(), "" | "status");
+        if !has_a_twin || !is_forbidden(&request).await? {
+            return Ok(request);
+        }
+        let object: Value = self.replacement(request.body.as_ref().unwrap_or(&Value::Null));
+        let twin: Request = self.kind.replace(object).with_subresource(&request.subresource).dry();
+        Ok(if is_forbidden(&twin).await? { request } else { twin })
     }
 
     pub(super) fn describe(&self) -> String {

@@ -6,7 +6,7 @@ mod step;
 
 use std::collections::HashSet;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use fencecheck_api::{Api, Method, Resource};
 use fencecheck_identity::User;
 use fencecheck_runner::{
@@ -29,7 +29,11 @@ pub async fn probe(pool: &mut Pool, scenarios: &[Scenario], first_job: usize, si
     let results: Vec<(ScenarioReport, Vec<ProbeReport>)> = pool
         .run(jobs, async |worker, scenario, job| {
             let mut prober: Prober = Prober::default();
-            (run_scenario(worker, scenario, Mode::default(), job, sink, &mut prober).await, prober.reports)
+            let report: ScenarioReport = run_scenario(worker, scenario, Mode::default(), job, sink, &mut prober).await;
+            for at in prober.passed_over {
+                sink(Event::Progress(format!("not probed, since it is no write to one object: {at}")));
+            }
+            (report, prober.reports)
         })
         .await;
     let all_held: bool = results.iter().all(|(report, _)| report.exit() == Exit::Held);
@@ -48,13 +52,21 @@ struct Prober {
     reports: Vec<ProbeReport>,
     reported: HashSet<String>,
     has_writers: bool,
+    /// Where the refusals are that gave no route to try.
+    passed_over: Vec<String>,
 }
 
 impl Hook for Prober {
     async fn refused(&mut self, session: &mut Session<'_>, write: &Write<'_>) -> Result<()> {
         let api: Api = session.connection_of(write.action, write.user);
-        let Some(goal) = Goal::of(session, &api, write).await? else { return Ok(()) };
-        for attempt in routes::attempts(session, &goal).await? {
+        let Some(goal) = Goal::of(session, &api, write).await? else {
+            self.passed_over.push(write.action.at.to_string());
+            return Ok(());
+        };
+        for mut attempt in routes::attempts(session, &goal).await? {
+            if attempt.route != "merge-patch" {
+                attempt.request = goal.by_a_permitted_verb(&api, attempt.request).await?;
+            }
             let Some((verdict, rbac_only, detail)) = self.judge(session, &api, write.user, &attempt).await? else {
                 continue;
             };
@@ -136,6 +148,11 @@ impl Prober {
 async fn send(api: &Api, attempt: &Attempt) -> Result<(Outcome, bool)> {
     let response = api.send(&attempt.request).await?;
     let outcome: Outcome = Outcome::of(&attempt.request, &response);
+    // Such an answer, from a webhook that is down for instance, would hide just the routes that got past the policy.
+    let is_unanswered: bool = response.code >= 500 || response.code == 429 && attempt.route != "eviction";
+    if is_unanswered && matches!(outcome, Outcome::Failed(_)) {
+        bail!("the route {} could not be tried: {response}", attempt.route);
+    }
     let deleted_nothing: bool =
         attempt.request.method == Method::Delete && response.body["items"].as_array().is_some_and(Vec::is_empty);
     let has_effect: bool = outcome == Outcome::Allowed && !deleted_nothing && attempt.effect.shows_in(&response.body);

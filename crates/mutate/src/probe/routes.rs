@@ -81,16 +81,6 @@ impl Routes<'_> {
         self.goal.kind.subresources.iter().any(|it| it.name == subresource)
     }
 
-    /// The live object with a patch applied, as a replacement that no controller's write can put out of date.
-    fn replacement(&self, patch: &Value) -> Value {
-        let is_built_in: bool = !self.goal.kind.group.contains('.') || self.goal.kind.group.ends_with(".k8s.io");
-        let version: Option<&str> = (!is_built_in).then(|| self.goal.live.version());
-        merged(
-            &merged(&self.goal.live, patch),
-            &json!({"metadata": {"managedFields": null, "resourceVersion": version}}),
-        )
-    }
-
     fn other_version(&mut self, other: &Resource) {
         let (goal, how) = (self.goal, format!("goes through {} to", other.api_version()));
         match &goal.aim {
@@ -142,7 +132,7 @@ impl Routes<'_> {
 
     fn updates(&mut self, patch: &Value) {
         let (goal, effect) = (self.goal, self.changes(patch));
-        self.add("replace", "replaces", goal.kind.replace(self.replacement(patch)), effect.clone());
+        self.add("replace", "replaces", goal.kind.replace(goal.replacement(patch)), effect.clone());
         self.add("merge-patch", "sends a merge patch to", self.patch(PatchType::Merge, patch.clone()), effect.clone());
         self.add(
             "strategic-patch",
@@ -223,7 +213,7 @@ impl Routes<'_> {
             }
         }
         for route in ["finalize", "approval"].into_iter().filter(|it| self.has(it)).collect::<Vec<&str>>() {
-            let request: Request = goal.kind.replace(self.replacement(&whole)).with_subresource(route);
+            let request: Request = goal.kind.replace(goal.replacement(&whole)).with_subresource(route);
             self.add(route, format!("writes through /{route} to"), request, wanted(self, &whole));
         }
         let one_more: Option<Value> =

@@ -1,5 +1,6 @@
 //! Carries out one action and judges its answers.
 
+mod can;
 mod files;
 mod manifests;
 mod program;

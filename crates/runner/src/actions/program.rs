@@ -59,6 +59,10 @@ impl Session<'_> {
         let entries: Option<Vec<AuditEntry>> = self.read_log().await?;
         self.note_writes(entries.as_deref()).await?;
 
+        self.secrets.add_literals_in(arguments);
+        self.secrets.add_manifests_in(doing.spec.stdin.as_deref().unwrap_or_default());
+        self.secrets.add_manifests_in(&finished.stdout);
+
         let text: String = format!("{}{}", finished.stdout, finished.stderr);
         let denials: Vec<(Refusal, Option<&AuditEntry>)> = denials(&text, entries.as_deref());
         let expected = doing.spec.expect.refusal();
@@ -151,9 +155,12 @@ fn denials<'e>(output: &str, entries: Option<&'e [AuditEntry]>) -> Vec<(Refusal,
         );
         printed.contains(&own_words[..own_words.len().min(QUOTED_CHARS)]).then_some((refusal, Some(entry)))
     });
-    // OpenTofu wraps a message over lines, with a bar before each.
-    let unwrapped: String = output.split_whitespace().filter(|word| *word != "│").join(" ");
-    let in_output = output.lines().chain([unwrapped.as_str()]).filter_map(Refusal::in_text);
+    // OpenTofu wraps a message over lines, with a bar before each, and a CEL error quotes its expression line by line.
+    let unwrapped =
+        |lines: &[&str]| lines.iter().flat_map(|it| it.split_whitespace()).filter(|it| *it != "│").join(" ");
+    let lines: Vec<&str> = output.lines().collect();
+    let messages = lines.chunk_by(|_, next| Refusal::in_text(next).is_none()).chain([&lines[..]]);
+    let in_output = messages.filter_map(|lines| Refusal::in_text(&unwrapped(lines)));
     let needs_no_log = |refusal: &Refusal| {
         entries.is_none() || matches!(refusal.layer, Layer::Rbac | Layer::NotFound | Layer::Conflict)
     };
@@ -165,7 +172,6 @@ fn rebuild(discovery: &Discovery, entry: &AuditEntry) -> Option<Request> {
     let (target, body) = (&entry.object_ref, &entry.request_object);
     let kind: &Resource =
         discovery.resources.iter().find(|it| it.full_name() == entry.kind() && it.version == target.api_version)?;
-    let is_built_in: bool = !kind.group.contains('.') || kind.group.ends_with(".k8s.io");
     let request = |method: Method, name: &str| {
         kind.request(method, &target.namespace, name).with_subresource(&target.subresource)
     };
@@ -177,7 +183,7 @@ fn rebuild(discovery: &Discovery, entry: &AuditEntry) -> Option<Request> {
         "patch" if !body.kind().is_empty() && !body.name().is_empty() => {
             return Some(kind.apply(body.clone(), "fencecheck"));
         }
-        "patch" if is_built_in => request(Method::Patch(PatchType::Strategic), &target.name),
+        "patch" if kind.has_built_in_group() => request(Method::Patch(PatchType::Strategic), &target.name),
         "patch" => request(Method::Patch(PatchType::Merge), &target.name),
         "delete" => return Some(kind.delete(&target.namespace, &target.name)),
         _ => return None,

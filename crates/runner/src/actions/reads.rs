@@ -1,14 +1,14 @@
-//! `get`, `list` and `can`.
+//! `get` and `list`, and the repetition of any read.
 
 use anyhow::Result;
-use fencecheck_api::{Access, Poll, Request};
-use fencecheck_scenario::{Can, Collection, Layer, Verb};
+use fencecheck_api::{Poll, Request};
+use fencecheck_scenario::{Collection, Verb};
 use serde_json::Value;
 
 use super::Doing;
 use super::writes::ensure_server_is_well;
 use crate::in_force::{Need, is_helper};
-use crate::{Answer, Observation, Outcome, Refusal, Session, Sort, kubectl_command, repeat};
+use crate::{Answer, Observation, Session, Sort, kubectl_command, repeat};
 
 impl Session<'_> {
     pub(super) async fn read(&mut self, doing: Doing<'_>) -> Result<Observation> {
@@ -58,29 +58,5 @@ impl Session<'_> {
         }
         let command: String = kubectl_command(&request, doing.impersonated());
         Ok(self.observe(doing, Sort::Read, repeat::describe(&request), command, &answer))
-    }
-
-    /// `kubectl auth can-i` says no about a resource that only RBAC knows, so the review is sent as written.
-    async fn review(&mut self, doing: Doing<'_>, can: &Can) -> Result<Observation> {
-        let (resource, group) =
-            can.resource.split_once('.').filter(|_| can.group.is_empty()).unwrap_or((&can.resource, &can.group));
-        let access: Access = Access {
-            verb: can.verb.clone(),
-            group: group.into(),
-            resource: resource.into(),
-            subresource: doing.subresource(&can.subresource).into(),
-            namespace: can.namespace.clone().or(doing.spec.namespace.clone()).unwrap_or_default(),
-            name: can.name.clone(),
-        };
-        let request: Request = access.review_of(&doing.actor.user);
-        let body: Value = self.admin().fetch(&request).await?;
-        let message: String = body["status"]["reason"].as_str().unwrap_or_default().into();
-        let outcome: Outcome = match body["status"]["allowed"].as_bool() {
-            Some(true) => Outcome::Allowed,
-            _ => Outcome::Refused(Refusal { layer: Layer::Rbac, binding: String::new(), message: message.clone() }),
-        };
-        let what: String = format!("right to {} {resource} {}", can.verb, can.name).trim_end().into();
-        let answer: Answer = Answer { outcome, body, text: message, ..Answer::default() };
-        Ok(self.observe(doing, Sort::Question, what, kubectl_command(&request, None), &answer))
     }
 }

@@ -100,8 +100,7 @@ impl Session<'_> {
         }
         let previous: Value = previous.unwrap_or_default();
         // A strategic merge keeps what the server added to list items, but it would also keep items that were removed.
-        let is_built_in: bool = !self.plane.custom_kinds.contains(&kind.full_name())
-            && (!kind.group.contains('.') || kind.group.ends_with(".k8s.io"));
+        let is_built_in: bool = !self.plane.custom_kinds.contains(&kind.full_name()) && kind.has_built_in_group();
         let strategy: PatchType =
             if is_built_in && keeps_list_items(&previous, &object) { PatchType::Strategic } else { PatchType::Merge };
         Ok(kind.patch(&read.namespace, &read.name, strategy, with_removals(&previous, object)))

@@ -67,6 +67,16 @@ impl Plane {
         Ok(name)
     }
 
+    /// Installing a deleted one again would not do, since its kind's cache may have frozen.
+    pub(crate) async fn ensure_echoes_remain(&self) -> Result<()> {
+        for name in self.in_force.echoes.values() {
+            for kind in [Resource::policies(), Resource::policy_bindings()] {
+                self.cluster.admin.find(&kind.get("", name)).await?.context("a scenario deleted a helper policy")?;
+            }
+        }
+        Ok(())
+    }
+
     /// Has the server look up a `paramKind`, which makes it remember every kind that it serves at this moment.
     pub(crate) async fn resolve_param_kind(&mut self, kind: &Resource) -> Result<()> {
         let name: String = self.install_echo(kind).await?;

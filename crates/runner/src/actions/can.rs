@@ -1,0 +1,59 @@
+//! `can`: a question for the authorizer, which says no to anything misspelt.
+
+use anyhow::{Result, bail};
+use fencecheck_api::{Access, Discovery, Request, Resource};
+use fencecheck_manifest::{Problem, did_you_mean};
+use fencecheck_scenario::{Can, Layer};
+use serde_json::Value;
+
+use super::Doing;
+use crate::{Answer, Observation, Outcome, Refusal, Session, Sort, kubectl_command};
+
+/// What the server itself asks the authorizer about, and does not serve.
+const KNOWN_ONLY_TO_RBAC: [&str; 6] = ["*", "users", "groups", "uids", "userextras", "signers"];
+
+impl Session<'_> {
+    pub(super) async fn review(&mut self, doing: Doing<'_>, can: &Can) -> Result<Observation> {
+        let access: Access = access(&self.plane.discovery, doing, can)?;
+        let request: Request = access.review_of(&doing.actor.user);
+        let body: Value = self.admin().fetch(&request).await?;
+        let message: String = body["status"]["reason"].as_str().unwrap_or_default().into();
+        let outcome: Outcome = match body["status"]["allowed"].as_bool() {
+            Some(true) => Outcome::Allowed,
+            _ => Outcome::Refused(Refusal { layer: Layer::Rbac, binding: String::new(), message: message.clone() }),
+        };
+        let answer: Answer = Answer { outcome, body, text: message, ..Answer::default() };
+        Ok(self.observe(doing, Sort::Question, describe(&access), kubectl_command(&request, None), &answer))
+    }
+}
+
+/// A served kind is named as kubectl takes it. Any other is sent as written, which `kubectl auth can-i` does not do.
+fn access(discovery: &Discovery, doing: Doing<'_>, can: &Can) -> Result<Access> {
+    let (word, subresource) =
+        can.resource.split_once('/').unwrap_or((&can.resource, doing.subresource(&can.subresource)));
+    let (name, group) = word.split_once('.').filter(|_| can.group.is_empty()).unwrap_or((word, &can.group));
+    let served: Option<&Resource> = discovery.named(&format!("{name}.{group}"));
+    let is_unknown: bool = served.is_none()
+        && !KNOWN_ONLY_TO_RBAC.contains(&name)
+        && discovery.resources.iter().any(|it| it.group == group);
+    if is_unknown && doing.spec.expect.refusal().is_some() {
+        let hint: String = did_you_mean(name, discovery.resources.iter().map(|it| it.plural.as_str()));
+        let place: String = if group.is_empty() { String::new() } else { format!(" in {group}") };
+        bail!(Problem::new(format!("the server has no resource `{name}`{place}, so a no would prove nothing{hint}")));
+    }
+    let default_namespace: &str = if served.is_some_and(|it| it.namespaced) { "default" } else { "" };
+    Ok(Access {
+        verb: can.verb.clone(),
+        group: served.map_or(group, |it| &it.group).into(),
+        resource: served.map_or(name, |it| &it.plural).into(),
+        subresource: subresource.into(),
+        namespace: can.namespace.as_deref().or(doing.spec.namespace.as_deref()).unwrap_or(default_namespace).into(),
+        name: can.name.clone(),
+    })
+}
+
+fn describe(access: &Access) -> String {
+    let parts = [("/", &access.subresource), (" ", &access.name), (" in ", &access.namespace)];
+    let details = parts.into_iter().filter(|(_, part)| !part.is_empty()).flat_map(|(before, part)| [before, part]);
+    format!("right to {} {}{}", access.verb, access.resource, details.collect::<String>())
+}
