@@ -21,7 +21,7 @@ jobs:
           key: fencecheck-0.1.0
       - if: steps.cache.outputs.cache-hit != 'true'
         run: rustup update stable && cargo +stable install --locked --git "${{ vars.FENCECHECK_GIT }}" fencecheck
-      - run: fencecheck run --both --cluster local --html report.html
+      - run: fencecheck run --both --strict --cluster local --html report.html
       - uses: actions/upload-artifact@v4
         if: always()
         with:

@@ -11,6 +11,7 @@ use serde_json::json;
 
 use crate::measure::{Bench, Cost, Target, cost, median, median_seconds};
 
+const ROUNDS: usize = 3;
 const WRITES: usize = 500;
 
 pub async fn run(bench: &mut Bench) -> Result<()> {
@@ -32,16 +33,28 @@ pub async fn run(bench: &mut Bench) -> Result<()> {
         cost(&kubectl(&["create", "namespace", name])).map(|_| bench.path(name))
     };
 
-    let file: String = root("by-kubectl", 1000)? + "/all.yaml";
-    let kubectl_apply: f64 = cost(&kubectl(&["apply", "--server-side", "-f", &file]))?.seconds;
-    let kubectl_diff: f64 = median_seconds(&kubectl(&["diff", "--server-side", "-f", &file]), 3)?;
-    let apply_and_plan = |folder: String| {
+    let by_kubectl = |folder: String| {
+        let file: String = folder + "/all.yaml";
+        let apply: Cost = cost(&kubectl(&["apply", "--server-side", "-f", &file]))?;
+        anyhow::Ok([apply, cost(&kubectl(&["diff", "--server-side", "-f", &file]))?])
+    };
+    let by_estate = |folder: String| {
         let apply: Cost = cost(&estate(&["apply", "-auto-approve", "-chdir", &folder]))?;
         let plan = estate(&["plan", "-detailed-exitcode", "-chdir", &folder]);
-        anyhow::Ok((apply, Cost { seconds: median_seconds(&plan, 5)?, ..cost(&plan)? }))
+        anyhow::Ok([apply, Cost { seconds: median_seconds(&plan, 5)?, ..cost(&plan)? }])
     };
-    let (apply, plan) = apply_and_plan(root("small", 1000)?)?;
-    let (large_apply, large_plan) = apply_and_plan(root("large", 10_000)?)?;
+    // The server slows as it fills, so the three take turns.
+    let mut rounds: Vec<Vec<Cost>> = Vec::new();
+    for round in 0..ROUNDS {
+        let kubectls: [Cost; 2] = by_kubectl(root(&format!("kubectl-{round}"), 1000)?)?;
+        let small: [Cost; 2] = by_estate(root(&format!("small-{round}"), 1000)?)?;
+        rounds.push([kubectls, small, by_estate(root(&format!("large-{round}"), 10_000)?)?].concat());
+    }
+    let [kubectl_apply, kubectl_diff, apply, plan, large_apply, large_plan] = std::array::from_fn(|at| Cost {
+        seconds: median(rounds.iter().map(|round| round[at].seconds).collect()),
+        megabytes: rounds.iter().map(|round| round[at].megabytes).fold(0.0, f64::max),
+    });
+    let (kubectl_apply, kubectl_diff) = (kubectl_apply.seconds, kubectl_diff.seconds);
     cost(&kubectl(&["apply", "-f", "live/kubernetes/estate-boundary.yaml"]))?;
     cost(&kubectl(&["create", "rolebinding", "holder", "--clusterrole=edit", "--user=holder", "-n", "default"]))?;
     cost(&estate(&["grant", "app", "user:holder"]))?;

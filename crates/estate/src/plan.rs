@@ -336,6 +336,10 @@ impl<'a> Plan<'a> {
         let (drift, _) = Drift::between(&declared.object, &live);
         let name: String = kind.describe(live.namespace(), live.name());
         self.notes.extend(drift.ceded.iter().map(|(path, manager)| format!("{name}: {path} is left to {manager}")));
+        if action == Action::Adopt && drift.changes.iter().any(|change| change.after.is_none()) {
+            self.notes
+                .push(format!("{name}: kubectl owns the fields marked -, and each goes back to its default, if any"));
+        }
         if live.is_terminating() {
             let key: Key = Key::of(kind, &live);
             self.steps.push(Step {

@@ -157,6 +157,9 @@ pub struct Running {
     /// Run each scenario and then its negative control, for one report
     #[arg(long, conflicts_with = "negative_control")]
     pub both: bool,
+    /// Fail when a scenario installs a policy that no scenario sees refuse, warn or audit
+    #[arg(long, conflicts_with = "negative_control")]
+    pub strict: bool,
     /// Go on after a failed step
     #[arg(long)]
     pub keep_going: bool,

@@ -206,6 +206,19 @@ pub async fn run_all(pool: &mut Pool, scenarios: &[Scenario], how: &Running, fir
             "the negative control had nothing to catch, so it proves nothing",
         )));
     }
+    if how.strict && reports.iter().all(|report| report.exit() == Exit::Held) {
+        untested_policies(&reports).for_each(|cause| sink(Event::Fault(Fault::new(Exit::Against, cause))));
+    }
+}
+
+fn untested_policies(reports: &[ScenarioReport]) -> impl Iterator<Item = String> {
+    let installed = || reports.iter().flat_map(|report| report.policies.iter().map(move |policy| (report, policy)));
+    installed()
+        .unique_by(|(_, policy)| (&policy.name, &policy.sha256))
+        .filter(move |(_, policy)| {
+            !installed().any(|(_, it)| it.exercised && it.name == policy.name && it.sha256 == policy.sha256)
+        })
+        .map(|(report, policy)| format!("{} installs policy {}, and no scenario tests it", report.file, policy.name))
 }
 
 async fn run_modes(

@@ -160,7 +160,9 @@ impl<'a> Campaign<'a> {
         let is_open = |(at, id): &(usize, usize)| standings.borrow()[*id].is_open_in(*at);
         let pairs: Vec<(usize, usize)> =
             order.iter().flat_map(|at| self.in_scenario[*at].iter().map(|id| (*at, *id))).filter(is_open).collect();
-        sink(Event::Progress(format!("up to {} runs with one mutant each", pairs.len())));
+        if !pairs.is_empty() {
+            sink(Event::Progress(format!("up to {} more runs, with one mutant each", pairs.len())));
+        }
         let pairs: Vec<(&Scenario, (usize, usize))> =
             pairs.into_iter().map(|pair| (&self.scenarios[pair.0], pair)).collect();
         pool.run(pairs, async |worker, _, (at, id)| self.try_plain(worker, at, id, &standings, sink).await).await;

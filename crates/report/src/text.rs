@@ -250,10 +250,11 @@ pub(crate) fn mutant_detail(mutant: &MutantReport) -> String {
 
 pub(crate) fn probe_detail(probe: &ProbeReport) -> String {
     format!(
-        "from:   {}:{}\nrepeat: {}\nstep to add:\n{}",
+        "from:   {}:{}\nrepeat: {}\nstep to add:\n{}or, if it is a known limit, add to the scenario's probe.accept:\n{INDENT}- {{ route: {}, reason: WHY }}",
         probe.place.file,
         probe.place.line,
         probe.command,
-        indent(&probe.step)
+        indent(&probe.step),
+        probe.route
     )
 }

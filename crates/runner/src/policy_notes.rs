@@ -76,6 +76,9 @@ impl Session<'_> {
                     }
                 }
             };
+            if !exercised && self.policy_parts(name).len() == 1 && installed.contains(name) {
+                report.notes.push(format!("no binding names policy {name}, so it judges nothing"));
+            }
             if is_whole && !exercised {
                 report.notes.push(format!("policy {name} was never seen to refuse, warn or audit"));
             }

@@ -10,6 +10,9 @@ use crate::{ActionSpec, Target, Verb};
 const VERBS: &str = "apply, create, replace, patch, label, delete, deleteCollection, get, list, can, connect, \
                      typeCheck, run, write, edit, move, remove or replay";
 
+/// Maps whose values are text, and whose keys often hold a slash.
+const TEXT_MAPS: [&str; 3] = ["/metadata/labels/", "/metadata/annotations/", "/matchLabels/"];
+
 /// The keys that only some verbs take. Passing over one in silence could turn a dry run into a write.
 const KEYS: [(&str, &[&str]); 13] = [
     ("set", &["apply", "create", "replace", "patch"]),
@@ -194,10 +197,16 @@ fn expectation(spec: &ActionSpec, node: &Node, problems: &mut Problems) {
 }
 
 fn check_pointers<'a>(paths: impl IntoIterator<Item = &'a String>, node: &Node, key: &str, problems: &mut Problems) {
-    for path in paths.into_iter().filter(|path| Pointer::parse(path).is_err()) {
+    for path in paths {
+        let cause: &str = match Pointer::parse(path) {
+            Err(_) => "is not a JSON Pointer; write it like /data/mode, with ~1 for a / in a key",
+            // Such a pointer finds nothing, so `absent` would always hold.
+            _ if TEXT_MAPS.iter().filter_map(|map| path.split_once(map)).any(|(_, key)| key.contains('/')) => {
+                "points inside a label or annotation; write ~1 for the / in its key"
+            }
+            _ => continue,
+        };
         let at = node.get(key).and_then(|it| it.entry(path)).map_or(node.at_key(key), |entry| &entry.key.at);
-        problems.add(
-            at.problem(format!("`{path}` is not a JSON Pointer; write it like /data/mode, with ~1 for a / in a key")),
-        );
+        problems.add(at.problem(format!("`{path}` {cause}")));
     }
 }

@@ -75,8 +75,9 @@ fn it_takes_nothing_from_another_estate_and_adopts_only_when_asked() {
     assert_eq!(moved, before);
 
     server.kubectl("label cm/a tofu-estate-");
+    server.kubectl("annotate cm/a by-hand=yes");
     server.run(APPLY).exits(1).says("-adopt");
-    server.run(&format!("{APPLY} -adopt")).exits(0).says("adopted");
+    server.run(&format!("{APPLY} -adopt")).exits(0).says("adopted").says("goes back to its default");
     server.run(PLAN).exits(0);
     assert_eq!(server.get("cm/a").uid(), before.uid());
 }

@@ -105,6 +105,7 @@ steps:
       - {replay: never}
       - {id: admins, as: admin, get: cm/a}
       - {replay: admins}
+      - {get: cm/a, expect: {absent: [/metadata/labels/example.com/team]}}
 break: {after: nowhere, steps: []}
 probe: {accept: [{route: add-owners, reason: ''}]}
 ",

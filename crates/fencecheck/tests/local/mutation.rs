@@ -33,7 +33,8 @@ fn half_tested() -> Sandbox {
 #[test]
 fn the_fast_way_and_the_plain_way_agree() {
     let sandbox = half_tested();
-    let fast = sandbox.local("mutate --format json --html r.html --junit r.xml").exits(1).says("up to 0 runs").json();
+    let fast =
+        sandbox.local("mutate --format json --html r.html --junit r.xml").exits(1).never_says("one mutant each").json();
     assert_eq!(verdicts(&fast), verdicts(&sandbox.local("mutate --plain --format json").exits(1).json()));
     insta::assert_snapshot!(
         verdicts(&fast).iter().map(|(what, verdict)| format!("{verdict:9}{what}\n")).collect::<String>()
@@ -63,7 +64,7 @@ fn a_catch_through_a_program_or_a_real_token_falls_back_to_a_plain_run() {
             "scenario.yaml",
             format!("{head}\nsteps: [{{name: s, do: [{{{action}, expect: {{refused: {{policy: size}}}}}}]}}]"),
         );
-        let report = sandbox.local("mutate --format json").exits(1).never_says("up to 0 runs").json();
+        let report = sandbox.local("mutate --format json").exits(1).says("one mutant each").json();
         assert!(
             verdicts(&report).contains(&("matchConstraints.resourceRules[0].operations: drop CREATE", "caught")),
             "{report:#}"
@@ -206,5 +207,6 @@ fn probe_tries_the_other_served_versions() {
     );
     let object = "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: a}, spec: {maxReplicas: 1, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}}";
     sandbox.write("scenario.yaml", format!("version: 1\nsetup: [{{apply: policy.yaml}}]\nsteps: [{{name: s, do: [{{create: {object}, expect: {{refused: {{policy: v2-only}}}}}}]}}]"));
-    assert_eq!(through(&sandbox.local("probe --format json").exits(1).json()), ["other-version"].into());
+    let report = sandbox.local("probe --format json").exits(1).says("refuses only creates").json();
+    assert_eq!(through(&report), ["other-version"].into());
 }

@@ -86,6 +86,19 @@ fn a_control_with_nothing_to_catch_is_no_pass() {
     );
     sandbox.local("run").exits(0).says("policy idle was never seen to refuse, warn or audit");
     sandbox.local("run --break").exits(1).says("nothing to catch");
+
+    sandbox.write("other/policy.yaml", policy("busy", "false")).write("other/a.yaml", config_map("a", "")).write(
+        "other/scenario.yaml",
+        "version: 1\nsetup: [{apply: policy.yaml}]\nsteps: [{name: s, do: [{create: a.yaml, expect: {refused: {policy: busy}}}]}]",
+    );
+    sandbox.local("run . --both").exits(0);
+    sandbox
+        .local("run . --both --strict")
+        .exits(1)
+        .says("installs policy idle, and no scenario")
+        .never_says("installs policy busy");
+    sandbox.edit("other/policy.yaml", "policyName: busy", "policyName: bsy");
+    sandbox.local("run other").exits(1).says("no binding names policy busy");
 }
 
 #[test]

@@ -33,6 +33,10 @@ pub async fn probe(pool: &mut Pool, scenarios: &[Scenario], first_job: usize, si
             for at in prober.passed_over {
                 sink(Event::Progress(format!("not probed, since it is no write to one object: {at}")));
             }
+            if !prober.reports.is_empty() && !prober.had_a_live_object {
+                let advice: &str = "refuses only creates, so no update or subresource was tried; add a refused update";
+                sink(Event::Progress(format!("{} {advice}", scenario.name)));
+            }
             (report, prober.reports)
         })
         .await;
@@ -52,6 +56,7 @@ struct Prober {
     reports: Vec<ProbeReport>,
     reported: HashSet<String>,
     has_writers: bool,
+    had_a_live_object: bool,
     /// Where the refusals are that gave no route to try.
     passed_over: Vec<String>,
 }
@@ -63,6 +68,7 @@ impl Hook for Prober {
             self.passed_over.push(write.action.at.to_string());
             return Ok(());
         };
+        self.had_a_live_object |= !goal.live.is_null();
         for mut attempt in routes::attempts(session, &goal).await? {
             if attempt.route != "merge-patch" {
                 attempt.request = goal.by_a_permitted_verb(&api, attempt.request).await?;
