@@ -11,7 +11,7 @@ use indicatif::ProgressBar;
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::drift::Drift;
+use crate::drift::{Drift, pending_hash};
 use crate::fields::with_hand_edits_taken_over;
 use crate::plan::{Action, Estate, Plan, Step, count};
 use crate::render::partial;
@@ -166,10 +166,9 @@ impl Applier<'_> {
         object["metadata"]["uid"] = live.uid().into();
         object["metadata"]["resourceVersion"] = live.version().into();
         if let Some(managers) = with_hand_edits_taken_over(live, &step.kind.api_version()) {
-            // Should the apply not follow, the hand edits are ours, and only the spoilt hash still shows them as drift.
             let patch: Value = json!({"metadata": {
                 "uid": live.uid(), "resourceVersion": live.version(), "managedFields": managers,
-                "annotations": {APPLIED_HASH: "pending"},
+                "annotations": {APPLIED_HASH: pending_hash(live)},
             }});
             let response: Response =
                 self.send(&step.kind.patch(&step.key.namespace, &step.key.name, PatchType::Merge, patch)).await?;

@@ -16,7 +16,8 @@ use crate::{APPLIED_HASH, LABEL, quantity};
 const QUANTITY_MAPS: [&str; 10] =
     ["limits", "requests", "hard", "capacity", "max", "min", "default", "defaultRequest", "overhead", "sizeLimit"];
 
-/// The lists that are merged by name, yet whose order matters.
+const PENDING: &str = "pending:";
+/// The lists of a Pod template that are merged by name, yet whose order matters.
 const ORDERED_LISTS: [&str; 2] = [".initContainers", ".env"];
 
 /// One field that an apply would change. `None` is an absent field.
@@ -30,6 +31,8 @@ pub(crate) struct FieldChange {
 #[derive(Debug, Default)]
 pub(crate) struct Drift {
     pub file_changed: bool,
+    /// An apply took over hand edits and did not get to undo them, so a field that is ours may still hold one.
+    is_pending: bool,
     pub changes: Vec<FieldChange>,
     /// Declared fields that another program manages, each with that program's name.
     pub ceded: Vec<(String, String)>,
@@ -38,8 +41,11 @@ pub(crate) struct Drift {
 impl Drift {
     /// The drift, and what to apply to end it.
     pub(crate) fn between(declared: &Value, live: &Value) -> (Self, Value) {
-        let hash = |object: &Value| object["metadata"]["annotations"][APPLIED_HASH].clone();
-        let mut drift: Self = Self { file_changed: hash(declared) != hash(live), ..Self::default() };
+        let mut drift: Self = Self {
+            file_changed: hash(declared) != hash(live).trim_start_matches(PENDING),
+            is_pending: hash(live).starts_with(PENDING),
+            ..Self::default()
+        };
         let to_apply: Option<Value> = drift.compare("", declared, Some(live), &Owners::of(live));
         (drift, to_apply.unwrap_or_default())
     }
@@ -50,7 +56,7 @@ impl Drift {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        !self.file_changed && self.changes.is_empty()
+        !self.file_changed && !self.is_pending && self.changes.is_empty()
     }
 
     /// Returns the declared value without the fields that are left to others.
@@ -138,7 +144,7 @@ impl Drift {
             }
         }
         self.undeclared_items(path, &members, live, owners);
-        if ORDERED_LISTS.iter().any(|name| path.ends_with(name)) {
+        if path.contains(".template.") && ORDERED_LISTS.iter().any(|name| path.ends_with(name)) {
             self.compare_order(path, declared, live);
         }
         kept
@@ -174,7 +180,7 @@ impl Drift {
         let is_same: bool =
             covers(path, declared, live) && (ours || !by_hand || live.is_none_or(|live| has_same_keys(declared, live)));
         let is_left_out_as_zero: bool = live.is_none() && (*declared == false || *declared == "" || *declared == 0);
-        if is_same || ours && (!self.file_changed || is_left_out_as_zero) {
+        if is_same || ours && (!self.file_changed && !self.is_pending || is_left_out_as_zero) {
             return true;
         }
         // An edit to the file wins over a controller. It never wins over an autoscaler, or takes away our label.
@@ -209,6 +215,15 @@ impl Drift {
             _ => self.changes.push(FieldChange { path: path.into(), before: Some(live.clone()), after: None }),
         }
     }
+}
+
+fn hash(object: &Value) -> &str {
+    object["metadata"]["annotations"][APPLIED_HASH].as_str().unwrap_or_default()
+}
+
+/// The live object's hash, marked to show that an apply is half done.
+pub(crate) fn pending_hash(live: &Value) -> String {
+    format!("{PENDING}{}", hash(live).trim_start_matches(PENDING))
 }
 
 fn join(path: &str, key: &str) -> String {

@@ -212,7 +212,8 @@ pub async fn run_all(pool: &mut Pool, scenarios: &[Scenario], how: &Running, fir
 }
 
 fn untested_policies(reports: &[ScenarioReport]) -> impl Iterator<Item = String> {
-    let installed = || reports.iter().flat_map(|report| report.policies.iter().map(move |policy| (report, policy)));
+    let main_runs = || reports.iter().filter(|report| !report.negative_control);
+    let installed = move || main_runs().flat_map(|report| report.policies.iter().map(move |policy| (report, policy)));
     installed()
         .unique_by(|(_, policy)| (&policy.name, &policy.sha256))
         .filter(move |(_, policy)| {

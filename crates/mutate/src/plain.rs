@@ -38,33 +38,31 @@ pub(crate) fn caught_at(session: &Session<'_>, action: &Action) -> Trial {
 
 pub(crate) async fn trial(session: &mut Session<'_>, mutant: &Mutant) -> Result<Trial> {
     let mut hook: Swap = Swap(mutant);
-    if let Some(failed) = session.try_setup(&mut hook).await? {
-        let caught: Trial = Trial::Caught(format!(
-            "Caught by {} at {}:{}.",
-            session.scenario.name, failed.place.file, failed.place.line
-        ));
-        return Ok(match failed.outcome {
-            _ if failed.is_policy_fault => Trial::OnlyErrors,
-            Outcome::Failed(_) => Trial::Unnoticed,
-            _ => caught,
-        });
+    if let Some((action, failed)) = session.try_setup(&mut hook).await? {
+        return weigh(session, mutant, action, &failed).await;
     }
     let mut so_far: Trial = Trial::Unnoticed;
     for action in session.scenario.steps.iter().flat_map(|step| &step.actions) {
         let observations: Vec<Observation> = session.perform(action, &mut hook).await?;
         let Some(failed) = observations.iter().find(|it| !it.held) else { continue };
-        // A wait that ran out, or a program that failed with no refusal, may only mean a slow machine.
-        let is_telling: bool = action.spec.patience().is_none() && !matches!(failed.outcome, Outcome::Failed(_));
-        if failed.is_policy_fault {
-            so_far = Trial::OnlyErrors;
-            if changes_state(&action.spec) {
-                break;
-            }
-        } else if is_telling || session.has_refused_a_controller(&mutant.policy).await? {
-            return Ok(caught_at(session, action));
-        } else {
-            break;
+        match weigh(session, mutant, action, failed).await? {
+            Trial::OnlyErrors if !changes_state(&action.spec) => so_far = Trial::OnlyErrors,
+            Trial::Unnoticed => break,
+            last => return Ok(last),
         }
     }
     Ok(so_far)
+}
+
+/// What an action that went wrong says about the mutant.
+async fn weigh(session: &mut Session<'_>, mutant: &Mutant, action: &Action, failed: &Observation) -> Result<Trial> {
+    // A wait that ran out, or a program that failed with no refusal, may only mean a slow machine.
+    let is_telling: bool = action.spec.patience().is_none() && !matches!(failed.outcome, Outcome::Failed(_));
+    Ok(if failed.is_policy_fault {
+        Trial::OnlyErrors
+    } else if is_telling || session.has_refused_a_controller(&mutant.policy).await? {
+        caught_at(session, action)
+    } else {
+        Trial::Unnoticed
+    })
 }

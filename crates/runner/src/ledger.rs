@@ -70,16 +70,22 @@ impl Ledger {
 
     /// A workload's controller adopts the ownerless objects that its selector matches, and they would go with it.
     async fn ensure_adopts_nothing(&self, admin: &Api, request: &Request) -> Result<()> {
-        let selector: &Value = &request.body.as_ref().unwrap_or(&Value::Null)["spec"]["selector"];
+        let spec: &Value = &request.body.as_ref().unwrap_or(&Value::Null)["spec"];
         let (adopted, selector): (Resource, Value) = match request.resource.full_name().as_str() {
-            _ if !selector.is_object() => return Ok(()),
-            "deployments.apps" => (Resource::replica_sets(), selector.clone()),
+            "deployments.apps" => (Resource::replica_sets(), spec["selector"].clone()),
             "replicasets.apps" | "statefulsets.apps" | "daemonsets.apps" | "jobs.batch" => {
-                (Resource::pods(), selector.clone())
+                (Resource::pods(), spec["selector"].clone())
             }
-            "replicationcontrollers" => (Resource::pods(), json!({"matchLabels": selector})),
+            // Its selector defaults to its template's labels.
+            "replicationcontrollers" => match spec.get("selector").or(spec.pointer("/template/metadata/labels")) {
+                Some(labels) => (Resource::pods(), json!({"matchLabels": labels})),
+                None => return Ok(()),
+            },
             _ => return Ok(()),
         };
+        if !selector.is_object() {
+            return Ok(());
+        }
         let is_at_risk = |it: &&Value| {
             selects(&selector, it)
                 && !it.list("/metadata/ownerReferences").iter().any(|owner| owner["controller"] == true)

@@ -9,7 +9,7 @@ use anyhow::Result;
 use fencecheck_api::Resource;
 use fencecheck_cluster::{Provider, ServerSpec, Tools};
 use fencecheck_manifest::Position;
-use fencecheck_scenario::Scenario;
+use fencecheck_scenario::{Scenario, Verb};
 use futures::future::join_all;
 
 use crate::in_force::Need;
@@ -49,6 +49,7 @@ impl Worker {
     /// A session on a cluster that is as it would be for this scenario alone.
     pub async fn session<'a>(&'a mut self, scenario: &'a Scenario, sink: Sink<'_>) -> Result<Session<'a>, Fault> {
         let fault = |error: anyhow::Error| Fault::from(&error);
+        self.undo().await?;
         self.prepare(scenario, sink).await?;
         let plane: &mut Plane = self.plane.as_mut().expect("prepare leaves a cluster");
         self.used = Some(Default::default());
@@ -101,6 +102,12 @@ impl Worker {
         let undone: Result<()> =
             if plane.cluster.is_ours() { plane.reset().await } else { plane.undo().await.map(drop) };
         undone.inspect_err(|_| self.plane = None)
+    }
+
+    /// Whether a second pass of a scenario would meet what the first did.
+    pub(crate) fn can_repeat(&self, scenario: &Scenario) -> bool {
+        !matches!(self.environment.provider, Provider::Existing(_))
+            || !scenario.actions().any(|action| matches!(action.spec.verb(), Verb::Run(_)))
     }
 
     pub(crate) fn expected_cluster(&self) -> ClusterInfo {

@@ -130,6 +130,7 @@ impl Session<'_> {
     }
 
     pub(crate) async fn conclude(&mut self, recorder: &mut Recorder<'_>, is_whole: bool) -> Result<(), Fault> {
+        recorder.report.notes.append(&mut self.notes);
         if recorder.report.exit() == Exit::CouldNotTest {
             return Ok(());
         }

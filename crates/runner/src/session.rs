@@ -37,6 +37,8 @@ pub struct Session<'a> {
     pub(crate) exercised: BTreeSet<String>,
     pub(crate) type_checks: TypeChecks,
     pub(crate) in_setup: bool,
+    /// What a hook has to add to the scenario's report.
+    pub notes: Vec<String>,
     log: Option<AuditLog>,
     refused_controllers: BTreeSet<String>,
 }
@@ -57,6 +59,7 @@ impl<'a> Session<'a> {
             exercised: BTreeSet::new(),
             type_checks: TypeChecks::default(),
             in_setup: false,
+            notes: Vec::new(),
             refused_controllers: BTreeSet::new(),
         };
         match session.enrol(environment).await {
@@ -66,11 +69,11 @@ impl<'a> Session<'a> {
     }
 
     /// Runs the setup, and returns the first thing in it that went wrong.
-    pub async fn try_setup(&mut self, hook: &mut impl Hook) -> Result<Option<Observation>> {
+    pub async fn try_setup(&mut self, hook: &mut impl Hook) -> Result<Option<(&'a Action, Observation)>> {
         self.in_setup = true;
         for action in &self.scenario.setup {
             if let Some(failed) = self.perform(action, hook).await?.into_iter().find(|it| !it.held) {
-                return Ok(Some(failed));
+                return Ok(Some((action, failed)));
             }
         }
         self.in_setup = false;
@@ -79,11 +82,9 @@ impl<'a> Session<'a> {
 
     /// Runs the setup. Anything that goes wrong in it is bad input.
     pub async fn setup(&mut self, hook: &mut impl Hook) -> Result<()> {
-        let Some(failed) = self.try_setup(hook).await? else { return Ok(()) };
-        let action: Option<&Action> =
-            self.scenario.setup.iter().find(|it| it.at_expectation().line() == failed.place.line);
+        let Some((action, failed)) = self.try_setup(hook).await? else { return Ok(()) };
         let cause: String = format!("setup failed at {}: {}\n{}", failed.request, failed.actual, failed.answer);
-        bail!(Problem::new(cause.trim_end()).or_at(action.map_or(&self.scenario.at, |action| &action.at)))
+        bail!(Problem::new(cause.trim_end()).or_at(&action.at))
     }
 
     pub(crate) fn save(&mut self, name: &str, value: &Value) {

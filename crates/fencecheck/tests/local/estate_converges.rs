@@ -146,9 +146,11 @@ fn an_object_moves_to_a_new_version_in_the_apply_that_adds_it() {
 #[test]
 fn a_hand_edit_that_an_apply_could_not_undo_is_still_drift() {
     let server = Server::new();
-    server.write("app/estate.yaml", "estate: app").write("app/a.yaml", config_map("a", "")).run(APPLY).exits(0);
+    server.write("app/estate.yaml", "estate: app").write("app/a.yaml", config_map("a", "labels: {tier: one}"));
+    server.run(APPLY).exits(0);
+    server.kubectl("label cm/a tier=two --overwrite --field-manager=operator");
     server.kubectl(r#"patch cm/a -p '{"data":{"key":"by-hand"}}'"#);
     server.kubectl(r#"patch cm/a --field-manager=operator -p '{"immutable":true}'"#);
     server.run(APPLY).exits(1).says("immutable");
-    server.run(PLAN).exits(2).says(r#"data.key: "by-hand" -> "value""#);
+    server.run(PLAN).exits(2).says(r#"data.key: "by-hand" -> "value""#).says("tier is left to operator");
 }

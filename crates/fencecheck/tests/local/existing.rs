@@ -43,6 +43,8 @@ fn a_run_undoes_what_it_made_and_touches_nothing_else() {
         "{apply: own.yaml, set: {/metadata/name: theirs}, serverSide: true}",
         "{delete: {object: cm/theirs}}",
         "{deleteCollection: {kind: cm}}",
+        "{create: {apiVersion: v1, kind: ReplicationController, metadata: {name: web}, \
+         spec: {template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: web}]}}}}}",
         "{create: {apiVersion: v1, kind: Binding, metadata: {name: bare}, target: {kind: Node, name: any}}}",
         "{create: {apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: web}, spec: {selector: {matchLabels: {app: web}}, \
          template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: web}]}}}}}",
@@ -77,6 +79,12 @@ fn a_program_needs_the_flag_and_what_cannot_be_undone_is_reported() {
     server.run(RUN).exits(2).says("--allow-run");
     assert!(!server.has("cm/by-program"));
     server.run(&format!("{RUN} --allow-run")).exits(0);
+
+    server.write("closed.yaml", policy("closed", "false"));
+    let refused = "{run: [kubectl, create, cm, once], expect: {refused: {policy: closed}}}";
+    with_steps(&server, "setup: [{apply: closed.yaml}]", refused);
+    let ran = server.run(&format!("{RUN} --allow-run --both")).exits(0).says("only the main run shows");
+    assert_eq!(ran.verdicts(), ["ok", "caught"]);
 
     // There is no audit log to tell a CEL error from a refusal, and this one is printed over two lines.
     server.write("broken.yaml", policy("broken", "object.data.missing == 'x' &&\n\n        true"));

@@ -192,6 +192,19 @@ steps:
     );
     let report = sandbox.local("probe --format json").exits(1).says("no write to one object: scenario.yaml:12").json();
     assert_eq!(through(&report), ["add-owner"].into());
+
+    let (policy, scenario) = ("examples/replica-limits/policy.yaml", "examples/replica-limits/scenario.yaml");
+    let bob = "principals: {bob: {user: bob}}
+setup:
+  - run: [kubectl, create, clusterrole, bob, '--verb=get,update', '--resource=deployments,deployments/scale']
+  - run: [kubectl, create, clusterrolebinding, bob, --clusterrole=bob, --user=bob]";
+    let patch =
+        "patch: { object: deployment/web, namespace: staging, subresource: scale, merge: { spec: { replicas: 3 } } }";
+    let replace =
+        "as: bob\n        replace: {object: deployment/web, namespace: staging}\n        set: {/spec/replicas: 3}";
+    sandbox.edit(policy, ", deployments/scale", "").edit(scenario, "setup:", bob).edit(scenario, patch, replace);
+    let report = sandbox.local("probe examples/replica-limits --format json").exits(1).json();
+    assert_eq!(through(&report), ["namespace-label", "scale"].into());
 }
 
 #[test]

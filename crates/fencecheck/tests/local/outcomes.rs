@@ -66,7 +66,7 @@ setup: [{apply: [policy.yaml, a.yaml]}]
 steps:
   - {name: label it, id: labelled, do: [{label: {object: cm/a, labels: {kept: x}}}]}
   - {name: refused, do: [{id: delete, run: [kubectl, delete, cm/a], expect: {refused: {policy: keep}}}]}
-break: {steps: [{name: lands, do: [{replay: delete}]}]}
+break: {steps: [{name: lands, do: [{replay: delete}, {run: [kubectl, wait, --for=delete, cm/a], timeout: 10s}]}]}
 ",
     );
     assert_eq!(sandbox.local("run --both").exits(1).says("allowed even then").verdicts(), ["ok", "ok", "MISSED"]);

@@ -120,31 +120,15 @@ impl Goal {
             Self { kind, namespace, name, aim, live, is_locked: false, policy, labels, namespace_selectors };
         if !goal.live.is_null() {
             let touch: Request = goal.kind.patch(&goal.namespace, &goal.name, PatchType::Merge, harmless_change());
-            let touch: Request = goal.by_a_permitted_verb(api, touch.dry()).await?;
+            let touch: Request = by_a_permitted_verb(session.admin(), api, touch.dry()).await?;
             goal.is_locked = Outcome::of(&touch, &api.send(&touch).await?).policy().is_some();
         }
         Ok(Some(goal))
     }
 
-    /// The live object with a patch applied, as a replacement that no controller's write can put out of date.
+    /// The live object with a patch applied.
     pub(super) fn replacement(&self, patch: &Value) -> Value {
-        let version: Option<&str> = (!self.kind.has_built_in_group()).then(|| self.live.version());
-        merged(&merged(&self.live, patch), &json!({"metadata": {"managedFields": null, "resourceVersion": version}}))
-    }
-
-    /// The request, or the same change as a replacement for a principal whom RBAC gives `update` and not `patch`.
-    pub(super) async fn by_a_permitted_verb(&self, api: &Api, request: Request) -> Result<Request> {
-        let is_forbidden =
-            async |it: &Request| anyhow::Ok(Outcome::of(it, &api.send(it).await?).layer() == Some(&Layer::Rbac));
-        let has_a_twin: bool = request.method == Method::Patch(PatchType::Merge)
-            && request.resource == self.kind
-            && matches!(request.subresource.as_str(), "" | "status");
-        if !has_a_twin || !is_forbidden(&request).await? {
-            return Ok(request);
-        }
-        let object: Value = self.replacement(request.body.as_ref().unwrap_or(&Value::Null));
-        let twin: Request = self.kind.replace(object).with_subresource(&request.subresource).dry();
-        Ok(if is_forbidden(&twin).await? { request } else { twin })
+        as_replacement(&self.kind, &merged(&self.live, patch))
     }
 
     pub(super) fn describe(&self) -> String {
@@ -218,4 +202,27 @@ fn landed(patch: &Value, live: &Value, answer: &Value, any: bool) -> bool {
     let Some(fields) = patch.as_object() else { return answer != live };
     let mut each = fields.iter().map(|(key, below)| landed(below, &live[key], &answer[key], any));
     if any { each.any(|it| it) } else { !fields.is_empty() && each.all(|it| it) }
+}
+
+/// The request, or the same change as a replacement for a principal whom RBAC gives `update` and not `patch`.
+pub(super) async fn by_a_permitted_verb(admin: &Api, api: &Api, request: Request) -> Result<Request> {
+    let is_forbidden =
+        async |it: &Request| anyhow::Ok(Outcome::of(it, &api.send(it).await?).layer() == Some(&Layer::Rbac));
+    if !matches!(request.method, Method::Patch(_)) || !is_forbidden(&request).await? {
+        return Ok(request);
+    }
+    let (kind, as_admin) = (&request.resource, admin.send(&request).await?);
+    let read: Request = kind.get(&request.namespace, &request.name).with_subresource(&request.subresource);
+    let object: Value = match as_admin.is_success() {
+        true => as_admin.body,
+        false => merged(&admin.fetch(&read).await?, request.body.as_ref().unwrap_or(&Value::Null)),
+    };
+    let twin: Request = Request { method: Method::Replace, ..read }.with_body(as_replacement(kind, &object)).dry();
+    Ok(if is_forbidden(&twin).await? { request } else { twin })
+}
+
+/// Leaves out the version where the server allows it, so that no controller's write can put the object out of date.
+fn as_replacement(kind: &Resource, object: &Value) -> Value {
+    let version: Option<&str> = (!kind.has_built_in_group()).then(|| object.version());
+    merged(object, &json!({"metadata": {"managedFields": null, "resourceVersion": version}}))
 }

@@ -16,12 +16,13 @@ use fencecheck_runner::{
 use fencecheck_scenario::{ADMIN, Layer, Scenario};
 use serde_json::json;
 
-use goal::Goal;
+use goal::{Goal, by_a_permitted_verb};
 use routes::Attempt;
 
 /// Has every ordinary verb, so that a route which RBAC stops can be tried past RBAC. It lacks verbs such as `use`, which
 /// a policy may ask the authorizer about.
 const WRITERS: &str = "fencecheck-probe-writers";
+const ROUTES_OF_ONE_VERB: [&str; 4] = ["merge-patch", "json-patch", "strategic-patch", "server-side-apply"];
 
 /// Runs the scenarios, probing each refusal at the moment that it happens. Jobs are numbered from `first_job`.
 pub async fn probe(pool: &mut Pool, scenarios: &[Scenario], first_job: usize, sink: Sink<'_>) {
@@ -30,9 +31,6 @@ pub async fn probe(pool: &mut Pool, scenarios: &[Scenario], first_job: usize, si
         .run(jobs, async |worker, scenario, job| {
             let mut prober: Prober = Prober::default();
             let report: ScenarioReport = run_scenario(worker, scenario, Mode::default(), job, sink, &mut prober).await;
-            for at in prober.passed_over {
-                sink(Event::Progress(format!("not probed, since it is no write to one object: {at}")));
-            }
             if !prober.reports.is_empty() && !prober.had_a_live_object {
                 let advice: &str = "refuses only creates, so no update or subresource was tried; add a refused update";
                 sink(Event::Progress(format!("{} {advice}", scenario.name)));
@@ -57,21 +55,19 @@ struct Prober {
     reported: HashSet<String>,
     has_writers: bool,
     had_a_live_object: bool,
-    /// Where the refusals are that gave no route to try.
-    passed_over: Vec<String>,
 }
 
 impl Hook for Prober {
     async fn refused(&mut self, session: &mut Session<'_>, write: &Write<'_>) -> Result<()> {
         let api: Api = session.connection_of(write.action, write.user);
         let Some(goal) = Goal::of(session, &api, write).await? else {
-            self.passed_over.push(write.action.at.to_string());
+            session.notes.push(format!("not probed, since it is no write to one object: {}", write.action.at));
             return Ok(());
         };
         self.had_a_live_object |= !goal.live.is_null();
         for mut attempt in routes::attempts(session, &goal).await? {
-            if attempt.route != "merge-patch" {
-                attempt.request = goal.by_a_permitted_verb(&api, attempt.request).await?;
+            if !ROUTES_OF_ONE_VERB.contains(&attempt.route) {
+                attempt.request = by_a_permitted_verb(session.admin(), &api, attempt.request).await?;
             }
             let Some((verdict, rbac_only, detail)) = self.judge(session, &api, write.user, &attempt).await? else {
                 continue;

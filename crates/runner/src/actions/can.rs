@@ -32,12 +32,15 @@ fn access(discovery: &Discovery, doing: Doing<'_>, can: &Can) -> Result<Access> 
     let (word, subresource) =
         can.resource.split_once('/').unwrap_or((&can.resource, doing.subresource(&can.subresource)));
     let (name, group) = word.split_once('.').filter(|_| can.group.is_empty()).unwrap_or((word, &can.group));
-    let served: Option<&Resource> = discovery.named(&format!("{name}.{group}"));
-    let is_unknown: bool = served.is_none()
-        && !KNOWN_ONLY_TO_RBAC.contains(&name)
-        && discovery.resources.iter().any(|it| it.group == group);
-    if is_unknown && doing.spec.expect.refusal().is_some() {
-        let hint: String = did_you_mean(name, discovery.resources.iter().map(|it| it.plural.as_str()));
+    let is_virtual: bool = KNOWN_ONLY_TO_RBAC.contains(&name);
+    let served: Option<&Resource> =
+        discovery.named(&format!("{name}.{group}")).filter(|it| !is_virtual || it.group == group);
+    let siblings = || discovery.resources.iter().filter(|it| group.is_empty() || it.group == group);
+    let hint: String = did_you_mean(name, siblings().map(|it| it.plural.as_str()));
+    // A group of the user's own may have names that only its policies ask about.
+    let is_misspelt: bool =
+        served.is_none() && !is_virtual && (siblings().any(Resource::has_built_in_group) || hint.ends_with('?'));
+    if is_misspelt && doing.spec.expect.refusal().is_some() {
         let place: String = if group.is_empty() { String::new() } else { format!(" in {group}") };
         bail!(Problem::new(format!("the server has no resource `{name}`{place}, so a no would prove nothing{hint}")));
     }
