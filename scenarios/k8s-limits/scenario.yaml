@@ -68,8 +68,14 @@ steps:
     do:
       - create: { apiVersion: v1, kind: ConfigMap, metadata: { name: anchor, namespace: shop } }
         save: { anchor: /metadata/uid }
+      - as: admin
+        create: ../common/pod.yaml
+        set: { /metadata/name: owned, /metadata/ownerReferences: &owner [{ apiVersion: v1, kind: ConfigMap, name: anchor, uid: "${anchor}" }] }
+      - name: change to an owned Pod's image
+        patch: { object: pod/owned, namespace: shop, strategic: { spec: { containers: [{ name: main, image: other }] } } }
+      - delete: { object: pod/owned, namespace: shop }
       - create: ../common/settings.yaml
-        set: { /metadata/name: planted, /metadata/ownerReferences: [{ apiVersion: v1, kind: ConfigMap, name: anchor, uid: "${anchor}" }] }
+        set: { /metadata/name: planted, /metadata/ownerReferences: *owner }
       - { delete: { object: configmap/anchor, namespace: shop }, cascade: orphan }
       - as: admin
         get: { object: configmap/planted, namespace: shop }
