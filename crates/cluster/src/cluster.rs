@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -151,8 +152,12 @@ impl Cluster {
 
     /// The audit log from now on. An existing cluster's cannot be read.
     pub fn audit_log(&self) -> Result<Option<AuditLog>> {
-        let path = server_folder(self.folder.path()).join("audit.log");
-        self.is_ours().then(|| AuditLog::from_end(path, self.admin.clone())).transpose()
+        self.is_ours().then(|| AuditLog::from_end(self.audit_log_path(), self.admin.clone())).transpose()
+    }
+
+    /// Where a cluster of ours writes its audit log.
+    pub fn audit_log_path(&self) -> PathBuf {
+        server_folder(self.folder.path()).join("audit.log")
     }
 
     /// Fails when one of our servers has died.

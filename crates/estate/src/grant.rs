@@ -114,6 +114,14 @@ pub(crate) async fn grant(api: &Api, estate: &str, to: &Holder) -> Result<()> {
     for subject in &to.0 {
         await_authorizer(api, estate, subject, true).await?;
     }
+    if let [Subject::ServiceAccount(account)] = &to.0[..] {
+        // It may be created later, and whoever grants may have no right to look.
+        if let Ok(None) = api.find(&Resource::service_accounts().get(&account.namespace, &account.name)).await {
+            complain(format!(
+                "Warning: the ServiceAccount {account} does not exist. Whoever creates it holds the estate."
+            ));
+        }
+    }
     say(format!("Granted estate {estate} to {}.", to.describe()));
     Ok(())
 }
@@ -152,10 +160,10 @@ pub(crate) async fn revoke(api: &Api, estate: &str, from: &Holder, successor: Op
         }
         await_authorizer(api, estate, subject, false).await?;
     }
-    match bindings.is_empty() {
-        true => say(format!("Nothing to revoke: no binding gives estate {estate} to {}.", from.0[0])),
-        false => say(format!("Revoked estate {estate} from {}.", from.describe())),
+    if bindings.is_empty() {
+        bail!("{} has no grant of estate {estate} to revoke; `estate list` shows who has", from.0[0]);
     }
+    say(format!("Revoked estate {estate} from {}.", from.describe()));
     Ok(true)
 }
 

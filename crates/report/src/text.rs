@@ -202,6 +202,7 @@ fn ending(scenario: &ScenarioReport) -> String {
     if let Some(kept) = &scenario.kept {
         text += "\nThe cluster is still running. To act as each principal:\n";
         text.extend(kept.kubeconfigs.iter().map(|(name, file)| indent(&format!("{name}: export KUBECONFIG={file}"))));
+        writeln!(text, "Its audit log:\n{INDENT}{}", kept.audit_log).ok();
         writeln!(text, "To remove it:\n{INDENT}{}", kept.remove).ok();
     }
     text

@@ -182,9 +182,12 @@ pub struct PolicyReport {
 
 /// A cluster that `--keep` left running.
 #[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Kept {
     /// Each principal's name and kubeconfig file.
     pub kubeconfigs: Vec<(String, String)>,
+    /// The API server's audit log.
+    pub audit_log: String,
     /// The command that removes the cluster.
     pub remove: String,
 }

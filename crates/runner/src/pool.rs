@@ -120,7 +120,8 @@ impl Worker {
         if let Some(mut plane) = self.plane.take_if(|_| keep) {
             plane.cluster.keep().map_err(|error| Fault::from(&error))?;
             let remove: String = format!("fencecheck clean {}", plane.cluster.folder.name());
-            report.kept = Some(Kept { kubeconfigs: self.used.take().unwrap_or_default().1, remove });
+            let audit_log: String = plane.cluster.audit_log_path().display().to_string();
+            report.kept = Some(Kept { kubeconfigs: self.used.take().unwrap_or_default().1, audit_log, remove });
         }
         self.undo().await
     }

@@ -54,6 +54,16 @@ fn each_kind_of_holder_is_granted_listed_handed_over_and_revoked() {
 }
 
 #[test]
+fn a_mistyped_holder_does_not_pass_in_silence() {
+    let server = Server::new();
+    server.kubectl("create serviceaccount deployer");
+    server.run("estate grant app default/deployer").exits(0).never_says("does not exist");
+    server.run("estate grant app default/deplyer").exits(0).says("ServiceAccount default/deplyer does not exist");
+    server.run("estate revoke app default/depoyer").exits(1).says("no grant of estate app");
+    server.run("estate revoke ap default/deployer").exits(1).says("no grant of estate ap");
+}
+
+#[test]
 fn a_printed_grant_is_the_template_as_sed_fills_it_in() {
     let sandbox = Sandbox::with(&["live"]);
     let as_json =

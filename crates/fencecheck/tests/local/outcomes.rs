@@ -125,6 +125,30 @@ fn faults_that_only_the_server_can_find_are_bad_input() {
     ran.says("did you mean `ConfigMap`?").says("cannot start `no-such-program`").says("NoSuchGate").says("FAIL");
 }
 
+#[test]
+fn a_no_about_a_verb_or_subresource_that_nothing_knows_is_not_accepted() {
+    let sandbox = Sandbox::new();
+    let run = |question: &str| {
+        let scenario = format!(
+            "version: 1
+principals: {{dev: {{user: dev}}}}
+setup: [{{run: [kubectl, create, -f, role.yaml]}}]
+steps: [{{name: s, do: [{{as: dev, can: {question}, expect: {{refused: {{rbac: true}}}}}}]}}]"
+        );
+        sandbox.write("scenario.yaml", scenario).local("run")
+    };
+    sandbox.write(
+        "role.yaml",
+        "apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: own}
+rules: [{apiGroups: [''], resources: [pods/thaw], verbs: [freeze]}]",
+    );
+    run("{verb: delte, resource: pods}").exits(2).says("scenario.yaml:4").says("did you mean `delete`?");
+    run("{verb: create, resource: pods/exce}").exits(2).says("did you mean `exec`?");
+    run("{verb: freeze, resource: pods/thaw}").exits(0);
+}
+
 /// A real webhook on loopback, which refuses objects called `bad` with a policy's words.
 fn serve_webhook() -> (u16, String) {
     let certified = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();

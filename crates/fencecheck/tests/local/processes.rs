@@ -117,9 +117,11 @@ fn a_kept_cluster_serves_each_principal_until_it_is_removed_by_name() {
     let kubeconfig = ran.stdout.lines().find_map(|line| line.trim().strip_prefix("dev: export KUBECONFIG=")).unwrap();
     sandbox.run("fencecheck clean").exits(0).says("a kept local cluster");
     sandbox.run(&format!("kubectl --kubeconfig {kubeconfig} auth whoami")).exits(0).says("dev");
+    let audited = ran.stdout.lines().find(|it| it.ends_with("audit.log")).map(|it| std::fs::read_to_string(it.trim()));
     sandbox.run(ran.stdout.lines().find(|line| line.contains("fencecheck clean")).unwrap()).exits(0);
     sandbox.assert_clean();
     assert!(!sandbox.path("kubeconfig").exists());
+    assert!(audited.unwrap().unwrap().contains(r#""username":"dev""#));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! `can`: a question for the authorizer, which says no to anything misspelt.
 
 use anyhow::{Result, bail};
-use fencecheck_api::{Access, Discovery, Request, Resource};
+use fencecheck_api::{Access, Discovery, Object, Request, Resource};
 use fencecheck_manifest::{Problem, did_you_mean};
 use fencecheck_scenario::{Can, Layer};
 use serde_json::Value;
@@ -11,10 +11,34 @@ use crate::{Answer, Observation, Outcome, Refusal, Session, Sort, kubectl_comman
 
 /// What the server itself asks the authorizer about, and does not serve.
 const KNOWN_ONLY_TO_RBAC: [&str; 6] = ["*", "users", "groups", "uids", "userextras", "signers"];
+/// The verbs that the server itself asks about, and the fence's `use`.
+const VERBS: [&str; 16] = [
+    "*",
+    "get",
+    "list",
+    "watch",
+    "create",
+    "update",
+    "patch",
+    "delete",
+    "deletecollection",
+    "impersonate",
+    "bind",
+    "escalate",
+    "approve",
+    "sign",
+    "attest",
+    "use",
+];
+/// Any kind may be asked about these, and none serves them.
+const UNSERVED_SUBRESOURCES: [&str; 3] = ["", "*", "finalizers"];
 
 impl Session<'_> {
     pub(super) async fn review(&mut self, doing: Doing<'_>, can: &Can) -> Result<Observation> {
         let access: Access = access(&self.plane.discovery, doing, can)?;
+        if doing.spec.expect.refusal().is_some() {
+            self.require_known_words(&access).await?;
+        }
         let request: Request = access.review_of(&doing.actor.user);
         let body: Value = self.admin().fetch(&request).await?;
         let message: String = body["status"]["reason"].as_str().unwrap_or_default().into();
@@ -24,6 +48,32 @@ impl Session<'_> {
         };
         let answer: Answer = Answer { outcome, body, text: message, ..Answer::default() };
         Ok(self.observe(doing, Sort::Question, describe(&access), kubectl_command(&request, None), &answer))
+    }
+
+    /// Anyone may coin a verb or a subresource, so one that the server does not know counts once a role names it.
+    async fn require_known_words(&self, access: &Access) -> Result<()> {
+        let Access { verb, group, resource, subresource, .. } = access;
+        let served: Option<&Resource> = self.plane.discovery.named(&format!("{resource}.{group}"));
+        let parts: Vec<&str> = served.iter().flat_map(|it| &it.subresources).map(|it| it.name.as_str()).collect();
+        if !VERBS.contains(&verb.as_str()) && !self.a_role_names("/verbs", verb).await? {
+            let hint: String = did_you_mean(verb, VERBS);
+            bail!(Problem::new(format!("no role has the verb `{verb}`, so a no would prove nothing{hint}")));
+        }
+        let is_known: bool = served.is_none()
+            || UNSERVED_SUBRESOURCES.contains(&subresource.as_str())
+            || parts.contains(&subresource.as_str());
+        let path: String = format!("{resource}/{subresource}");
+        if !is_known && !self.a_role_names("/resources", &path).await? {
+            let hint: String = did_you_mean(subresource, parts);
+            bail!(Problem::new(format!("the server has no `{path}`, so a no would prove nothing{hint}")));
+        }
+        Ok(())
+    }
+
+    async fn a_role_names(&self, field: &str, word: &str) -> Result<bool> {
+        let mut roles: Vec<Value> = self.admin().list(&Resource::cluster_roles().list("")).await?;
+        roles.extend(self.admin().list(&Resource::roles().list("")).await?);
+        Ok(roles.iter().flat_map(|role| role.list("/rules")).any(|rule| rule.texts(field).contains(&word)))
     }
 }
 
