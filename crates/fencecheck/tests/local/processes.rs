@@ -12,8 +12,9 @@ fn ctrl_c_and_sigterm_leave_no_process_and_no_folder() {
     for (sent, code) in [(Signal::INT, 130), (Signal::TERM, 143)] {
         let sandbox = Sandbox::new();
         let child = sandbox.start_endless("--cluster local --format json");
-        assert!(sandbox.processes().len() >= 4);
+        let running = sandbox.processes();
         signal(child.id(), sent);
+        assert!(running.len() >= 4, "three servers and the scenario's program: {running:?}");
         assert_eq!(Ran::of(child).exits(code).json()["errors"][0]["message"], "interrupted");
         sandbox.assert_clean();
     }

@@ -13,9 +13,11 @@ use tempfile::TempDir;
 
 pub const CLAIM: &str = "k8s-the-label-is-the-boundary";
 pub const FENCE: &str = "live/kubernetes/estate-boundary.yaml";
-/// Creates the file that READY names once it is under way, and never ends.
-pub const ENDLESS: &str =
-    "version: 1\nsteps: [{name: waits, do: [{run: [sh, -c, 'touch \"$READY\"; tail -f \"$KUBECONFIG\" >/dev/null']}]}]";
+/// Never ends. It creates the file that READY names only once `tail` has written, as tests count that process.
+pub const ENDLESS: &str = r#"
+version: 1
+steps: [{name: waits, do: [{run: [sh, -c, 'tail -f "$KUBECONFIG" | (read -r line; touch "$READY"; cat >/dev/null)']}]}]
+"#;
 
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
