@@ -184,13 +184,22 @@ fn version_table(run: &Run) -> String {
     };
     let mut table: String = format!("\n{}", row("scenario", versions.iter().map(|it| it.to_string()).collect()));
     for scenario in run.scenarios().unique_by(|it| &it.file) {
-        let on = |version: &&str| run.scenarios().find(|it| it.file == scenario.file && it.cluster.version == *version);
-        table += &row(
-            &scenario.name,
-            versions.iter().map(|version| on(version).map_or("error".into(), |it| word(it.verdict))).collect(),
-        );
+        let runs: Vec<&ScenarioReport> = run.scenarios().filter(|it| it.file == scenario.file).collect();
+        table += &row(&scenario.name, versions.iter().map(|version| word(verdict_on(version, &runs))).collect());
     }
     table
+}
+
+/// One verdict for a scenario and its control, so that neither hides the other's failure.
+fn verdict_on(version: &str, runs: &[&ScenarioReport]) -> Verdict {
+    let on_version = |is_control: bool| {
+        let found = runs.iter().find(|it| it.negative_control == is_control && it.cluster.version == version);
+        // A run whose cluster never started has no version.
+        found.map_or(Verdict::Error, |it| it.verdict)
+    };
+    let verdicts: Vec<Verdict> = runs.iter().map(|it| it.negative_control).unique().map(on_version).collect();
+    let is_wrong = |verdict: &Verdict| matches!(verdict, Verdict::Failed | Verdict::Missed | Verdict::Error);
+    verdicts.into_iter().find_or_first(is_wrong).unwrap_or_default()
 }
 
 fn ending(scenario: &ScenarioReport) -> String {

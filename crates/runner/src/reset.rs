@@ -90,7 +90,11 @@ impl Plane {
             }
             let has_contents: bool = strays.iter().any(|(kind, _)| kind.namespaced);
             for (kind, object) in &strays {
-                self.remove(kind, object, has_contents).await?;
+                if kind.is(&Resource::namespaces()) {
+                    self.remove_namespace(object.name(), has_contents).await?;
+                } else {
+                    self.remove(kind, object).await?;
+                }
             }
             if round > 2 {
                 poll.again().await.with_context(|| {
@@ -135,7 +139,7 @@ impl Plane {
         Ok(strays)
     }
 
-    async fn remove(&mut self, kind: &Resource, object: &Value, has_contents: bool) -> Result<()> {
+    async fn remove(&mut self, kind: &Resource, object: &Value) -> Result<()> {
         let (namespace, name) = (object.namespace(), object.name());
         let admin: Api = self.cluster.admin.clone();
         let mut requests: Vec<Request> = Vec::new();
@@ -146,17 +150,26 @@ impl Plane {
         if !object.list("/metadata/finalizers").is_empty() && !kind.is(&Resource::crds()) {
             requests.push(kind.patch(namespace, name, PatchType::Merge, json!({"metadata": {"finalizers": null}})));
         }
-        // The namespace controller would take five seconds to find the namespace empty.
-        if kind.is(&Resource::namespaces())
-            && object.is_terminating()
-            && !has_contents
-            && let Some(mut live) = admin.find(&kind.get("", name)).await?
-        {
-            live["spec"]["finalizers"] = json!([]);
-            requests.push(kind.replace(live).with_subresource("finalize"));
-        }
         for request in &requests {
             self.send(&admin, request).await?;
+        }
+        Ok(())
+    }
+
+    /// The namespace controller takes five seconds, and sweeps by name, so it could empty the next scenario's namespace.
+    /// It leaves one alone whose finalizer went before the delete. One that a scenario deleted is its own to finish.
+    async fn remove_namespace(&mut self, name: &str, has_contents: bool) -> Result<()> {
+        let (kind, admin): (Resource, Api) = (Resource::namespaces(), self.cluster.admin.clone());
+        let Some(mut live) = admin.find(&kind.get("", name)).await? else { return Ok(()) };
+        let is_terminating: bool = live.is_terminating();
+        if is_terminating && (has_contents || live.texts("/spec/finalizers").contains(&"kubernetes")) {
+            return Ok(());
+        }
+        live["spec"]["finalizers"] = json!([]);
+        live["metadata"]["finalizers"] = json!([]);
+        let finalized: bool = self.send(&admin, &kind.replace(live).with_subresource("finalize")).await?.is_success();
+        if finalized && !is_terminating {
+            self.send(&admin, &kind.delete("", name)).await?;
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 
 use fencecheck_api::Object;
 use rustix::process::Signal;
+use serde_json::Value;
 
 use crate::outcomes::fixtures;
 use crate::support::*;
@@ -64,6 +65,32 @@ steps:
 }
 
 #[test]
+fn a_reset_never_frees_a_name_that_the_namespace_controller_may_be_sweeping() {
+    let sandbox = Sandbox::new();
+    let scenario = |actions: &str| format!("version: 1\nsteps: [{{name: s, do: [{actions}]}}]");
+    let create = |name: &str| {
+        format!("{{create: {{apiVersion: v1, kind: Namespace, metadata: {{name: {name}, finalizers: [a.io/held]}}}}}}")
+    };
+    let actions = format!("{}, {}, {{delete: {{object: ns/deleted}}}}", create("left"), create("deleted"));
+    let (runs, copy) = (sandbox.temporary.path().display(), sandbox.shown("audit.log"));
+    let copy_log = format!("cp $(find {runs} -name audit.log) {copy}");
+    sandbox.write("suite/a/scenario.yaml", scenario(&actions));
+    sandbox.write("suite/b/scenario.yaml", scenario(&format!("{{run: [sh, -c, '{copy_log}']}}")));
+    sandbox.local("run suite -j1").exits(0).never_says("cannot reuse");
+
+    // The race is too rare to wait for, so this checks the order that rules it out.
+    let log = sandbox.read("audit.log");
+    let entries: Vec<Value> = log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    let first = |verb: &str, name: &str| {
+        let is_it = |it: &Value| it.text("/verb") == verb && it.text("/objectRef/name") == name;
+        let finalizes = |it: &Value| it.text("/objectRef/subresource") == "finalize";
+        entries.iter().position(|it| is_it(it) && (verb == "delete" || finalizes(it))).unwrap()
+    };
+    assert!(first("update", "left") < first("delete", "left"));
+    assert!(entries[first("update", "deleted")].text("/user/username").ends_with("namespace-controller"));
+}
+
+#[test]
 fn a_scenario_that_deletes_every_binding_does_not_spoil_the_next() {
     let sandbox = fixtures();
     sandbox.run("cp -R fixtures/holds/params fixtures/holds/params-later").exits(0);
@@ -116,6 +143,16 @@ fn several_versions_end_in_a_table() {
     let ran = sandbox.local("run examples/immutable-field --kubernetes 1.30,1.33").exits(0);
     ran.says("  scenario         1.30.3    1.33.4\n  immutable-field  ok        ok\n");
     sandbox.local("run examples/immutable-field --kubernetes 1.29").exits(2).says("ValidatingAdmissionPolicy v1");
+}
+
+#[test]
+fn the_table_of_versions_shows_a_missed_control() {
+    let sandbox = Sandbox::with(&["examples"]);
+    let policy = "examples/immutable-field/policy.yaml";
+    let first = sandbox.read(policy);
+    sandbox.write(policy, format!("{first}---\n{}", first.replace("immutable-team", "second")));
+    let ran = sandbox.local("run examples/immutable-field --both --kubernetes 1.30,1.33").exits(1);
+    ran.says("  immutable-field  missed    missed\n");
 }
 
 #[test]
