@@ -3,8 +3,8 @@
 use std::io::{BufRead, BufReader};
 
 use fencecheck_api::Object;
+use fencecheck_cluster::AuditEntry;
 use rustix::process::Signal;
-use serde_json::Value;
 
 use crate::outcomes::fixtures;
 use crate::support::*;
@@ -80,14 +80,14 @@ fn a_reset_never_frees_a_name_that_the_namespace_controller_may_be_sweeping() {
 
     // The race is too rare to wait for, so this checks the order that rules it out.
     let log = sandbox.read("audit.log");
-    let entries: Vec<Value> = log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    let entries: Vec<AuditEntry> = log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
     let first = |verb: &str, name: &str| {
-        let is_it = |it: &Value| it.text("/verb") == verb && it.text("/objectRef/name") == name;
-        let finalizes = |it: &Value| it.text("/objectRef/subresource") == "finalize";
+        let is_it = |it: &AuditEntry| it.verb == verb && it.object_ref.name == name;
+        let finalizes = |it: &AuditEntry| it.object_ref.subresource == "finalize";
         entries.iter().position(|it| is_it(it) && (verb == "delete" || finalizes(it))).unwrap()
     };
     assert!(first("update", "left") < first("delete", "left"));
-    assert!(entries[first("update", "deleted")].text("/user/username").ends_with("namespace-controller"));
+    assert!(entries[first("update", "deleted")].user.username.ends_with("namespace-controller"));
 }
 
 #[test]
