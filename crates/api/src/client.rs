@@ -1,7 +1,7 @@
 //! Connecting to a server and sending requests.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use fencecheck_identity::User;
@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::request::escape;
-use crate::{Object, Request, Response};
+use crate::{ApiError, Object, Request, Response};
 
 /// Longer than the 30 s for which a server may wait on a webhook.
 const DEADLINE: Duration = Duration::from_secs(35);
@@ -167,18 +167,24 @@ impl Api {
         }
         let request: http::Request<Body> = head.body(body.into())?;
         let what: String = format!("{} {}", request.method(), request.uri().path());
+        let is_dry_run = request.uri().query().is_some_and(|query| query.ends_with("dryRun=All"));
         let answer = async {
             let (head, body) = self.client.send(request).await?.into_parts();
             Ok::<Response, kube::Error>(Response::new(&head, &body.collect_bytes().await?))
         };
-        match tokio::time::timeout(DEADLINE, answer).await {
-            Ok(Ok(response)) => Ok(response),
-            Ok(Err(error)) => {
-                let cause: String = anyhow::Error::new(error).root_cause().to_string();
-                Err(anyhow!("the API server did not answer {what}: {cause}"))
-            }
-            Err(_) => Err(anyhow!("the API server did not answer {what} within {DEADLINE:?}")),
-        }
+        let started = Instant::now();
+        let answer = match tokio::time::timeout(DEADLINE, answer).await {
+            Ok(answer) => answer.map_err(|error| anyhow::Error::new(error).root_cause().to_string()),
+            Err(_) => Err(format!("nothing came within {DEADLINE:?}")),
+        };
+        tracing::debug!(
+            user = self.impersonated.as_ref().map(|user| user.username.as_str()),
+            code = answer.as_ref().ok().map(|response| response.code),
+            dry_run = is_dry_run,
+            elapsed = ?started.elapsed(),
+            "request {what}"
+        );
+        Ok(answer.map_err(|cause| ApiError::NoAnswer { request: what, cause })?)
     }
 }
 

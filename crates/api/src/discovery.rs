@@ -107,6 +107,11 @@ impl Resource {
         self.group == object.group() && self.kind == object.kind()
     }
 
+    /// Whether it is a policy, a binding or a webhook configuration.
+    pub fn is_enforcer(&self) -> bool {
+        self.group == ADMISSION
+    }
+
     /// Whether it is a ValidatingAdmissionPolicy or a binding of one. No policy ever judges these.
     pub fn is_policy_part(&self) -> bool {
         self.is(&Self::policies()) || self.is(&Self::policy_bindings())
@@ -120,6 +125,14 @@ impl Resource {
     /// Whether its group is one of Kubernetes' own. A few CRDs are in those too.
     pub fn has_built_in_group(&self) -> bool {
         !self.group.contains('.') || self.group.ends_with(".k8s.io")
+    }
+
+    /// Whether the server is known to take a replacement that names no `resourceVersion`.
+    pub fn takes_unconditional_updates(&self) -> bool {
+        matches!(
+            self.group.as_str(),
+            "" | "apps" | "batch" | "autoscaling" | "networking.k8s.io" | "discovery.k8s.io" | RBAC
+        )
     }
 
     /// Whether it serves a verb.

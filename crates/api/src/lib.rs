@@ -5,16 +5,20 @@
 
 mod client;
 mod discovery;
+mod error;
 mod object;
 mod request;
 mod response;
 mod review;
+mod trace;
 mod wait;
 
 pub use client::{Api, Connection};
 pub use discovery::{Discovery, Resource, Subresource};
+pub use error::ApiError;
 pub use object::{Object, selects};
 pub use request::{Method, PatchType, Request};
 pub use response::Response;
 pub use review::{Access, Binding};
+pub use trace::trace_to_stderr;
 pub use wait::{Poll, TimedOut};

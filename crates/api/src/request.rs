@@ -143,6 +143,11 @@ impl Request {
         Self { dry_run: true, ..self }
     }
 
+    /// The same request with nothing stored. A CONNECT stores nothing as it is.
+    pub fn rehearsal(&self) -> Self {
+        Self { dry_run: !self.is_connect(), ..self.clone() }
+    }
+
     /// Asks a list for metadata alone.
     pub fn metadata(self) -> Self {
         Self { metadata_only: true, ..self }
@@ -151,6 +156,11 @@ impl Request {
     /// Whether it opens a stream to a Pod, Service or Node. Admission calls that CONNECT, and it has no dry run.
     pub fn is_connect(&self) -> bool {
         matches!(self.subresource.as_str(), "exec" | "attach" | "portforward" | "proxy")
+    }
+
+    /// Whether it deletes every object that its selectors match. One that is refused may be half done.
+    pub fn deletes_a_collection(&self) -> bool {
+        self.method == Method::Delete && self.name.is_empty()
     }
 
     /// Whether it stores something when it is allowed.

@@ -30,7 +30,9 @@ pub struct Poll {
 impl Poll {
     /// Starts the clock. `awaited` completes "waited for …".
     pub fn new(awaited: impl Into<String>, limit: Duration) -> Self {
-        Self { awaited: awaited.into(), limit, started: Instant::now() }
+        let awaited = awaited.into();
+        tracing::info!(?limit, "waiting for {awaited}");
+        Self { awaited, limit, started: Instant::now() }
     }
 
     /// Pauses before the next check, longer as the wait goes on, or fails at the deadline.
@@ -41,5 +43,11 @@ impl Poll {
         }
         tokio::time::sleep((waited / 20).clamp(SHORTEST_PAUSE, SHORTEST_PAUSE * 20)).await;
         Ok(())
+    }
+}
+
+impl Drop for Poll {
+    fn drop(&mut self) {
+        tracing::info!(elapsed = ?self.started.elapsed(), "waited for {}", self.awaited);
     }
 }

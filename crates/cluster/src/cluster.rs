@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use fencecheck_api::{Api, Object, Poll, Resource, Response};
+use fencecheck_api::{Api, ApiError, Object, Poll, Resource, Response};
 use fencecheck_identity::User;
 use fencecheck_identity::token_file::Row;
-use fencecheck_manifest::Problem;
 
+use crate::error::{BadSetting, Died};
 use crate::kind::Kind;
 use crate::local::Local;
 use crate::pki::{Authority, Pair};
@@ -19,6 +19,7 @@ use crate::server_files::server_folder;
 use crate::{ADMIN_USER, AuditLog, Kubeconfig, Provider, RunFolder, Tools};
 
 const CONTROLLERS: Duration = Duration::from_secs(120);
+const SUPERVISION: Duration = Duration::from_millis(100);
 
 /// What an API server is started with, beyond the usual.
 #[derive(Clone, Debug, Default)]
@@ -96,7 +97,7 @@ impl Cluster {
                 (Backend::Kind(kind), kubeconfig)
             }
             Provider::Existing(connection) => {
-                let config = connection.resolve().map_err(|error| Problem::new(format!("{error:#}")))?;
+                let config = connection.resolve().map_err(|error| BadSetting::new(format!("{error:#}")))?;
                 (Backend::Existing, Kubeconfig(config))
             }
         };
@@ -168,14 +169,31 @@ impl Cluster {
         }
     }
 
+    /// Runs `work`, and gives it up as soon as one of our servers has died.
+    pub async fn supervise<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + SUPERVISION, SUPERVISION);
+        let mut work = std::pin::pin!(work);
+        loop {
+            tokio::select! {
+                done = &mut work => return Ok(done),
+                _ = ticks.tick() => self.check()?,
+            }
+        }
+    }
+
+    /// Whether the controller manager's type checker has crashed, and the other controllers run without it.
+    pub fn has_lost_type_checker(&self) -> bool {
+        matches!(&*self.backend.borrow(), Backend::Local(local) if local.has_lost_type_checker)
+    }
+
     /// Adds the end of a server's log to an error that a dead or silent server could have caused.
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        let text: String = format!("{error:#}");
         if let Err(death) = self.check() {
-            return if text.contains("its log ends") { error } else { death };
+            return if error.is::<Died>() { error } else { death };
         }
+        let text = format!("{error:#}");
         match &*self.backend.borrow() {
-            _ if !text.contains("did not answer") => error,
+            _ if !error.is::<ApiError>() => error,
             Backend::Local(local) => anyhow::anyhow!("{text}; {}", local.api_server_log()),
             Backend::Kind(kind) => anyhow::anyhow!("{text}; {}", kind.api_server_log()),
             Backend::Existing => error,

@@ -1,9 +1,11 @@
 //! The local, kind and existing clusters behind one interface, with the pinned tools and credentials that they need.
 
 mod audit;
+mod authorship;
 mod cache;
 mod cluster;
 mod credentials;
+mod error;
 mod kind;
 mod leftovers;
 mod local;
@@ -16,8 +18,10 @@ mod server_files;
 mod tools;
 
 pub use audit::{AuditEntry, AuditLog, ObjectRef};
+pub use authorship::Authorship;
 pub use cluster::{Cluster, ServerSpec};
 pub use credentials::{Kubeconfig, write_private};
+pub use error::BadSetting;
 pub use kind::kind_readiness;
 pub use leftovers::Leftover;
 pub use pins::{DEFAULT_VERSION, Program, VERSIONS};

@@ -9,9 +9,9 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use fencecheck_api::{Api, Poll};
 use fencecheck_identity::User;
-use fencecheck_manifest::Problem;
 use rcgen::KeyPair;
 
+use crate::error::{BadSetting, Died};
 use crate::pki::{Authority, Pair, new_key};
 use crate::process::Group;
 use crate::server_files::{self, Flags, flags, log_tail, server_folder};
@@ -20,6 +20,10 @@ use crate::{Kubeconfig, Program, ServerSpec, Tools, write_private};
 const BOOT: Duration = Duration::from_secs(120);
 const PORT_TRIES: usize = 5;
 const API_SERVER: &str = "kube-apiserver";
+const CONTROLLER_MANAGER: &str = "kube-controller-manager";
+const TYPE_CHECKER: &str = "validatingadmissionpolicy-status-controller";
+/// The type checker's package, as a stack trace shows it.
+const TYPE_CHECKER_FRAME: &str = "pkg/controller/validatingadmissionpolicystatus";
 /// A socket in the working directory, which only this user can enter. On TCP, etcd is open to every local user.
 const ETCD_URL: &str = "unix://etcd:0";
 const PEER_URL: &str = "unix://peer:0";
@@ -28,6 +32,9 @@ pub(crate) struct Local {
     group: Group,
     folder: PathBuf,
     pub servers: Vec<u32>,
+    /// The controller manager's program and flags, to start it again.
+    controllers: Option<(PathBuf, Flags)>,
+    pub has_lost_type_checker: bool,
 }
 
 impl Local {
@@ -50,7 +57,13 @@ impl Local {
 
         let mut tries: usize = 0;
         loop {
-            let mut local: Self = Self { group: Group::new()?, folder: folder.clone(), servers: Vec::new() };
+            let mut local = Self {
+                group: Group::new()?,
+                folder: folder.clone(),
+                servers: Vec::new(),
+                controllers: None,
+                has_lost_type_checker: false,
+            };
             local.start_etcd(&etcd).await?;
             // Another program can take the port between this choice and the server's start.
             let port: u16 = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
@@ -68,7 +81,9 @@ impl Local {
                 authority.client(&User { username: "system:kube-controller-manager".into(), ..User::default() })?;
             Kubeconfig::new(&url, &authority.pair.certificate, &manager)
                 .write(&folder.join("controllers.kubeconfig"))?;
-            local.spawn("kube-controller-manager", &controllers, &controller_flags(&folder, spec))?;
+            let flags = controller_flags(&folder, spec);
+            local.spawn(CONTROLLER_MANAGER, &controllers, &flags)?;
+            local.controllers = Some((controllers, flags));
             return Ok((local, kubeconfig));
         }
     }
@@ -105,6 +120,7 @@ impl Local {
         // The user's ETCD_* and proxy settings are not meant for these.
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("GOGC", "400");
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        tracing::info!("starting {name}");
         self.servers.push(self.group.spawn(name, &mut command)?);
         Ok(())
     }
@@ -119,22 +135,31 @@ impl Local {
     }
 
     /// A flag that the server rejects is the scenario's fault, and no retry would help.
-    fn blame_flags(&self, spec: &ServerSpec) -> Option<Problem> {
+    fn blame_flags(&self, spec: &ServerSpec) -> Option<BadSetting> {
         let log: String = self.log(API_SERVER);
         let complaint: &str =
             log.lines().rfind(|line| line.starts_with("Error: ") || line.contains("\"command failed\""))?;
         spec.has_settings()
-            .then(|| Problem::new(format!("the API server rejects the scenario's `cluster` settings: {complaint}")))
+            .then(|| BadSetting::new(format!("the API server rejects the scenario's `cluster` settings: {complaint}")))
     }
 
     /// Fails, with the end of its log, when a program has died.
+    ///
+    /// Some CRDs crash the type checker, which takes every controller with it. They are started again without it.
     pub(crate) fn check(&mut self) -> Result<()> {
-        match self.group.ended() {
-            Some((name, status)) => {
-                Err(anyhow!("{name} died ({status}); its log ends:\n{}", log_tail(&self.log(&name))))
-            }
-            None => Ok(()),
+        let Some((program, status)) = self.group.ended() else { return Ok(()) };
+        let log = self.log(&program);
+        let panic = log.rsplit_once("\npanic: ").map_or("", |(_, trace)| trace);
+        if program == CONTROLLER_MANAGER
+            && panic.contains(TYPE_CHECKER_FRAME)
+            && let Some((path, mut flags)) = self.controllers.take()
+        {
+            flags.entry("controllers".into()).or_default().push_str(&format!(",-{TYPE_CHECKER}"));
+            self.group.forget(CONTROLLER_MANAGER);
+            self.has_lost_type_checker = true;
+            return self.spawn(CONTROLLER_MANAGER, &path, &flags);
         }
+        Err(Died { program, status, log_tail: log_tail(&log) }.into())
     }
 
     pub(crate) fn api_server_log(&self) -> String {

@@ -46,6 +46,11 @@ impl Group {
         self.members.iter_mut().find_map(|(name, child)| Some((name.clone(), child.try_wait().ok()??)))
     }
 
+    /// Stops following a member that has ended.
+    pub(crate) fn forget(&mut self, name: &str) {
+        self.members.retain(|(member, _)| member != name);
+    }
+
     /// Kills the members that we started, and leaves their children to finish.
     pub(crate) fn kill_members(&mut self) {
         for (_, mut child) in self.members.drain(..) {

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail};
 use fencecheck_api::Connection;
-use fencecheck_manifest::Problem;
 
+use crate::error::BadSetting;
 use crate::{DEFAULT_VERSION, Presence, Program, Tools, VERSIONS, kind_readiness};
 
 /// The cluster that the user asked for.
@@ -36,7 +36,7 @@ impl Provider {
         let version: Option<&str> = version.map(|version| version.trim_start_matches('v'));
         match want {
             Want::Existing(_) if version.is_some() => {
-                bail!(Problem::new("an existing cluster has its own version; leave out --kubernetes"))
+                bail!(BadSetting::new("an existing cluster has its own version; leave out --kubernetes"))
             }
             Want::Existing(connection) => Ok(Self::Existing(connection.clone())),
             Want::Kind => Self::kind(version, image).and_then(|kind| kind_readiness().map(|_| kind)),
@@ -61,18 +61,18 @@ impl Provider {
                 version.unwrap_or_default()
             )
         };
-        Ok(Self::Kind(image.ok_or_else(|| Problem::new(cause()))?))
+        Ok(Self::Kind(image.ok_or_else(|| BadSetting::new(cause()))?))
     }
 
     fn local(version: Option<&str>, tools: &Tools) -> Result<Self> {
         if version.is_some() && tools.has_own_server() {
-            bail!(Problem::new(
+            bail!(BadSetting::new(
                 "your own programs decide the version; leave out --kubernetes or the folder of programs"
             ));
         }
         let version: &str = version.unwrap_or(DEFAULT_VERSION);
         let Some(pinned) = VERSIONS.iter().find(|it| it.minor == version || it.local == version) else {
-            bail!(Problem::new(format!(
+            bail!(BadSetting::new(format!(
                 "the local cluster runs Kubernetes {}, not {version}. ValidatingAdmissionPolicy v1 needs 1.30 or later; \
                  for a newer version use --cluster kind with --kind-image, or your own programs with --bin-dir",
                 VERSIONS.map(|it| it.minor).join(", ")

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use etcetera::BaseStrategy;
-use fencecheck_manifest::Problem;
 
+use crate::error::BadSetting;
 use crate::pins::PLATFORM;
 use crate::{Program, cache};
 
@@ -42,7 +42,7 @@ impl Tools {
             }
         };
         let resolve = |folder: &Path| {
-            folder.canonicalize().map_err(|error| Problem::new(format!("cannot use {}: {error}", folder.display())))
+            folder.canonicalize().map_err(|error| BadSetting::new(format!("cannot use {}: {error}", folder.display())))
         };
         let channel: String = setting("FENCECHECK_CHANNEL").unwrap_or_else(|| "conda-forge".into());
         Ok(Self { cache, own: own.map(resolve).transpose()?, channel })

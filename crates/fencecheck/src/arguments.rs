@@ -157,7 +157,8 @@ pub struct Running {
     /// Run each scenario and then its negative control, for one report
     #[arg(long, conflicts_with = "negative_control")]
     pub both: bool,
-    /// Fail when a scenario installs a policy that no scenario sees refuse, warn or audit
+    /// Fail on a policy that no scenario sees refuse, warn or audit, on a webhook that failed open, and on a refused
+    /// program that stored something
     #[arg(long, conflicts_with = "negative_control")]
     pub strict: bool,
     /// Go on after a failed step
@@ -171,7 +172,7 @@ pub struct Running {
     pub allow_run: bool,
     /// Run the K-th of N equal parts of the suite
     #[arg(long, value_name = "K/N", value_parser = shard)]
-    pub shard: Option<(usize, usize)>,
+    pub shard: Option<Shard>,
     /// Run in the random order that this seed gives
     #[arg(long, value_name = "SEED")]
     pub shuffle: Option<u64>,
@@ -220,8 +221,17 @@ pub enum Format {
     Json,
 }
 
-fn shard(text: &str) -> Result<(usize, usize), String> {
-    let parts: Option<(usize, usize)> =
-        text.split_once('/').and_then(|(part, of)| Some((part.parse().ok()?, of.parse().ok()?)));
-    parts.filter(|(part, of)| (1..=*of).contains(part)).ok_or_else(|| "write K/N, with K from 1 to N".into())
+/// One of several equal parts of a suite.
+#[derive(Clone, Copy)]
+pub struct Shard {
+    /// From 1.
+    pub index: usize,
+    pub total: usize,
+}
+
+fn shard(text: &str) -> Result<Shard, &'static str> {
+    let shard = text
+        .split_once('/')
+        .and_then(|(index, total)| Some(Shard { index: index.parse().ok()?, total: total.parse().ok()? }));
+    shard.filter(|it| (1..=it.total).contains(&it.index)).ok_or("write K/N, with K from 1 to N")
 }

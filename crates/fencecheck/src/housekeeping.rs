@@ -4,8 +4,8 @@ use anyhow::{Result, bail};
 use fencecheck_cluster::{
     DEFAULT_VERSION, Leftover, Presence, Program, Provider, Tools, VERSIONS, Want, kind_readiness,
 };
+use fencecheck_events::Exit;
 use fencecheck_manifest::Problem;
-use fencecheck_runner::Exit;
 
 use crate::output::say;
 

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use fencecheck_api::{Object, Resource};
+use fencecheck_cluster::Tools;
 use fencecheck_manifest::{Node, Problem};
+use fencecheck_runner::objects_at;
 use fencecheck_scenario::Folder;
 use itertools::Itertools;
 use serde_json::Value;
@@ -15,9 +17,9 @@ use crate::output::say;
 
 const CONTAINERS: &str = "containers: [{ name: main, image: registry.example.com/sample:1.0 }]";
 
-pub fn write(policy: &Path, output: &Path) -> Result<()> {
-    let here: Folder = Folder { path: PathBuf::new(), shown: PathBuf::new() };
-    let objects: Vec<Value> = here.read(&policy.to_string_lossy())?.iter().map(Node::json).collect();
+pub async fn write(policy: &Path, output: &Path, tools: &Tools) -> Result<()> {
+    let objects: Vec<Value> =
+        objects_at(&Folder::default(), &policy.to_string_lossy(), tools).await?.iter().map(Node::json).collect();
     if !objects.iter().any(|it| Resource::policies().is_kind_of(it)) {
         return Err(Problem::new(format!("{} holds no ValidatingAdmissionPolicy", policy.display())).into());
     }

@@ -16,7 +16,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use fencecheck_cluster::Tools;
-use fencecheck_runner::{Exit, Fault};
+use fencecheck_events::Exit;
+use fencecheck_runner::faults_in;
 
 use arguments::{Arguments, Command};
 use output::{complain, say};
@@ -27,6 +28,7 @@ fn main() -> ExitCode {
     if std::env::args_os().next().is_some_and(|name| PathBuf::from(name).ends_with("estate")) {
         return fencecheck_estate::main();
     }
+    fencecheck_api::trace_to_stderr();
     let arguments: Arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => return output::usage_error(&error),
@@ -39,7 +41,7 @@ fn main() -> ExitCode {
         code
     });
     ExitCode::from(code.unwrap_or_else(|error| {
-        let faults: Vec<Fault> = Fault::all_in(&error);
+        let faults = faults_in(&error);
         faults.iter().for_each(|fault| complain(format!("error: {}", fault.message)));
         faults.iter().map(|fault| fault.kind).max().unwrap_or(Exit::BadInput).code()
     }))
@@ -55,7 +57,7 @@ async fn dispatch(Arguments { command, bin_dir }: Arguments) -> Result<u8> {
         Command::Probe { suite } => return suite::run(&suite, &Task::Probe, tools).await,
         Command::Check { scenarios } => selection::check(&scenarios)?,
         Command::List => selection::list()?,
-        Command::Init { policy, output } => init::write(&policy, &output)?,
+        Command::Init { policy, output } => init::write(&policy, &output, &tools?).await?,
         Command::Schema => say(format!("{:#}", fencecheck_scenario::schema())),
         Command::Doctor => return housekeeping::doctor(&tools?),
         Command::Fetch { kubernetes, all } => housekeeping::fetch(&tools?, &kubernetes, all).await?,

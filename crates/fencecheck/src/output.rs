@@ -5,8 +5,9 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use fencecheck_events::{Event, Exit, Fault};
 use fencecheck_report::{Run, Text};
-use fencecheck_runner::{Event, Exit, Fault};
+use fencecheck_runner::faults_in;
 use itertools::Itertools;
 
 use crate::arguments::{Format, Suite};
@@ -64,7 +65,7 @@ impl<'a> Output<'a> {
     }
 
     pub fn fail(&self, error: &anyhow::Error) {
-        Fault::all_in(error).into_iter().for_each(|fault| self.send(Event::Fault(fault)));
+        faults_in(error).into_iter().for_each(|fault| self.send(Event::Fault(fault)));
     }
 
     /// Writes the reports, and returns the exit code.

@@ -5,15 +5,16 @@ use std::panic::AssertUnwindSafe;
 
 use anyhow::{Result, bail};
 use fencecheck_cluster::{Provider, Tools, Want};
+use fencecheck_events::{Event, Exit, Fault, ScenarioReport, Sink, Verdict};
 use fencecheck_manifest::Problem;
 use fencecheck_mutate::{Campaign, Settings};
-use fencecheck_runner::{Environment, Event, Exit, Fault, Mode, Pool, ScenarioReport, Sink, Verdict, run_scenario};
+use fencecheck_runner::{Environment, Mode, Pool, run_scenario};
 use fencecheck_scenario::Scenario;
 use futures::FutureExt;
 use itertools::Itertools;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::arguments::{ClusterChoice, CredentialChoice, Mutating, Running, Suite};
+use crate::arguments::{ClusterChoice, CredentialChoice, Mutating, Running, Shard, Suite};
 use crate::output::Output;
 use crate::selection::Selection;
 
@@ -116,7 +117,7 @@ async fn on_each_version(
                     }
                 }
             }
-            _ => fencecheck_mutate::probe(pool, &scenarios, first_job, sink).await,
+            _ => fencecheck_probe::probe(pool, &scenarios, first_job, sink).await,
         }
     }
     Ok(())
@@ -165,8 +166,8 @@ pub fn choose(selection: &Selection, suite: &Suite, task: &Task, want: &Want) ->
     if scenarios.is_empty() {
         bail!(Problem::new(format!("no scenario's name holds `{}`", suite.filter.join("` or `"))));
     }
-    if let Some((part, of)) = how.and_then(|how| how.shard) {
-        scenarios = scenarios.into_iter().skip(part - 1).step_by(of).collect();
+    if let Some(Shard { index, total }) = how.and_then(|how| how.shard) {
+        scenarios = scenarios.into_iter().skip(index - 1).step_by(total).collect();
     }
     if let Some(seed) = how.and_then(|how| how.shuffle) {
         scenarios.sort_by_cached_key(|scenario| {
@@ -196,7 +197,12 @@ pub fn new_pool(environment: Environment, suite: &Suite, task: &Task, scenarios:
 }
 
 pub async fn run_all(pool: &mut Pool, scenarios: &[Scenario], how: &Running, first_job: usize, sink: Sink<'_>) {
-    let mode = |negative_control: bool| Mode { negative_control, keep_going: how.keep_going, keep_cluster: how.keep };
+    let mode = |negative_control: bool| Mode {
+        negative_control,
+        keep_going: how.keep_going,
+        keep_cluster: how.keep,
+        strict: how.strict,
+    };
     let modes: Vec<Mode> = if how.both { vec![mode(false), mode(true)] } else { vec![mode(how.negative_control)] };
     let reports: Vec<ScenarioReport> = run_modes(pool, scenarios, &modes, first_job, sink).await;
     let mut controls = reports.iter().filter(|report| report.negative_control).peekable();

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use fencecheck_cluster::{Tools, Want};
+use fencecheck_events::Event;
 use fencecheck_manifest::Problem;
-use fencecheck_runner::{Environment, Event, Pool};
+use fencecheck_runner::{Environment, Pool};
 use fencecheck_scenario::Scenario;
 use notify::{RecursiveMode, Watcher};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};

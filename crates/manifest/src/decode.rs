@@ -29,6 +29,12 @@ pub fn decode<T: DeserializeOwned>(node: &Node, problems: &mut Problems) -> Opti
     problems.keep(decoded.map_err(|problem| problem.or_at(&node.at)))
 }
 
+/// The entries of a mapping that have one of `keys`. Any other is recorded as unknown.
+pub fn known_entries<'a>(node: &'a Node, keys: &[&str], problems: &mut Problems) -> Vec<&'a Entry> {
+    let known = Decoder { node, sink: &RefCell::new(problems) }.known_entries(keys);
+    problems.keep(known).unwrap_or_default()
+}
+
 impl de::Error for Problem {
     fn custom<T: fmt::Display>(message: T) -> Self {
         Self::new(message.to_string())
@@ -44,12 +50,12 @@ impl de::Error for Problem {
 }
 
 #[derive(Clone, Copy)]
-struct Decoder<'a, 'p> {
+struct Decoder<'a, 's, 'p> {
     node: &'a Node,
-    sink: &'a RefCell<&'p mut Problems>,
+    sink: &'s RefCell<&'p mut Problems>,
 }
 
-impl<'a, 'p> Decoder<'a, 'p> {
+impl<'a> Decoder<'a, '_, '_> {
     fn on(self, node: &'a Node) -> Self {
         Self { node, ..self }
     }
@@ -88,13 +94,28 @@ impl<'a, 'p> Decoder<'a, 'p> {
         Ok(counted.into_values().collect())
     }
 
+    fn known_entries(self, keys: &[&str]) -> Result<Vec<&'a Entry>, Problem> {
+        let (known, unknown): (Vec<_>, Vec<_>) =
+            self.entries()?.into_iter().partition(|entry| keys.contains(&entry.name()));
+        // An `x-` key holds anchors for use elsewhere.
+        for entry in unknown.into_iter().filter(|entry| !entry.name().starts_with("x-")) {
+            let hint = if entry.value.is_null() && self.node.entries().len() > 1 && entry.name().contains(' ') {
+                "; text with a comma needs quotes inside { }".into()
+            } else {
+                did_you_mean(entry.name(), keys.iter().copied())
+            };
+            self.sink.borrow_mut().add(entry.key.at.problem(format!("unknown key `{}`{hint}", entry.name())));
+        }
+        Ok(known)
+    }
+
     fn visit_entries<'de, V: Visitor<'de>>(self, entries: Vec<&'a Entry>, visitor: V) -> Result<V::Value, Problem> {
         let pairs = entries.into_iter().map(|entry| (self.on(&entry.key), self.on(&entry.value)));
         self.located(visitor.visit_map(MapDeserializer::new(pairs)))
     }
 }
 
-impl<'de> IntoDeserializer<'de, Problem> for Decoder<'_, '_> {
+impl<'de> IntoDeserializer<'de, Problem> for Decoder<'_, '_, '_> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {
@@ -102,7 +123,7 @@ impl<'de> IntoDeserializer<'de, Problem> for Decoder<'_, '_> {
     }
 }
 
-impl<'de> Deserializer<'de> for Decoder<'_, '_> {
+impl<'de> Deserializer<'de> for Decoder<'_, '_, '_> {
     type Error = Problem;
 
     forward_to_deserialize_any! { i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct ignored_any }
@@ -160,18 +181,7 @@ impl<'de> Deserializer<'de> for Decoder<'_, '_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Problem> {
-        let (known, unknown): (Vec<&Entry>, Vec<&Entry>) =
-            self.entries()?.into_iter().partition(|entry| fields.contains(&entry.name()));
-        // An `x-` key holds anchors for use elsewhere.
-        for entry in unknown.into_iter().filter(|entry| !entry.name().starts_with("x-")) {
-            let hint: String = if entry.value.is_null() && self.node.entries().len() > 1 && entry.name().contains(' ') {
-                "; text with a comma needs quotes inside { }".into()
-            } else {
-                did_you_mean(entry.name(), fields.iter().copied())
-            };
-            self.sink.borrow_mut().add(entry.key.at.problem(format!("unknown key `{}`{hint}", entry.name())));
-        }
-        self.visit_entries(known, visitor)
+        self.visit_entries(self.known_entries(fields)?, visitor)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(

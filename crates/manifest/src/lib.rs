@@ -1,15 +1,17 @@
 //! YAML and Kubernetes manifests, read as kubectl reads them, with the source position of every value.
 
 mod decode;
+mod field_path;
 mod node;
 mod objects;
 mod parse;
 mod scalar;
 mod source;
 
-pub use decode::decode;
+pub use decode::{decode, known_entries};
+pub use field_path::FieldPath;
 pub use node::{Entry, Node, Shape};
-pub use objects::{manifest_files, objects, read_objects};
+pub use objects::{is_manifest_file, manifest_files, objects, read_objects};
 pub use parse::documents;
 pub use source::{Position, Problem, Problems, Source, did_you_mean};
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::Position;
+use crate::{Position, Problem};
 
 /// One value of a document, with aliases and merge keys expanded.
 #[derive(Clone, Debug)]
@@ -46,6 +46,11 @@ impl Entry {
     /// The key as written.
     pub fn name(&self) -> &str {
         self.key.text().unwrap_or_default()
+    }
+
+    /// The problem with leaving out its value.
+    pub fn no_value(&self) -> Problem {
+        self.key.at.problem(format!("`{}` has no value; is the next line indented under it?", self.name()))
     }
 }
 
@@ -95,6 +100,23 @@ impl Node {
         match &self.shape {
             Shape::Map(entries) => entries,
             _ => &[],
+        }
+    }
+
+    /// The entries whose value was left out. Writing `~` or `null` is a choice, and does not count.
+    pub fn blank_entries(&self) -> impl Iterator<Item = &Entry> {
+        let is_blank = |value: &Self| !value.at.source.text[value.at.range.clone()].starts_with(['~', 'n', 'N']);
+        self.entries().iter().filter(move |entry| entry.value.is_null() && is_blank(&entry.value))
+    }
+
+    /// Each key and each scalar in it.
+    pub fn scalars(&self) -> Box<dyn Iterator<Item = &Self> + '_> {
+        match &self.shape {
+            Shape::Scalar { .. } => Box::new(std::iter::once(self)),
+            Shape::List(items) => Box::new(items.iter().flat_map(Self::scalars)),
+            Shape::Map(entries) => {
+                Box::new(entries.iter().flat_map(|entry| [&entry.key, &entry.value]).flat_map(Self::scalars))
+            }
         }
     }
 

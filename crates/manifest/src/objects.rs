@@ -51,6 +51,12 @@ fn typed_item(item: &Node, kind: &str, list: &Node) -> Node {
     item
 }
 
+/// Whether a path ends in `.yaml`, `.yml` or `.json`.
+pub fn is_manifest_file(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|it| extension.eq_ignore_ascii_case(it)))
+}
+
 /// The `.yaml`, `.yml` and `.json` files in a folder and its subfolders, by name. Hidden ones are left out.
 pub fn manifest_files(folder: &Path) -> Result<Vec<PathBuf>, Problem> {
     let visible = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
@@ -69,8 +75,7 @@ pub fn manifest_files(folder: &Path) -> Result<Vec<PathBuf>, Problem> {
             }
             Err(error) => return Err(Problem::new(format!("cannot read {}: {error}", folder.display()))),
         };
-        let extension: String = entry.path().extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        if entry.file_type().is_file() && matches!(extension.as_str(), "yaml" | "yml" | "json") {
+        if entry.file_type().is_file() && is_manifest_file(entry.path()) {
             files.push(entry.into_path());
         }
     }

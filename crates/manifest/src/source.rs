@@ -5,24 +5,33 @@ use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_EXCERPT_CHARS: usize = 160;
 
 /// A named piece of text: a file, or what a command printed.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct Source {
     /// How messages refer to it.
     pub name: String,
     /// The text, without a byte-order mark.
     pub text: String,
+    line_starts: OnceLock<Vec<usize>>,
 }
+
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name && self.text == other.text
+    }
+}
+
+impl Eq for Source {}
 
 impl Source {
     /// Text that is already in memory.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), text: text.into() })
+        Arc::new(Self { name: name.into(), text: text.into(), line_starts: OnceLock::new() })
     }
 
     /// Reads a file, which messages call `name`.
@@ -40,6 +49,11 @@ impl Source {
             Some(at) => Err(source.at(at..at).problem("this line is not UTF-8; save the file as UTF-8").unquoted()),
             None => Ok(source),
         }
+    }
+
+    fn line_starts(&self) -> &[usize] {
+        self.line_starts
+            .get_or_init(|| [0].into_iter().chain(self.text.match_indices('\n').map(|(at, _)| at + 1)).collect())
     }
 
     /// The position of a byte range.
@@ -60,21 +74,26 @@ pub struct Position {
 impl Position {
     /// The line on which it starts, from 1.
     pub fn line(&self) -> usize {
-        self.source.text[..self.range.start].matches('\n').count() + 1
+        self.source.line_starts().partition_point(|start| *start <= self.range.start)
     }
 
     /// The offset at which that line starts.
     pub fn line_start(&self) -> usize {
-        self.source.text[..self.range.start].rfind('\n').map_or(0, |at| at + 1)
+        self.source.line_starts()[self.line() - 1]
     }
 
     /// That line, cut short where a secret could follow.
     pub fn excerpt(&self) -> String {
-        let line: &str = self.source.text[self.line_start()..].lines().next().unwrap_or_default();
-        let data = ["data:", "\"data\""].into_iter().filter(|_| line.contains("Secret"));
-        let markers = ["token:", "token\":", "stdin:", "stringData:", "stringData\""].into_iter().chain(data);
-        let secret: Option<usize> = markers.filter_map(|marker| Some(line.find(marker)? + marker.len())).min();
-        let long: Option<usize> = line.char_indices().nth(MAX_EXCERPT_CHARS).map(|(at, _)| at);
+        let end = self.source.line_starts().get(self.line()).copied().unwrap_or(self.source.text.len());
+        let whole = self.source.text[self.line_start()..end].trim_end_matches(['\r', '\n']);
+        let long = whole.char_indices().nth(MAX_EXCERPT_CHARS).map(|(at, _)| at);
+        let line = &whole[..long.unwrap_or(whole.len())];
+        let may_be_a_secret = long.is_some() || line.contains("Secret");
+        let data = if may_be_a_secret { &["data:", "\"data\""][..] } else { &[] };
+        let markers = ["token:", "token\":", "stdin:", "stringData:", "stringData\""].iter().chain(data);
+        let ends =
+            markers.flat_map(|marker| line.match_indices(marker)).filter(|(at, _)| !line[..*at].ends_with("meta"));
+        let secret = ends.map(|(at, marker)| at + marker.len()).min();
         match secret.into_iter().chain(long).min() {
             Some(end) => format!("{} …", &line[..end]),
             None => line.into(),

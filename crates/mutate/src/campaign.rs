@@ -4,13 +4,13 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use fencecheck_api::{Resource, Response};
+use fencecheck_case::{Enforcer, Installed};
 use fencecheck_cluster::Tools;
+use fencecheck_events::{Event, Exit, Fault, Listing, MutantReport, MutantVerdict, Sink};
 use fencecheck_manifest::{Node, Problem, Problems, did_you_mean};
-use fencecheck_runner::{
-    Event, Exit, Fault, Listing, MutantReport, MutantVerdict, Pool, Session, Sink, Worker, copy_of, declared_objects,
-};
+use fencecheck_runner::{Pool, Session, Worker, copy_of, declared_objects, fault_of};
 use fencecheck_scenario::Scenario;
 use serde_json::Value;
 
@@ -38,8 +38,9 @@ pub struct Campaign<'a> {
     listings: Vec<Listing>,
     /// For each scenario, the mutants of what it installs.
     in_scenario: Vec<Vec<usize>>,
+    /// For each scenario, whether its mutants can be in force at once.
+    is_fast: Vec<bool>,
     accepted: Vec<Accepted>,
-    plain: bool,
 }
 
 /// What is known of one mutant so far.
@@ -82,7 +83,7 @@ impl<'a> Campaign<'a> {
             listings: Vec::new(),
             in_scenario: Vec::new(),
             accepted,
-            plain: settings.plain,
+            is_fast: Vec::new(),
         };
         let mut known: Vec<Value> = Vec::new();
         for scenario in scenarios {
@@ -95,14 +96,13 @@ impl<'a> Campaign<'a> {
                 }
                 known.push(object.clone());
             }
+            campaign.is_fast.push(!settings.plain && fast::goes_unnoticed(&Installed::declared_in(installed.clone())));
             campaign.in_scenario.push(
                 (0..campaign.mutants.len()).filter(|id| installed.contains(&campaign.mutants[*id].original)).collect(),
             );
         }
-        let names: BTreeSet<&str> = known.iter().filter_map(policy_name).collect();
-        if let Some(unknown) = settings.policies.iter().find(|name| !names.contains(name.as_str())) {
-            bail!(Scenario::not_installed(unknown, names));
-        }
+        let names: Vec<_> = known.iter().filter_map(policy_name).map(|name| Enforcer::Policy(name.into())).collect();
+        settings.policies.iter().try_for_each(|name| Enforcer::Policy(name.clone()).require_among(&names))?;
         let mut problems: Problems = Problems::default();
         for entry in campaign.accepted.iter().filter(|entry| !campaign.mutants.iter().any(|mutant| entry.names(mutant)))
         {
@@ -154,7 +154,7 @@ impl<'a> Campaign<'a> {
         if let Some(fault) = screened.into_iter().find_map(Result::err) {
             return sink(Event::Fault(fault));
         }
-        for batch in [&order[..1], &order[1..]].into_iter().filter(|_| !self.plain) {
+        for batch in [&order[..1], &order[1..]] {
             pool.run(jobs(batch), async |worker, _, at| self.try_fast(worker, at, &standings, sink).await).await;
         }
         let is_open = |(at, id): &(usize, usize)| standings.borrow()[*id].is_open_in(*at);
@@ -199,7 +199,7 @@ impl<'a> Campaign<'a> {
     async fn try_fast(&self, worker: &mut Worker, at: usize, standings: &RefCell<Vec<Standing>>, sink: Sink<'_>) {
         let open = self.in_scenario[at].iter().filter(|id| standings.borrow()[**id].is_open_in(at));
         let open: Vec<(usize, &Mutant)> = open.map(|id| (*id, &self.mutants[*id])).collect();
-        if open.is_empty() {
+        if open.is_empty() || !self.is_fast[at] {
             return;
         }
         if let Ok(mut session) = worker.session(&self.scenarios[at], sink).await {
@@ -254,7 +254,7 @@ impl<'a> Campaign<'a> {
             if let Some(entry) = entry.filter(|_| verdict != MutantVerdict::Accepted) {
                 let stale: Problem =
                     entry.at.problem(format!("this entry is stale, since the mutant is not missed. {detail}"));
-                faults.push(Fault::from(&stale.into()));
+                faults.push(fault_of(stale.into()));
             }
             mutants.push(mutant.report(Some(verdict), detail));
         }

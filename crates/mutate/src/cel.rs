@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use crate::tokens::{Token, tokens};
+use fencecheck_case::cel::{Token, tokens};
 
 /// A longer list is sampled at its ends and its middle.
 const LONGEST_WHOLE_LIST: usize = 6;

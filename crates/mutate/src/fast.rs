@@ -7,9 +7,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use fencecheck_api::{Api, Object, Request, Resource, Response};
-use fencecheck_runner::{Answer, Gate, Hook, Session, Write, copy_of, holds};
-use fencecheck_scenario::{Action, ActionSpec, Verb};
+use fencecheck_api::{Object, Resource, Response};
+use fencecheck_case::{ActionKind, Installed, Layer, Outcome, Reader, Topic, cel};
+use fencecheck_runner::{Gate, Hook, Session, Write, copy_of, may_drop_warnings, perform, set_up};
+use fencecheck_scenario::{Action, Operation};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
@@ -19,16 +20,23 @@ use crate::plain::{Trial, caught_at, changes_state};
 
 const IN_FLIGHT: usize = 6;
 
+/// Whether no enforcer could tell a marked dry run from the write that it stands for.
+pub(crate) fn goes_unnoticed(installed: &Installed) -> bool {
+    let could_notice = |policy: &Value| cel::may_notice_extra(policy) || cel::may_notice_dry_run(policy);
+    installed.holders().count() == installed.policies().len() && !installed.policies().iter().any(could_notice)
+}
+
 /// Whether the copies see all that an action's verdict depends on.
 pub(crate) fn can_see(action: &Action) -> bool {
-    let spec: &ActionSpec = &action.spec;
-    let reads_a_policy = |kind: &str| kind.to_lowercase().starts_with("validatingadmissionpolic");
-    match spec.verb() {
-        _ if spec.patience().is_some() || spec.expect.audited.is_some() => false,
-        Verb::Run(_) | Verb::TypeCheck(_) => false,
-        Verb::Get(target) => !reads_a_policy(&target.object),
-        Verb::List(collection) => !reads_a_policy(&collection.kind),
-        _ => true,
+    let expectation = action.expectation();
+    match &action.operation {
+        _ if action.patience.is_some() || expectation.reads(Topic::AuditLog) || expectation.reads(Topic::Reach) => {
+            false
+        }
+        Operation::Call(call) if call.action.is_read() => {
+            !call.kind.to_lowercase().starts_with("validatingadmissionpolic")
+        }
+        operation => !matches!(operation.kind(), ActionKind::Program | ActionKind::TypeCheck),
     }
 }
 
@@ -82,9 +90,9 @@ pub(crate) async fn trials(session: &mut Session<'_>, mutants: Vec<(usize, &Muta
         subjects: mutants.iter().map(|(id, mutant)| (mutant.policy.as_str(), subject(*id))).collect(),
         copies: mutants.into_iter().map(copy).collect(),
     };
-    let saw_all: bool = hook.follow(session).await.unwrap_or(false) && session.scenario.main_actions().all(can_see);
+    let saw_all = hook.follow(session).await.unwrap_or(false) && session.scenario.main_actions().all(can_see);
     let conclude = |copy: Copy<'_>| {
-        let is_sure: bool = matches!(copy.trial, Trial::Caught(_))
+        let is_sure = matches!(copy.trial, Trial::Caught(_))
             || saw_all && !copy.is_unsure && !hook.subjects[copy.mutant.policy.as_str()].is_lost;
         (copy.id, is_sure.then_some(copy.trial))
     };
@@ -94,12 +102,12 @@ pub(crate) async fn trials(session: &mut Session<'_>, mutants: Vec<(usize, &Muta
 impl Copies<'_> {
     /// True when the scenario held, as far as any mutant needed it.
     async fn follow(&mut self, session: &mut Session<'_>) -> Result<bool> {
-        session.setup(self).await?;
+        set_up(session, self).await?;
         for action in session.scenario.steps.iter().flat_map(|step| &step.actions) {
             if self.copies.iter().all(|copy| copy.is_done) {
                 break;
             }
-            if session.perform(action, self).await?.iter().any(|it| !it.held) {
+            if perform(session, action, self).await?.iter().any(|it| !it.held) {
                 return Ok(false);
             }
         }
@@ -109,11 +117,9 @@ impl Copies<'_> {
     /// Makes the copies when a policy is first in force, and notices when it changes afterwards.
     async fn keep_up(&mut self, session: &mut Session<'_>) -> Result<()> {
         for (name, subject) in self.subjects.iter_mut().filter(|(_, it)| !it.is_lost) {
-            let live: Vec<(Resource, Value)> = session.policy_parts(name);
-            let stamps: Vec<(Value, Value)> = live
-                .iter()
-                .map(|(_, it)| (it["metadata"]["uid"].clone(), it["metadata"]["generation"].clone()))
-                .collect();
+            let live: Vec<_> = session.installed().parts_of(name).collect();
+            let stamps: Vec<(Value, Value)> =
+                live.iter().map(|it| (it["metadata"]["uid"].clone(), it["metadata"]["generation"].clone())).collect();
             if let Some(copied_at) = &subject.copied_at {
                 subject.is_lost = *copied_at != stamps;
             } else if live.len() > 1 {
@@ -134,12 +140,12 @@ impl Copies<'_> {
 async fn install(session: &mut Session<'_>, subject: &Subject, copy: &Copy<'_>) -> Result<bool> {
     let (prefix, mutant) = (copy.name(), copy.mutant);
     for written in &subject.written {
-        let part: &Value = if *written == *mutant.original { &mutant.mutated } else { written };
-        let kind: Resource =
+        let part = if *written == *mutant.original { &mutant.mutated } else { written };
+        let kind =
             if Resource::policies().is_kind_of(part) { Resource::policies() } else { Resource::policy_bindings() };
-        let mut object: Value = copy_of(&kind, part, &format!("{prefix}{}", part.name()));
+        let mut object = copy_of(&kind, part, &format!("{prefix}{}", part.name()));
         if kind.is(&Resource::policies()) {
-            subject.gate.fit(&mut object, Some(&prefix));
+            subject.gate.fit(&mut object["spec"], Some(&prefix));
         } else {
             object["spec"]["policyName"] = json!(format!("{prefix}{}", mutant.policy));
         }
@@ -154,58 +160,62 @@ async fn install(session: &mut Session<'_>, subject: &Subject, copy: &Copy<'_>) 
 fn renamed(mut response: Response, prefix: &str) -> Response {
     response.warnings.iter_mut().for_each(|warning| *warning = warning.replace(prefix, ""));
     if !response.is_success() {
-        response.body = response.message().replace(prefix, "").into();
+        response.body = json!({"message": response.message().replace(prefix, ""), "details": response.body["details"]});
     }
     response
 }
 
 impl Hook for Copies<'_> {
-    fn rewrite(&mut self, object: &mut Value, spec: &ActionSpec) {
+    fn rewrite(&mut self, object: &mut Value, action: &Action) {
         let Some(subject) = policy_name(object).and_then(|name| self.subjects.get_mut(name)) else { return };
         subject.is_lost |=
-            !spec.set.is_empty() || !spec.unset.is_empty() || spec.dry_run || matches!(spec.verb(), Verb::Delete(_));
+            action.dry_run || action.operation.manifests().is_none_or(|it| !it.overrides.is_empty() || !it.installs());
         subject.written.push(object.clone());
         if Resource::policies().is_kind_of(object) {
-            subject.gate.fit(object, None);
+            subject.gate.fit(&mut object["spec"], None);
         }
     }
 
     async fn before(&mut self, session: &mut Session<'_>, write: &Write<'_>) -> Result<()> {
-        if write.request.resource.is_policy_part() {
+        let (case, expectation) = (write.case, &write.case.expectation);
+        if case.request.resource.is_policy_part() {
             return Ok(());
         }
         self.keep_up(session).await?;
-        let request: Request =
-            if write.request.is_connect() { write.request.clone() } else { write.request.clone().dry() };
-        let admin: &Api = session.admin();
-        let control: Answer = Answer::of(&request, admin.impersonating(write.user.clone()).send(&request).await?);
-        let is_comparable: bool = !session.has_real_credential(write.action) && holds(&write.spec.expect, &control);
+        let (session, request) = (&*session, case.request.rehearsal());
+        let control = session.rehearse(&session.admin().impersonating(case.user.clone()), &request).await?;
+        let is_comparable = !session.has_real_credential(case) && expectation.judge(&control).held;
         let asked = self
             .copies
             .iter_mut()
             .filter(|it| it.is_installed && !it.is_done && !self.subjects[it.mutant.policy.as_str()].is_lost);
         let ask = async |copy: &mut Copy<'_>| {
-            copy.is_unsure |= !is_comparable;
-            if !is_comparable {
+            let (mutant, subject) = (copy.mutant, &self.subjects[copy.mutant.policy.as_str()]);
+            // Only the plain way has a witness for the mutant's own warnings.
+            if !is_comparable || expectation.reads(Topic::Warnings) && subject.written.iter().any(may_drop_warnings) {
+                copy.is_unsure = true;
                 return anyhow::Ok(());
             }
-            let caller = self.subjects[copy.mutant.policy.as_str()].gate.ask(write.user, &copy.name());
-            let answer: Answer =
-                Answer::of(&request, renamed(admin.impersonating(caller).send(&request).await?, &copy.name()));
-            if holds(&write.spec.expect, &answer) {
+            let response =
+                session.admin().impersonating(subject.gate.ask(&case.user, &copy.name())).send(&request).await?;
+            let answer = session.read(&request, renamed(response, &copy.name()))?;
+            if expectation.judge(&answer).held {
                 return Ok(());
             }
             // With several bindings the server names one at random, and only the plain way asks the others.
-            let may_overlap: bool =
-                write.spec.expect.refusal().zip(answer.outcome.policy()).is_some_and(|(expected, named)| {
-                    named != copy.mutant.policy
-                        || expected.layer.policy().is_some_and(|expected| expected != named)
-                        || session.policy_parts(named).len() > 2
-                });
-            if may_overlap || matches!(answer.outcome, fencecheck_runner::Outcome::Failed(_)) {
+            let may_overlap = expectation.refusal().zip(answer.outcome.policy()).is_some_and(|(expected, named)| {
+                named != mutant.policy
+                    || expected.layer.policy().is_some_and(|expected| expected != named)
+                    || session.installed().bindings_of(named).count() > 1
+            });
+            let as_mutated = Installed::declared_in([&mutant.mutated].into_iter().chain(&subject.written).cloned());
+            let is_ambiguous = answer.statements().any(|it| Reader(&as_mutated).is_ambiguous(it));
+            let says_nothing =
+                matches!(answer.outcome, Outcome::Failed(_)) || answer.outcome.layer() == Some(&Layer::Conflict);
+            if may_overlap || is_ambiguous || says_nothing {
                 copy.is_unsure = true;
-            } else if answer.is_policy_fault() {
-                (copy.trial, copy.is_done) = (Trial::OnlyErrors, changes_state(write.spec));
+            } else if answer.has_enforcer_fault() {
+                (copy.trial, copy.is_done) = (Trial::OnlyErrors, changes_state(write.action));
             } else {
                 (copy.trial, copy.is_done) = (caught_at(session, write.action), true);
             }

@@ -1,4 +1,4 @@
-//! Finds what a scenario forgot: mutants show which parts of a policy are untested, and probes look for ways round it.
+//! Finds what a scenario forgot: mutants show which parts of a policy are untested.
 
 mod accepted;
 mod campaign;
@@ -7,8 +7,5 @@ mod fast;
 mod mutant;
 mod operators;
 mod plain;
-mod probe;
-mod tokens;
 
 pub use campaign::{Campaign, Settings};
-pub use probe::probe;

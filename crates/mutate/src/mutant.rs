@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use fencecheck_events::{Listing, MutantReport, MutantVerdict};
 use fencecheck_manifest::{Node, Position, Shape};
-use fencecheck_runner::{Listing, MutantReport, MutantVerdict};
 use itertools::Itertools;
 use serde_json::Value;
 

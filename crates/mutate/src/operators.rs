@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use fencecheck_api::{Object, Resource};
+use fencecheck_case::default_message;
 use fencecheck_manifest::Node;
+use itertools::Itertools;
 use jsonptr::Pointer;
 use serde_json::{Value, json};
 
@@ -192,6 +194,12 @@ impl Maker<'_> {
         match change.value {
             Some(value) => drop(at.assign(&mut mutated, value)),
             None => drop(at.delete(&mut mutated)),
+        }
+        // The default message quotes the expression, and a claim that quotes it too would catch any change.
+        if let Some(validation) = pointer.strip_suffix("/expression").filter(|it| it.starts_with("/spec/validations/"))
+            && let Some(validation) = mutated.pointer_mut(validation).filter(|it| it.text("/message").is_empty())
+        {
+            validation["message"] = default_message(self.original.text(pointer)).split_whitespace().join(" ").into();
         }
         self.mutants.push(Mutant {
             operator: change.operator,

@@ -1,8 +1,10 @@
 //! The plain way: one run of a scenario with one mutant installed in place of the policy.
 
 use anyhow::Result;
-use fencecheck_runner::{Hook, Observation, Outcome, Session};
-use fencecheck_scenario::{Action, ActionSpec, Verb};
+use fencecheck_case::{ActionKind, Enforcer, Outcome};
+use fencecheck_events::Observation;
+use fencecheck_runner::{Hook, Session, perform, try_setup};
+use fencecheck_scenario::Action;
 use serde_json::Value;
 
 use crate::mutant::Mutant;
@@ -20,7 +22,7 @@ pub(crate) enum Trial {
 struct Swap<'a>(&'a Mutant);
 
 impl Hook for Swap<'_> {
-    fn rewrite(&mut self, object: &mut Value, _: &ActionSpec) {
+    fn rewrite(&mut self, object: &mut Value, _: &Action) {
         if *object == *self.0.original {
             object.clone_from(&self.0.mutated);
         }
@@ -28,8 +30,8 @@ impl Hook for Swap<'_> {
 }
 
 /// Whether later steps meet another state when this action is stopped.
-pub(crate) fn changes_state(spec: &ActionSpec) -> bool {
-    matches!(spec.verb(), Verb::Run(_)) || !spec.dry_run && spec.expect.refusal().is_none()
+pub(crate) fn changes_state(action: &Action) -> bool {
+    action.kind() == ActionKind::Program || !action.dry_run && action.expectation().refusal().is_none()
 }
 
 pub(crate) fn caught_at(session: &Session<'_>, action: &Action) -> Trial {
@@ -37,16 +39,16 @@ pub(crate) fn caught_at(session: &Session<'_>, action: &Action) -> Trial {
 }
 
 pub(crate) async fn trial(session: &mut Session<'_>, mutant: &Mutant) -> Result<Trial> {
-    let mut hook: Swap = Swap(mutant);
-    if let Some((action, failed)) = session.try_setup(&mut hook).await? {
+    let mut hook = Swap(mutant);
+    if let Some((action, failed)) = try_setup(session, &mut hook).await? {
         return weigh(session, mutant, action, &failed).await;
     }
-    let mut so_far: Trial = Trial::Unnoticed;
+    let mut so_far = Trial::Unnoticed;
     for action in session.scenario.steps.iter().flat_map(|step| &step.actions) {
-        let observations: Vec<Observation> = session.perform(action, &mut hook).await?;
+        let observations = perform(session, action, &mut hook).await?;
         let Some(failed) = observations.iter().find(|it| !it.held) else { continue };
         match weigh(session, mutant, action, failed).await? {
-            Trial::OnlyErrors if !changes_state(&action.spec) => so_far = Trial::OnlyErrors,
+            Trial::OnlyErrors if !changes_state(action) => so_far = Trial::OnlyErrors,
             Trial::Unnoticed => break,
             last => return Ok(last),
         }
@@ -57,10 +59,10 @@ pub(crate) async fn trial(session: &mut Session<'_>, mutant: &Mutant) -> Result<
 /// What an action that went wrong says about the mutant.
 async fn weigh(session: &mut Session<'_>, mutant: &Mutant, action: &Action, failed: &Observation) -> Result<Trial> {
     // A wait that ran out, or a program that failed with no refusal, may only mean a slow machine.
-    let is_telling: bool = action.spec.patience().is_none() && !matches!(failed.outcome, Outcome::Failed(_));
-    Ok(if failed.is_policy_fault {
+    let is_telling = action.patience.is_none() && !matches!(failed.outcome, Outcome::Failed(_));
+    Ok(if failed.is_enforcer_fault {
         Trial::OnlyErrors
-    } else if is_telling || session.has_refused_a_controller(&mutant.policy).await? {
+    } else if is_telling || session.has_refused_a_controller(&Enforcer::Policy(mutant.policy.clone())).await? {
         caught_at(session, action)
     } else {
         Trial::Unnoticed

@@ -1,9 +1,9 @@
 //! Annotations for GitHub Actions, which put each failure on its line in a pull request.
 
-use fencecheck_runner::{MutantVerdict, Place, ProbeVerdict};
+use fencecheck_events::{MutantVerdict, Place, ProbeVerdict};
 
 use crate::Run;
-use crate::text::{failure, mutant_detail, probe_detail};
+use crate::details::{failure, mutant_detail, probe_detail};
 
 fn escape(text: &str) -> String {
     text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")

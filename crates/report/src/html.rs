@@ -1,8 +1,9 @@
 //! The HTML report: one page, with no script and nothing to fetch.
 
 use askama::Template;
-use fencecheck_runner::{
-    Exit, Listing, MutantReport, MutantVerdict, Observation, Outcome, ProbeReport, ProbeVerdict, ScenarioReport, Sort,
+use fencecheck_events::{
+    ActionKind, Exit, Listing, MutantReport, MutantVerdict, Observation, Outcome, ProbeReport, ProbeVerdict,
+    ScenarioReport,
 };
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -63,9 +64,7 @@ impl<'a> Page<'a> {
     fn grid(&self, scenario: &'a ScenarioReport) -> Grid<'a> {
         let judged = || {
             let all = scenario.steps.iter().flat_map(|step| step.actions.iter().map(|action| (step.number, action)));
-            all.filter(|(_, it)| {
-                matches!(it.sort, Sort::Write | Sort::Program) || it.sort != Sort::File && it.actor != "admin"
-            })
+            all.filter(|(_, it)| it.kind.meets_admission() || it.kind != ActionKind::File && !it.is_admin)
         };
         let principals: Vec<&str> = judged().map(|(_, action)| action.actor.as_str()).unique().collect();
         let mut rows: IndexMap<&str, Vec<Vec<Cell>>> = IndexMap::new();

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use fencecheck_runner::{Fault, MutantVerdict, ProbeVerdict, ScenarioReport, StepReport, Verdict};
+use fencecheck_events::{Fault, MutantVerdict, ProbeVerdict, ScenarioReport, StepReport, Verdict};
 use itertools::Itertools;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::Run;
-use crate::text::{failure, mutant_detail, probe_detail};
+use crate::details::{failure, mutant_detail, probe_detail};
 
 fn case(class: &str, name: String, mut status: TestCaseStatus, message: &str, detail: &str) -> TestCase {
     status.set_message(message).set_description(detail);
@@ -36,7 +36,9 @@ fn step_case(scenario: &ScenarioReport, step: &StepReport) -> TestCase {
     let detail: String = failures.chain(step.error.iter().map(|fault| fault.message.clone())).join("\n\n");
     let mut case: TestCase =
         case(&scenario.name, format!("{} {}", step.number, step.name), status, &step.summary, &detail);
-    case.set_time(Duration::from_secs_f64(step.seconds)).set_system_out(step.summary.as_str());
+    case.set_time(Duration::from_secs_f64(step.seconds)).set_system_out(
+        [&step.summary].into_iter().chain(step.actions.iter().flat_map(|it| &it.caveats).unique()).join("\n"),
+    );
     case
 }
 

@@ -1,9 +1,12 @@
 //! Text, JSON, JUnit and HTML reports, made from a run's events alone.
 
+mod details;
 mod github;
 mod html;
 mod junit;
+mod layout;
 mod run;
+mod step;
 mod text;
 
 pub use github::annotations;

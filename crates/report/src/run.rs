@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fencecheck_runner::{
+use fencecheck_events::{
     Event, Exit, Fault, Listing, MutantReport, MutantVerdict, ProbeReport, ProbeVerdict, ScenarioReport,
 };
 use serde_json::{Value, json};

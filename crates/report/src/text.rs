@@ -3,21 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use anstyle::{AnsiColor, Style};
-use fencecheck_runner::{
-    ClusterInfo, Event, MutantReport, MutantVerdict, Observation, Place, ProbeReport, ProbeVerdict, ScenarioReport,
-    StepReport, Verdict,
+use fencecheck_events::{
+    ClusterInfo, Event, MutantReport, MutantVerdict, ProbeReport, ProbeVerdict, ScenarioReport, Verdict,
 };
 use itertools::Itertools;
 
-use crate::Run;
-use crate::run::word;
-
-const GOOD: Style = AnsiColor::Green.on_default().bold();
-const BAD: Style = AnsiColor::Red.on_default().bold();
-const UNSURE: Style = AnsiColor::Yellow.on_default().bold();
-const HEADING: Style = Style::new().bold();
-const INDENT: &str = "    ";
+use crate::details::{mutant_detail, probe_detail};
+use crate::layout::{BAD, GOOD, HEADING, INDENT, UNSURE, indent, line, wrapped};
+use crate::run::{Run, word};
+use crate::step::step_text;
 
 /// Turns events into text. One scenario at a time is printed as it runs, and the others wait their turn.
 #[derive(Default)]
@@ -60,8 +54,8 @@ impl Text {
     fn scenario_event(&mut self, event: &Event) -> String {
         match event {
             Event::Started { scenario, .. } => self.heading(scenario),
-            Event::Step { step, .. } => self.step(step),
-            Event::Finished { scenario, .. } => ending(scenario),
+            Event::Step { step, .. } => step_text(step, self.verbose),
+            Event::Finished { scenario, .. } => ending(scenario, self.verbose),
             _ => String::new(),
         }
     }
@@ -78,38 +72,8 @@ impl Text {
         let mode: &str = if scenario.negative_control { " (negative control: the policy is removed)" } else { "" };
         writeln!(text, "\n{HEADING}scenario: {}{HEADING:#}{mode}", scenario.name).ok();
         if !scenario.claim.is_empty() {
-            writeln!(text, "claim: {}", scenario.claim).ok();
+            text += &wrapped("", &format!("claim: {}", scenario.claim));
         }
-        text
-    }
-
-    fn step(&self, step: &StepReport) -> String {
-        let (word, style) = match step.verdict {
-            Verdict::Ok => ("ok", GOOD),
-            Verdict::Failed => ("FAIL", BAD),
-            Verdict::Skipped => ("skip", UNSURE),
-            Verdict::Caught => ("caught", GOOD),
-            Verdict::Missed => ("MISSED", BAD),
-            Verdict::Error => ("ERROR", BAD),
-        };
-        let mut text: String = line(word, style, &format!("{:>2}  {} — {}", step.number, step.name, step.summary));
-        for action in &step.actions {
-            if !action.held {
-                text += &indent(&failure(action));
-            } else if self.verbose {
-                text += &indent(&format!(
-                    "{}: {}: {}\n{}",
-                    action.actor,
-                    action.request,
-                    action.actual,
-                    quote(&action.answer)
-                ));
-            }
-            text.extend(
-                action.warnings.iter().filter(|_| action.held).map(|warning| indent(&format!("warning: {warning}"))),
-            );
-        }
-        text.extend(step.error.iter().map(|fault| indent(&fault.message)));
         text
     }
 
@@ -202,12 +166,17 @@ fn verdict_on(version: &str, runs: &[&ScenarioReport]) -> Verdict {
     verdicts.into_iter().find_or_first(is_wrong).unwrap_or_default()
 }
 
-fn ending(scenario: &ScenarioReport) -> String {
+fn ending(scenario: &ScenarioReport, verbose: bool) -> String {
     let mut text: String = String::new();
     if let Some(fault) = &scenario.error {
         text += &(line("ERROR", BAD, &scenario.name) + &indent(&fault.message));
     }
-    text.extend(scenario.notes.iter().map(|note| indent(&format!("note: {note}"))));
+    text.extend(scenario.notes.iter().map(|note| wrapped(INDENT, &format!("note: {note}"))));
+    for policy in scenario.policies.iter().filter(|_| verbose) {
+        text.extend(
+            policy.type_warnings.iter().map(|it| indent(&format!("policy {} has a type warning at {it}", policy.name))),
+        );
+    }
     if let Some(kept) = &scenario.kept {
         text += "\nThe cluster is still running. To act as each principal:\n";
         text.extend(kept.kubeconfigs.iter().map(|(name, file)| indent(&format!("{name}: export KUBECONFIG={file}"))));
@@ -215,56 +184,4 @@ fn ending(scenario: &ScenarioReport) -> String {
         writeln!(text, "To remove it:\n{INDENT}{}", kept.remove).ok();
     }
     text
-}
-
-/// Text from a server or a program must not move the cursor or change the colours.
-fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\t', " ")
-}
-
-fn line(word: &str, style: Style, rest: &str) -> String {
-    format!("{style}{word}{style:#}{:pad$} {}\n", "", printable(rest), pad = 6_usize.saturating_sub(word.len()))
-}
-
-fn indent(text: &str) -> String {
-    text.trim_end().lines().map(|line| format!("{INDENT}{}\n", printable(line).trim_end())).collect()
-}
-
-fn quote(text: &str) -> String {
-    text.lines().map(|line| format!("  | {line}\n")).collect()
-}
-
-fn source_line(place: &Place) -> String {
-    format!("{}:{}\n{:>5} | {}", place.file, place.line, place.line, place.excerpt)
-}
-
-/// The line, expected beside actual, the server's words and the command to repeat it.
-pub(crate) fn failure(action: &Observation) -> String {
-    let warnings: String = action.warnings.iter().map(|warning| quote(&format!("Warning: {warning}"))).collect();
-    let repeat: String =
-        if action.command.is_empty() { String::new() } else { format!("repeat:   {}", action.command) };
-    format!(
-        "{}\nrequest:  {}, as {}\nexpected: {}\nactual:   {}\n{}{warnings}{repeat}",
-        source_line(&action.place),
-        action.request,
-        action.actor,
-        action.expected,
-        action.actual,
-        quote(&action.answer)
-    )
-}
-
-pub(crate) fn mutant_detail(mutant: &MutantReport) -> String {
-    format!("{}\n{}", mutant.diff, mutant.detail)
-}
-
-pub(crate) fn probe_detail(probe: &ProbeReport) -> String {
-    format!(
-        "from:   {}:{}\nrepeat: {}\nstep to add:\n{}or, if it is a known limit, add to the scenario's probe.accept:\n{INDENT}- {{ route: {}, reason: WHY }}",
-        probe.place.file,
-        probe.place.line,
-        probe.command,
-        indent(&probe.step),
-        probe.route
-    )
 }

@@ -1,23 +1,18 @@
 //! Where mutation and probing join a run.
 
 use anyhow::Result;
-use fencecheck_api::Request;
-use fencecheck_identity::User;
-use fencecheck_scenario::{Action, ActionSpec};
+use fencecheck_case::Case;
+use fencecheck_scenario::Action;
 use serde_json::Value;
 
-use crate::Session;
+use crate::session::Session;
 
 /// A write that a scenario makes.
 pub struct Write<'a> {
-    /// The action that makes it.
+    /// The action that makes it, with its saved values filled in.
     pub action: &'a Action,
-    /// That action with its saved values filled in.
-    pub spec: &'a ActionSpec,
-    /// The request. A program's is rebuilt from the audit log.
-    pub request: &'a Request,
-    /// Whom admission sees.
-    pub user: &'a User,
+    /// The write. A program's is rebuilt from the audit log.
+    pub case: &'a Case,
 }
 
 /// Watches a run, and may change the objects that it installs.
@@ -25,14 +20,14 @@ pub struct Write<'a> {
 #[expect(unused_variables, reason = "the defaults do nothing")]
 pub trait Hook {
     /// May change an object that was read from a manifest, as if its file had been edited.
-    fn rewrite(&mut self, object: &mut Value, spec: &ActionSpec) {}
+    fn rewrite(&mut self, object: &mut Value, action: &Action) {}
 
     /// Runs when everything is in force and the write is about to be sent.
     async fn before(&mut self, session: &mut Session<'_>, write: &Write<'_>) -> Result<()> {
         Ok(())
     }
 
-    /// Runs when a policy has refused a write, as the scenario expected.
+    /// Runs when an enforcer has refused a write, as the scenario expected.
     async fn refused(&mut self, session: &mut Session<'_>, write: &Write<'_>) -> Result<()> {
         Ok(())
     }

@@ -1,40 +1,38 @@
-//! Runs scenarios against a real API server. It emits events and prints nothing.
+//! Asks a real API server, and runs scenarios on it. It emits events and prints nothing.
 
 mod actions;
 mod actors;
+mod agenda;
+mod ask;
 mod control;
 mod copies;
-mod events;
 mod fault;
-mod findings;
+mod helper;
 mod hook;
-mod in_force;
-mod judge;
-mod ledger;
-mod outcome;
+mod observe;
 mod param_kinds;
 mod plane;
-mod policy_notes;
+mod policy_log;
 mod pool;
+mod recorder;
 mod repeat;
 mod reset;
 mod run;
 mod scratch;
 mod secrets;
 mod session;
+mod steps;
 mod summary;
+mod worker;
 
-pub use actions::declared_objects;
-pub use copies::{Gate, copy_of};
-pub use events::*;
-pub use fault::{Exit, Fault};
-pub use findings::*;
+pub use actions::{declared_objects, objects_at, perform};
+pub use copies::{Gate, may_drop_warnings};
+pub use fault::{fault_of, faults_in};
+pub use helper::{copy_of, helper_metadata};
 pub use hook::{Hook, Write};
-pub use in_force::helper_metadata;
-pub use judge::{Answer, holds};
-pub use ledger::unfit_for_existing;
-pub use outcome::{Outcome, Refusal};
-pub use pool::{Environment, Pool, Worker};
+pub use pool::Pool;
 pub use repeat::kubectl_command;
 pub use run::{Mode, run_scenario};
 pub use session::Session;
+pub use steps::{set_up, try_setup};
+pub use worker::{Environment, Worker, unfit_for_existing};

@@ -5,23 +5,24 @@
 //! kind the server does not know waits until it does.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fencecheck_api::{Object, Resource};
 use fencecheck_manifest::Node;
 use fencecheck_scenario::Scenario;
 use itertools::Itertools;
-use serde_json::{Value, json};
 
-use crate::in_force::Need;
-use crate::plane::Plane;
+use crate::plane::{Need, Plane, install_echo, stub_crd};
+use crate::reset::Baseline;
 
 const REMEMBERED_FOR: Duration = Duration::from_secs(27);
+/// More param kinds than a server could get through before it forgets them.
+pub(crate) const SHOWN_AT_ONCE: usize = 20;
 
 /// The custom kinds that a scenario both defines and uses as params.
 pub(crate) fn of(scenario: &Scenario) -> BTreeSet<Resource> {
-    let definitions: Vec<Value> = scenario.definitions.iter().map(Node::json).collect();
+    let definitions = scenario.definitions.iter().map(Node::json).collect_vec();
     let is_param = |kind: &Resource| {
         let mut used = definitions.iter().map(|it| &it["spec"]["paramKind"]);
         used.any(|param| kind.is_kind_of(param) && kind.api_version() == param.text("/apiVersion"))
@@ -29,49 +30,76 @@ pub(crate) fn of(scenario: &Scenario) -> BTreeSet<Resource> {
     definitions.iter().flat_map(Resource::defined_by).filter(is_param).collect()
 }
 
-/// The least CRD that serves a kind.
-pub(crate) fn stub_crd(kind: &Resource) -> Value {
-    json!({"metadata": {"name": kind.full_name()}, "spec": {
-        "group": kind.group,
-        "scope": if kind.namespaced { "Namespaced" } else { "Cluster" },
-        "names": {"kind": kind.kind, "plural": kind.plural},
-        "versions": [{"name": kind.version, "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}],
-    }})
-}
-
 /// Whether a server that knows one of these kinds would look for the other in the wrong place.
-pub(crate) fn clash(a: &Resource, b: &Resource) -> bool {
+fn clash(a: &Resource, b: &Resource) -> bool {
     a != b && a.group == b.group && (a.kind == b.kind || a.plural == b.plural)
 }
 
-impl Plane {
-    /// Whether a scenario with these param kinds can start here without the wait.
-    pub(crate) fn can_resolve(&self, kinds: &BTreeSet<Resource>) -> bool {
-        kinds.is_empty()
-            || !self.in_force.resolved_a_param_kind
-            || *kinds == self.last_param_kinds
-            || kinds.is_subset(&self.shown_kinds) && self.started.elapsed() < REMEMBERED_FOR
-    }
-
-    /// Shows the server the kinds, and takes them away again.
-    pub(crate) async fn show_kinds(&mut self, kinds: Vec<Resource>) -> Result<()> {
-        for kind in kinds {
-            if !self.shown_kinds.iter().any(|shown| clash(shown, &kind)) {
-                let created = self.send(&self.cluster.admin.clone(), &Resource::crds().create(stub_crd(&kind))).await?;
-                self.shown_kinds.extend(created.is_success().then_some(kind));
-            }
-        }
-        self.settle(Need::Kinds, true).await?;
-        if let Some(kind) = self.shown_kinds.iter().next().cloned() {
-            self.resolve_param_kind(&kind).await?;
-            self.in_force.lingering = true;
-        }
-        self.last_param_kinds = self.shown_kinds.iter().take(1).cloned().collect();
-        Ok(())
-    }
+/// The param kinds that one server knows.
+pub(crate) struct ParamKinds {
+    shown: BTreeSet<Resource>,
+    /// Those of the last scenario that had any.
+    last: BTreeSet<Resource>,
+    started: Instant,
 }
 
-/// The kinds of several scenarios, each once, in order.
-pub(crate) fn all_of<'a>(scenarios: impl IntoIterator<Item = &'a Scenario>) -> Vec<Resource> {
-    scenarios.into_iter().flat_map(of).dedup().collect()
+impl ParamKinds {
+    pub(crate) fn new() -> Self {
+        Self { shown: BTreeSet::new(), last: BTreeSet::new(), started: Instant::now() }
+    }
+
+    /// Whether a scenario with these param kinds can start here without the wait.
+    pub(crate) fn can_resolve(&self, plane: &Plane, kinds: &BTreeSet<Resource>) -> bool {
+        kinds.is_empty()
+            || !plane.echoes.has_resolved_a_kind
+            || *kinds == self.last
+            || kinds.is_subset(&self.shown) && self.started.elapsed() < REMEMBERED_FOR
+    }
+
+    /// Makes ready for a scenario with `kinds`, and for those that follow it where there is a baseline to return to.
+    pub(crate) async fn prepare(
+        &mut self,
+        plane: &mut Plane,
+        baseline: Option<&Baseline>,
+        kinds: BTreeSet<Resource>,
+        upcoming: &[Resource],
+    ) -> Result<()> {
+        if kinds.is_empty() {
+            return Ok(());
+        }
+        let all =
+            kinds.iter().chain(upcoming.iter().filter(|it| !kinds.contains(it))).take(SHOWN_AT_ONCE).collect_vec();
+        if let Some(baseline) = baseline.filter(|_| all.len() > 1 && !plane.echoes.has_resolved_a_kind) {
+            self.show(plane, all.into_iter().rev()).await?;
+            baseline.restore(plane).await?;
+        }
+        // The server must drop its cache of a kind whose CRD is about to be made anew.
+        if !kinds.is_disjoint(&self.last) {
+            plane.settle(Need::All, true).await?;
+        }
+        self.last = kinds;
+        Ok(())
+    }
+
+    /// A server that looks up one `paramKind` remembers every kind that it serves at that moment.
+    async fn show(&mut self, plane: &mut Plane, kinds: impl Iterator<Item = &Resource>) -> Result<()> {
+        let admin = plane.admin().clone();
+        for kind in kinds {
+            if !self.shown.iter().any(|shown| clash(shown, kind))
+                && plane.send(&admin, &Resource::crds().create(stub_crd(kind))).await?.is_success()
+            {
+                self.shown.insert(kind.clone());
+            }
+        }
+        plane.settle(Need::Kinds, true).await?;
+        self.last = self.shown.iter().take(1).cloned().collect();
+        for kind in &self.last {
+            let echo = install_echo(&admin, kind).await?;
+            plane.await_reload().await?;
+            echo.remove(&admin).await?;
+            plane.echoes.has_resolved_a_kind = true;
+            plane.pending.lingering = true;
+        }
+        Ok(())
+    }
 }

@@ -5,14 +5,18 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
-use fencecheck_cluster::{Program, Tools};
+use anyhow::{Context, Result, bail};
+use fencecheck_cluster::{Finished, Program, Tools, run_to_end};
 use fencecheck_manifest::Problem;
-use fencecheck_scenario::{Folder, Scenario, Tool};
+use fencecheck_scenario::{Folder, Launch, Scenario, Tool};
 use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
+use crate::repeat::shell_words;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// How far `../` reaches from the copy to the scenario's real neighbours.
 const PARENT_LEVELS: usize = 4;
 const MAX_COPY_BYTES: u64 = 512 << 20;
@@ -23,15 +27,16 @@ pub(crate) struct Scratch {
     pub root: PathBuf,
     /// The folder that the scenario's paths are relative to: its own, until something may write there.
     pub folder: Folder,
+    pub tools: Tools,
 }
 
 impl Scratch {
     /// `root` is a new folder in a private one.
     pub(crate) async fn new(root: PathBuf, scenario: &Scenario, tools: &Tools) -> Result<Self> {
         fs::create_dir_all(&root)?;
-        let mut scratch: Self = Self { root, folder: scenario.folder.clone() };
+        let mut scratch: Self = Self { root, folder: scenario.folder.clone(), tools: tools.clone() };
         let has_programs: bool = scenario.actions().any(|action| action.starts_a_program());
-        if has_programs || scenario.actions().any(|action| action.spec.verb().is_file_edit()) {
+        if scenario.actions().any(|action| action.may_change_files()) {
             let copy: Result<PathBuf> = scratch.copy(&scenario.folder.path);
             let cannot =
                 |error| Problem::new(format!("cannot copy the scenario's folder: {error:#}")).or_at(&scenario.at);
@@ -107,8 +112,24 @@ impl Scratch {
         Ok(())
     }
 
+    /// Runs a program to its end.
+    pub(crate) async fn run(&self, arguments: &[String], kubeconfig: &Path, launch: &Launch) -> Result<Finished> {
+        let mut command = self.command(arguments, kubeconfig)?;
+        command.envs(&launch.env);
+        let limit = launch.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        tracing::info!(?limit, "waiting for {} to finish", arguments[0]);
+        let finished = run_to_end(command, &launch.stdin, limit).await.map_err(|error| {
+            let hint = if matches!(arguments[0].as_str(), "helm" | "tofu") { "; list it under `tools`" } else { "" };
+            Problem::new(format!("cannot start `{}`: {error}{hint}", arguments[0]))
+        })?;
+        if finished.timed_out {
+            bail!("waited {limit:?} for `{}` to finish; `timeout` allows longer", shell_words(arguments));
+        }
+        Ok(finished)
+    }
+
     /// A command that runs in the copy, sees one kubeconfig, and leaves nothing outside the scratch folder.
-    pub(crate) fn command(&self, arguments: &[String], kubeconfig: &Path) -> Result<Command> {
+    fn command(&self, arguments: &[String], kubeconfig: &Path) -> Result<Command> {
         let inherited: OsString = std::env::var_os("PATH").unwrap_or_default();
         let path: OsString =
             std::env::join_paths([self.root.join("bin")].into_iter().chain(std::env::split_paths(&inherited)))?;

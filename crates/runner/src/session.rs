@@ -1,137 +1,128 @@
 //! One pass of one scenario over a cluster that is in a fresh state.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use anyhow::{Result, bail};
-use fencecheck_api::{Api, Discovery, Object, Request, Resource, Response};
-use fencecheck_cluster::{AuditEntry, AuditLog, unique_suffix};
-use fencecheck_identity::User;
-use fencecheck_manifest::{Node, Problem};
-use fencecheck_scenario::{Action, Layer, Scenario};
-use indexmap::IndexMap;
-use serde_json::Value;
+use anyhow::Result;
+use fencecheck_api::{Api, Discovery, Request, Response};
+use fencecheck_case::{Answer, Case, Enforcer, Installed};
+use fencecheck_cluster::{Tools, unique_suffix};
+use fencecheck_events::Fault;
+use fencecheck_manifest::Node;
+use fencecheck_scenario::{Credential, Saved, Scenario};
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
 
-use crate::actors::Actor;
-use crate::in_force::Need;
-use crate::judge::audits_in;
-use crate::plane::Plane;
-use crate::policy_notes::TypeChecks;
+use crate::actors::Actors;
+use crate::ask::{self, Inquiry};
+use crate::fault::fault_of;
+use crate::plane::{Need, Plane};
+use crate::policy_log::PolicyLog;
 use crate::scratch::Scratch;
 use crate::secrets::Secrets;
-use crate::{Environment, Fault, Hook, Observation, Refusal, reset};
 
 /// A scenario's principals, files and saved values, on one cluster.
 pub struct Session<'a> {
-    pub(crate) plane: &'a mut Plane,
     /// The scenario.
     pub scenario: &'a Scenario,
-    pub(crate) actors: IndexMap<String, Actor>,
+    /// What the scenario's report must add to its verdicts.
+    pub notes: Vec<String>,
+    pub(crate) plane: &'a mut Plane,
+    pub(crate) actors: Actors,
     pub(crate) scratch: Scratch,
     pub(crate) secrets: Secrets,
-    pub(crate) saved: Vec<(String, Node)>,
+    pub(crate) saved: Saved,
     /// What `apply` last sent for each object, by its path.
     pub(crate) applied: HashMap<String, Value>,
-    /// Each policy that has been installed, as it last was.
-    pub(crate) policies: IndexMap<String, Value>,
-    /// The policies that were seen to refuse, warn or audit.
-    pub(crate) exercised: BTreeSet<String>,
-    pub(crate) type_checks: TypeChecks,
-    pub(crate) in_setup: bool,
-    /// What a hook has to add to the scenario's report.
-    pub notes: Vec<String>,
-    log: Option<AuditLog>,
-    refused_controllers: BTreeSet<String>,
+    pub(crate) lookups: Lookups,
+    pub(crate) policies: PolicyLog,
+    pub(crate) inquiry: Inquiry,
+    /// A caveat that leaves a claim unproven fails it.
+    pub(crate) is_strict: bool,
+}
+
+/// What dry runs that go side by side have looked up, and none of them can change.
+#[derive(Default)]
+pub(crate) struct Lookups {
+    /// By the path in the scenario.
+    pub files: HashMap<String, Vec<Node>>,
+    /// By the request's path.
+    pub objects: HashMap<String, Option<Value>>,
 }
 
 impl<'a> Session<'a> {
-    pub(crate) async fn open(plane: &'a mut Plane, scenario: &'a Scenario, environment: &Environment) -> Result<Self> {
-        let root = plane.cluster.folder.path().join(unique_suffix());
-        let mut session: Self = Self {
-            log: plane.cluster.audit_log()?,
-            scratch: Scratch::new(root, scenario, &environment.tools).await?,
-            plane,
+    pub(crate) async fn open(
+        plane: &'a mut Plane,
+        scenario: &'a Scenario,
+        tools: &Tools,
+        real_tokens: bool,
+    ) -> Result<Self> {
+        let scratch = Scratch::new(plane.cluster.folder.path().join(unique_suffix()), scenario, tools).await?;
+        let mut secrets = Secrets::default();
+        let enrolled = Actors::enrol(plane, scenario, real_tokens, &scratch.root, &mut secrets).await;
+        let actors = enrolled.map_err(|error| plane.cluster.explain(error))?;
+        let mut saved = Saved::default();
+        for principal in &scenario.principals {
+            let name = &principal.name;
+            saved.insert(&format!("{name}.user"), &json!(actors.get(name).user.username), &principal.at);
+            if let Credential::StaticToken(token) = &principal.credential {
+                saved.insert(&format!("{name}.token"), &json!(token.expose_secret()), &principal.at);
+            }
+        }
+        Ok(Self {
             scenario,
-            actors: IndexMap::new(),
-            secrets: Secrets::default(),
-            saved: Vec::new(),
-            applied: HashMap::new(),
-            policies: IndexMap::new(),
-            exercised: BTreeSet::new(),
-            type_checks: TypeChecks::default(),
-            in_setup: false,
             notes: Vec::new(),
-            refused_controllers: BTreeSet::new(),
-        };
-        match session.enrol(environment).await {
-            Ok(()) => Ok(session),
-            Err(error) => Err(session.plane.cluster.explain(error)),
-        }
-    }
-
-    /// Runs the setup, and returns the first thing in it that went wrong.
-    pub async fn try_setup(&mut self, hook: &mut impl Hook) -> Result<Option<(&'a Action, Observation)>> {
-        self.in_setup = true;
-        for action in &self.scenario.setup {
-            if let Some(failed) = self.perform(action, hook).await?.into_iter().find(|it| !it.held) {
-                return Ok(Some((action, failed)));
-            }
-        }
-        self.in_setup = false;
-        Ok(None)
-    }
-
-    /// Runs the setup. Anything that goes wrong in it is bad input.
-    pub async fn setup(&mut self, hook: &mut impl Hook) -> Result<()> {
-        let Some((action, failed)) = self.try_setup(hook).await? else { return Ok(()) };
-        let cause: String = format!("setup failed at {}: {}\n{}", failed.request, failed.actual, failed.answer);
-        bail!(Problem::new(cause.trim_end()).or_at(&action.at))
-    }
-
-    pub(crate) fn save(&mut self, name: &str, value: &Value) {
-        let word: String = format!("${{{name}}}");
-        self.saved.retain(|(saved, _)| *saved != word);
-        self.saved.push((word, Node::from_json(value, &self.scenario.at)));
-    }
-
-    /// Keeps track of the policies that are installed now, and returns their names.
-    pub(crate) async fn installed_policies(&mut self) -> Result<Vec<String>> {
-        let policies: &[Value] = &self.plane.list_installed().await?.policies;
-        self.policies.extend(policies.iter().map(|policy| (policy.name().to_owned(), policy.clone())));
-        Ok(policies.iter().map(|policy| policy.name().to_owned()).collect())
-    }
-
-    /// The requests that the audit log has gained, other than the control plane's own. `None` when there is no log.
-    pub(crate) async fn read_log(&mut self) -> Result<Option<Vec<AuditEntry>>> {
-        let Some(log) = &mut self.log else { return Ok(None) };
-        let mut entries: Vec<AuditEntry> = Vec::new();
-        log.read(|entry| {
-            self.exercised.extend(audits_in(&entry).iter().filter_map(|audit| audit.layer.policy()).map(String::from));
-            if !reset::is_control_plane(&entry) {
-                entries.push(entry);
-            } else if let Some(Refusal { layer: Layer::Policy(policy), .. }) =
-                Refusal::in_text(entry.response_status.text("/message"))
-            {
-                self.refused_controllers.insert(policy);
-            }
+            plane,
+            actors,
+            scratch,
+            secrets,
+            saved,
+            applied: HashMap::new(),
+            lookups: Lookups::default(),
+            policies: PolicyLog::default(),
+            inquiry: Inquiry::default(),
+            is_strict: false,
         })
-        .await?;
-        Ok(Some(entries))
     }
 
-    /// Whether the audit log shows that a policy has refused one of the control plane's own writes.
-    pub async fn has_refused_a_controller(&mut self, policy: &str) -> Result<bool> {
-        self.read_log().await?;
-        Ok(self.refused_controllers.contains(policy))
+    /// The enforcers that are installed now. Each policy among them goes into the report.
+    pub(crate) async fn list_installed(&mut self) -> Result<&Installed> {
+        self.policies.see(self.plane.list_installed().await?);
+        Ok(&self.plane.installed)
+    }
+
+    /// An object as the admin sees it.
+    pub(crate) async fn live(&mut self, read: &Request) -> Result<Option<Value>> {
+        let path = read.path();
+        if !self.lookups.objects.contains_key(&path) {
+            self.lookups.objects.insert(path.clone(), self.plane.admin().find(read).await?);
+        }
+        Ok(self.lookups.objects[&path].clone())
+    }
+
+    /// Whether the audit log shows that an enforcer has refused one of the control plane's own writes.
+    pub async fn has_refused_a_controller(&mut self, enforcer: &Enforcer) -> Result<bool> {
+        self.plane.read_log(drop).await?;
+        Ok(self.plane.trail.iter().any(|trail| trail.refusers_of_controllers.contains(enforcer)))
     }
 
     /// The admin's connection. What is written through it is neither guarded nor awaited.
     pub fn admin(&self) -> &Api {
-        &self.plane.cluster.admin
+        self.plane.admin()
     }
 
     /// Sends a write as the admin. The next judged request waits until it is in force.
     pub async fn write_as_admin(&mut self, request: &Request) -> Result<Response> {
         self.plane.send_past_lingering(&self.admin().clone(), request).await
+    }
+
+    /// What the response to a request that stores nothing shows.
+    pub async fn rehearse(&self, api: &Api, request: &Request) -> Result<Answer> {
+        self.read(request, api.send(&request.rehearsal()).await?)
+    }
+
+    /// What a response shows. It is an error when the server was unwell.
+    pub fn read(&self, request: &Request, response: Response) -> Result<Answer> {
+        Ok(ask::read(self.plane, request, response)?.0)
     }
 
     /// Waits until every change so far is in force.
@@ -141,37 +132,32 @@ impl<'a> Session<'a> {
 
     /// The kinds that the server serves.
     pub fn discovery(&self) -> &Discovery {
-        &self.plane.discovery
+        &self.plane.kinds.served
     }
 
-    /// A policy and its bindings, as they are installed.
-    pub fn policy_parts(&self, name: &str) -> Vec<(Resource, Value)> {
-        let installed = &self.plane.in_force.installed;
-        let policies =
-            installed.policies.iter().filter(|it| it.name() == name).map(|it| (Resource::policies(), it.clone()));
-        let bindings = installed.bindings.iter().filter(|it| it.text("/spec/policyName") == name);
-        policies.chain(bindings.map(|it| (Resource::policy_bindings(), it.clone()))).collect()
+    /// The enforcers that the last judged request met.
+    pub fn installed(&self) -> &Installed {
+        &self.plane.installed
     }
 
-    /// The connection of an action's actor, when that actor is the one whom admission saw.
-    pub fn connection_of(&self, action: &Action, user: &User) -> Api {
-        let actor: &Actor = &self.actors[&action.actor];
-        if actor.user.username == user.username { actor.api.clone() } else { self.admin().impersonating(user.clone()) }
+    /// The connection that sends a case.
+    pub fn connection(&self, case: &Case) -> Api {
+        self.actors.connection(case)
     }
 
-    /// Whether an action's actor presents a credential of its own.
-    pub fn has_real_credential(&self, action: &Action) -> bool {
-        action.actor != fencecheck_scenario::ADMIN && self.actors[&action.actor].credential != "impersonate"
+    /// Whether a case's actor presents a credential of its own.
+    pub fn has_real_credential(&self, case: &Case) -> bool {
+        self.actors.get(&case.actor).has_real_credential
     }
 
-    /// The text with every secret of this session hidden.
-    pub fn hide_secrets(&self, text: &str) -> String {
-        self.secrets.hide(text)
+    /// The text with every secret of this session hidden, other than where it is a name in the request.
+    pub fn hide_secrets(&self, text: &str, request: &Request) -> String {
+        self.secrets.hide(text, &[request.into()])
     }
 
     /// An error as it is reported: with a dead server's log, and without secrets.
     pub fn fault(&self, error: anyhow::Error) -> Fault {
-        let fault: Fault = Fault::from(&self.plane.cluster.explain(error));
-        Fault { message: self.secrets.hide(&fault.message), ..fault }
+        let fault = fault_of(self.plane.cluster.explain(error));
+        Fault { message: self.secrets.hide(&fault.message, &[]), ..fault }
     }
 }

@@ -1,9 +1,8 @@
-//! Puts what a step observed into the sentence on its verdict line.
+//! Puts what a step observed into the sentence that reports show.
 
+use fencecheck_events::{ActionKind, Observation, Outcome};
 use indexmap::IndexMap;
 use itertools::Itertools;
-
-use crate::{Observation, Outcome, Sort};
 
 const MOST_REQUESTS: usize = 3;
 const MOST_CLAUSES: usize = 4;
@@ -17,24 +16,26 @@ pub(crate) fn summarize(observations: &[Observation]) -> String {
             format!("{}'s {}: expected {}, got {}{more}", first.actor, label(first), first.expected, first.actual);
         return line.split_whitespace().join(" ");
     }
-    let of = |sorts: &'static [Sort]| observations.iter().filter(move |it| sorts.contains(&it.sort));
-    let is_telling = |it: &&Observation| it.sort != Sort::Read || it.outcome != Outcome::Allowed || it.actor != "admin";
-    let mut told: Vec<&Observation> =
-        of(&[Sort::Write, Sort::Program, Sort::Question, Sort::Read]).filter(is_telling).collect();
-    let mut reads: usize = of(&[Sort::Read]).filter(|it| !is_telling(it)).count();
+    let is_read_back = |it: &Observation| {
+        matches!(it.kind, ActionKind::Get | ActionKind::List) && it.outcome == Outcome::Allowed && it.is_admin
+    };
+    let mut told = observations.iter().filter(|it| it.kind != ActionKind::File && !is_read_back(it)).collect_vec();
+    let mut reads = observations.iter().filter(|it| is_read_back(it)).count();
     if told.is_empty() {
         (told, reads) = (observations.iter().collect(), 0);
     }
-    let mut groups: IndexMap<(&str, &str), Vec<String>> = IndexMap::new();
+    let mut groups: IndexMap<(&str, &str), Vec<&Observation>> = IndexMap::new();
     for observation in told {
-        groups.entry((&observation.actor, &observation.actual)).or_default().push(label(observation));
+        groups.entry((&observation.actor, &observation.actual)).or_default().push(observation);
     }
     let mut clauses: Vec<String> =
         groups.iter().map(|((actor, actual), requests)| clause(actor, requests, actual)).collect();
     if clauses.len() > MOST_CLAUSES + 1 {
         // Refusals are what a reader came for, so other clauses give way first.
-        let spare: Vec<usize> =
-            (0..clauses.len()).sorted_by_key(|at| !clauses[*at].contains("refused")).skip(MOST_CLAUSES).collect();
+        let spare: Vec<usize> = (0..clauses.len())
+            .sorted_by_key(|at| groups[*at][0].outcome.refusal().is_none())
+            .skip(MOST_CLAUSES)
+            .collect();
         let hidden: usize = spare.iter().map(|at| groups[*at].len()).sum();
         clauses = clauses.into_iter().enumerate().filter(|(at, _)| !spare.contains(at)).map(|(_, it)| it).collect();
         clauses.push(format!("{hidden} more as expected"));
@@ -51,8 +52,8 @@ fn label(observation: &Observation) -> String {
     observation.name.clone().unwrap_or_else(|| observation.request.clone())
 }
 
-fn clause(actor: &str, requests: &[String], actual: &str) -> String {
-    let distinct: Vec<&String> = requests.iter().unique().collect();
+fn clause(actor: &str, requests: &[&Observation], actual: &str) -> String {
+    let distinct = requests.iter().map(|it| label(it)).unique().collect_vec();
     if distinct.len() > MOST_REQUESTS {
         return format!("{actor}'s {} requests: {actual}", requests.len());
     }

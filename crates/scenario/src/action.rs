@@ -1,397 +1,231 @@
-//! Actions as they are written. The comments on fields become the schema's descriptions.
+//! One checked action, and how it is read.
 
+use std::borrow::Cow;
+use std::rc::Rc;
 use std::time::Duration;
 
-use fencecheck_manifest::Node;
+use fencecheck_case::{ActionKind, Enforcer, Expectation};
+use fencecheck_manifest::{Entry, FieldPath, Node, Position, Problems, Shape, decode, known_entries};
 use indexmap::IndexMap;
-use schemars::JsonSchema;
-use serde::Deserialize;
+use itertools::Itertools;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde_json::json;
 
-use crate::Expect;
-use crate::expect::ExpectForm;
+use crate::beside::{Beside, COMMON_KEYS, Span, agreed};
+use crate::manifests::Manifests;
+use crate::operation::Operation;
+use crate::principal::ADMIN;
+use crate::saved::Saved;
+use crate::verbs::{Key, VERBS};
 
-/// One action: exactly one verb, and the keys that go with it.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-#[schemars(rename = "Action", deny_unknown_fields)]
-pub struct ActionSpec {
-    /// Creates or updates objects: a file, a folder, an inline object, `{command: [...]}`, or a list of those.
-    apply: Option<Node>,
-    /// Creates objects, given as for `apply`.
-    create: Option<Node>,
-    /// Replaces objects, given as for `apply`, or `{object}` with `set` to change the live one.
-    replace: Option<Node>,
-    /// Deletes `{object, namespace}`, or objects given as for `apply`.
-    delete: Option<Node>,
-    /// Deletes every object of a kind that a selector matches.
-    delete_collection: Option<Collection>,
-    /// Patches one object.
-    patch: Option<Patch>,
-    /// Sets or removes labels on one object.
-    label: Option<Label>,
-    /// Reads one object.
-    get: Option<TargetForm>,
-    /// Lists a kind.
-    list: Option<Collection>,
-    /// Asks the authorizer what the actor may do.
-    can: Option<Can>,
-    /// Sends a CONNECT request, such as exec, as far as admission.
-    connect: Option<Connect>,
-    /// Reads the server's type check of a policy.
-    type_check: Option<TypeCheckForm>,
-    /// Starts a program, from a list of arguments, with the actor's kubeconfig.
-    #[schemars(with = "Option<Vec<Node>>")]
-    run: Option<Vec<String>>,
-    /// Writes a file in the scratch copy.
-    write: Option<Write>,
-    /// Replaces text in a file in the scratch copy.
-    edit: Option<Edit>,
-    /// Moves a file in the scratch copy.
-    #[serde(rename = "move")]
-    move_file: Option<Move>,
-    /// Removes a file from the scratch copy.
-    remove: Option<String>,
-    /// Repeats the action with this id.
-    pub(crate) replay: Option<String>,
-
-    /// A name for `replay`.
-    pub id: Option<String>,
-    /// What the action or case shows, for reports.
-    pub name: Option<String>,
+/// One action.
+#[derive(Clone, Debug)]
+pub struct Action {
+    /// Where it is written.
+    pub at: Position,
     /// Who acts.
-    #[serde(rename = "as")]
-    pub actor: Option<String>,
-    /// The answer that must come. The default is `allowed`.
-    #[schemars(with = "ExpectForm")]
-    pub expect: Expect,
-    /// Variations of this action, each with its own `name`, `set`, `as` and `expect`. They are dry runs by default.
-    #[schemars(with = "Vec<ActionSpec>")]
-    pub(crate) cases: Vec<Node>,
-    /// Values to put into the object or patch, by JSON Pointer.
-    pub set: IndexMap<String, Node>,
-    /// JSON Pointers of values to take out of the object.
-    pub unset: Vec<String>,
-    /// Words to replace in the manifests.
-    pub substitute: IndexMap<String, Node>,
-    /// Names for values in the answer, by JSON Pointer. Later actions use them as `${name}`.
-    pub save: IndexMap<String, String>,
-    /// The namespace of objects that name none. The default is `default`.
-    pub namespace: Option<String>,
-    /// The subresource to send the request to.
-    pub subresource: Option<String>,
-    /// Has the server judge the write and store nothing.
+    pub actor: String,
+    /// What it shows, for reports.
+    pub name: Option<String>,
+    /// What it does, before saved values are filled in.
+    pub operation: Operation,
+    /// Whether its writes store nothing.
     pub dry_run: bool,
-    /// Makes `apply` a server-side apply.
-    pub server_side: bool,
-    /// What a delete does with dependents.
-    cascade: Option<Cascade>,
-    /// Repeats a read until it holds, for at most this long, such as `10s`.
-    eventually: Option<Span>,
-    /// How long a program may take. The default is `2m`.
-    pub timeout: Option<Span>,
-    /// Environment variables for a program.
-    #[schemars(with = "IndexMap<String, Node>")]
-    pub env: IndexMap<String, String>,
-    /// Text for a program's standard input.
-    pub stdin: Option<String>,
-}
-
-/// What an action does.
-#[derive(Clone, Copy, Debug)]
-#[expect(missing_docs, reason = "each variant is the field of `ActionSpec` with the same name")]
-pub enum Verb<'a> {
-    Apply(&'a Node),
-    Create(&'a Node),
-    Replace(&'a Node),
-    Delete(&'a Node),
-    DeleteCollection(&'a Collection),
-    Patch(&'a Patch),
-    Label(&'a Label),
-    Get(&'a Target),
-    List(&'a Collection),
-    Can(&'a Can),
-    Connect(&'a Connect),
-    TypeCheck(&'a TypeCheck),
-    Run(&'a [String]),
-    Write(&'a Write),
-    Edit(&'a Edit),
-    Move(&'a Move),
-    Remove(&'a str),
-}
-
-impl ActionSpec {
-    /// Each verb that is present, with its key.
-    pub(crate) fn verbs(&self) -> Vec<(&'static str, Verb<'_>)> {
-        let all = [
-            ("apply", self.apply.as_ref().map(Verb::Apply)),
-            ("create", self.create.as_ref().map(Verb::Create)),
-            ("replace", self.replace.as_ref().map(Verb::Replace)),
-            ("delete", self.delete.as_ref().map(Verb::Delete)),
-            ("deleteCollection", self.delete_collection.as_ref().map(Verb::DeleteCollection)),
-            ("patch", self.patch.as_ref().map(Verb::Patch)),
-            ("label", self.label.as_ref().map(Verb::Label)),
-            ("get", self.get.as_ref().map(|form| Verb::Get(&form.0))),
-            ("list", self.list.as_ref().map(Verb::List)),
-            ("can", self.can.as_ref().map(Verb::Can)),
-            ("connect", self.connect.as_ref().map(Verb::Connect)),
-            ("typeCheck", self.type_check.as_ref().map(|form| Verb::TypeCheck(&form.0))),
-            ("run", self.run.as_deref().map(Verb::Run)),
-            ("write", self.write.as_ref().map(Verb::Write)),
-            ("edit", self.edit.as_ref().map(Verb::Edit)),
-            ("move", self.move_file.as_ref().map(Verb::Move)),
-            ("remove", self.remove.as_deref().map(Verb::Remove)),
-        ];
-        all.into_iter().filter_map(|(key, verb)| Some((key, verb?))).collect()
-    }
-
-    /// What the action does. Only for an action of a loaded scenario, which has exactly one verb.
-    pub fn verb(&self) -> Verb<'_> {
-        self.verbs()[0].1
-    }
-
+    /// The values to save from its answer.
+    pub save: IndexMap<String, FieldPath>,
     /// How long a read may be repeated.
-    pub fn patience(&self) -> Option<Duration> {
-        self.eventually.or(self.expect.eventually).map(|span| span.0)
-    }
-
-    /// A delete's `propagationPolicy`.
-    pub fn propagation(&self) -> &'static str {
-        match self.cascade {
-            Some(Cascade::Orphan) => "Orphan",
-            Some(Cascade::Foreground) => "Foreground",
-            Some(Cascade::Background) | None => "Background",
-        }
-    }
+    pub patience: Option<Duration>,
+    /// Whether it is one row of a table, whose other rows run even when it fails.
+    pub is_case: bool,
+    /// Whether the main run expects a refusal here, and this copy expects none.
+    pub is_control: bool,
+    expectation: Expectation,
+    pub(crate) node: Rc<Node>,
 }
 
-impl<'a> Verb<'a> {
-    /// Whether it only looks.
-    pub fn is_read(self) -> bool {
-        matches!(self, Self::Get(_) | Self::List(_) | Self::Can(_) | Self::TypeCheck(_))
-    }
-
-    /// Whether it changes the scratch copy and sends nothing.
-    pub fn is_file_edit(self) -> bool {
-        matches!(self, Self::Write(_) | Self::Edit(_) | Self::Move(_) | Self::Remove(_))
-    }
-
-    /// The manifests that it takes.
-    pub fn manifests(self) -> Option<&'a Node> {
-        match self {
-            Self::Apply(node) | Self::Create(node) => Some(node),
-            Self::Replace(node) | Self::Delete(node) => Some(node).filter(|node| !Target::is_written_in(node)),
-            _ => None,
-        }
-    }
+/// An action's keys, sorted into its verbs and the rest.
+pub(crate) struct Written<'a> {
+    pub verbs: Vec<(&'static Key, &'a Entry)>,
+    pub beside: Beside,
+    has_unknown_key: bool,
 }
 
-/// What a delete does with dependents.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum Cascade {
-    Background,
-    Foreground,
-    Orphan,
-}
-
-/// A length of time, such as `10s` or `2m`. A bare number is seconds.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-#[schemars(extend("type" = ["string", "number"]))]
-pub struct Span(pub Duration);
-
-impl TryFrom<String> for Span {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let parsed = humantime::parse_duration(&text).or_else(|_| humantime::parse_duration(&format!("{text}s")));
-        parsed.map(Self).map_err(|_| format!("`{text}` is not a length of time; write it like `10s` or `2m`"))
-    }
-}
-
-/// One live object.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub struct Target {
-    /// `KIND/NAME`, as kubectl takes it.
-    pub object: String,
-    /// Its namespace.
-    pub namespace: Option<String>,
-    /// A subresource of it.
-    pub subresource: Option<String>,
-}
-
-impl Target {
-    /// Whether a node names a live object, and not a manifest.
-    pub fn is_written_in(node: &Node) -> bool {
-        node.get("object").is_some() && node.get("kind").is_none()
-    }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[schemars(untagged, inline)]
-enum Short<T> {
-    Scalar(String),
-    Map(T),
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(from = "Short<Target>")]
-struct TargetForm(Target);
-
-impl From<Short<Target>> for TargetForm {
-    fn from(form: Short<Target>) -> Self {
-        Self(match form {
-            Short::Scalar(object) => Target { object, ..Target::default() },
-            Short::Map(target) => target,
+impl<'a> Written<'a> {
+    pub(crate) fn read(node: &'a Node, problems: &mut Problems) -> Option<Self> {
+        let keys = VERBS.iter().flat_map(|verb| verb.takes.iter().copied().chain([verb.name])).chain(COMMON_KEYS);
+        let entries = known_entries(node, &keys.collect_vec(), problems);
+        node.blank_entries()
+            .filter(|blank| entries.iter().any(|known| known.key.at == blank.key.at))
+            .for_each(|blank| problems.add(blank.no_value()));
+        let verb_of = |entry: &Entry| VERBS.iter().find(|verb| verb.name == entry.name());
+        let others = entries.iter().filter(|entry| verb_of(entry).is_none()).map(|entry| (*entry).clone());
+        Some(Self {
+            beside: decode(&Node { at: node.at.clone(), shape: Shape::Map(others.collect()) }, problems)?,
+            // A case takes its table's verb away with `~`.
+            verbs: entries
+                .iter()
+                .filter(|entry| !entry.value.is_null())
+                .filter_map(|entry| Some((verb_of(entry)?, *entry)))
+                .collect(),
+            has_unknown_key: entries.len() != node.entries().len()
+                || node.entries().is_empty() && !matches!(node.shape, Shape::Map(_)),
         })
     }
 }
 
-/// The objects of one kind.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(deny_unknown_fields)]
-pub struct Collection {
-    /// The kind, as kubectl takes it.
-    #[serde(alias = "resource")]
-    pub kind: String,
-    /// The namespace.
-    pub namespace: Option<String>,
-    /// Lists every namespace.
-    #[serde(default)]
-    pub all_namespaces: bool,
-    /// A label selector, such as `team=shop`.
-    #[serde(default)]
-    pub selector: String,
-    /// A field selector, such as `metadata.name=settings`.
-    #[serde(default)]
-    pub field_selector: String,
-}
-
-/// A patch, of exactly one type.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub struct Patch {
-    /// `KIND/NAME`, as kubectl takes it.
-    pub object: String,
-    /// Its namespace.
-    pub namespace: Option<String>,
-    /// A subresource of it.
-    pub subresource: Option<String>,
-    /// A JSON merge patch. With none of the three types, `set` alone makes one.
-    pub merge: Option<Node>,
-    /// A JSON patch: a list of operations.
-    pub json: Option<Node>,
-    /// A strategic merge patch.
-    pub strategic: Option<Node>,
-}
-
-/// A change of labels.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub struct Label {
-    /// `KIND/NAME`, as kubectl takes it.
-    pub object: String,
-    /// Its namespace.
-    pub namespace: Option<String>,
-    /// A subresource of it.
-    pub subresource: Option<String>,
-    /// The labels to set. `null` removes one.
-    #[schemars(with = "IndexMap<String, Node>")]
-    pub labels: IndexMap<String, Option<String>>,
-}
-
-/// A question for the authorizer. It may name a resource that only RBAC knows.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub struct Can {
-    /// The verb.
-    pub verb: String,
-    /// The resource, as kubectl takes it.
-    pub resource: String,
-    /// Its API group.
-    #[serde(default)]
-    pub group: String,
-    /// One object's name.
-    #[serde(default)]
-    pub name: String,
-    /// The namespace, or `""` for all of them at once.
-    pub namespace: Option<String>,
-    /// A subresource.
-    pub subresource: Option<String>,
-}
-
-/// A CONNECT request. No stream is opened, so no command runs.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub struct Connect {
-    /// `KIND/NAME`, as kubectl takes it.
-    pub object: String,
-    /// Its namespace.
-    pub namespace: Option<String>,
-    /// `exec` (the default), `attach`, `portforward` or `proxy`.
-    pub subresource: Option<String>,
-    /// The command that an exec asks for.
-    #[serde(default)]
-    pub command: Vec<String>,
-    /// The container.
-    #[serde(default)]
-    pub container: String,
-}
-
-/// A type check.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub struct TypeCheck {
-    /// The policy's name.
-    pub policy: String,
-    /// Real kinds to check a copy against. A policy with wildcard rules needs them.
-    #[serde(default)]
-    pub kinds: Vec<String>,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(from = "Short<TypeCheck>")]
-struct TypeCheckForm(TypeCheck);
-
-impl From<Short<TypeCheck>> for TypeCheckForm {
-    fn from(form: Short<TypeCheck>) -> Self {
-        Self(match form {
-            Short::Scalar(policy) => TypeCheck { policy, kinds: Vec::new() },
-            Short::Map(check) => check,
-        })
+/// Passing over a key in silence could turn a dry run into a write.
+fn check_keys_go_with(verb: &Key, node: &Node, problems: &mut Problems) {
+    let inside_expect = node.get("expect").and_then(|expect| expect.entry("eventually"));
+    for entry in node.entries().iter().chain(inside_expect).filter(|entry| !verb.takes.contains(&entry.name())) {
+        let takers =
+            VERBS.iter().filter(|other| other.takes.contains(&entry.name())).map(|other| other.name).join(", ");
+        if !takers.is_empty() {
+            problems.add(entry.key.at.problem(format!(
+                "`{}` does not go with `{}`, only with {takers}",
+                entry.name(),
+                verb.name
+            )));
+        }
     }
 }
 
-/// A file to write.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub struct Write {
-    /// Its path in the scenario's folder.
-    pub file: String,
-    /// Text, or a value to write as YAML.
-    pub content: Node,
+impl Action {
+    /// Reads an action that is neither a table nor a replay. `actor` acts unless it says otherwise.
+    pub(crate) fn read(node: Node, actor: &str, problems: &mut Problems) -> Option<Self> {
+        let Written { verbs, mut beside, has_unknown_key } = Written::read(&node, problems)?;
+        let (verb, operand) = match verbs[..] {
+            [only] => only,
+            // A misspelt verb has been reported already.
+            [] if has_unknown_key => return None,
+            [] => {
+                let verbs = VERBS.iter().map(|verb| verb.name).join(", ");
+                problems.add(node.at.problem(format!("this action does nothing; it needs one of {verbs} or replay")));
+                return None;
+            }
+            [(first, _), (second, entry), ..] => {
+                let cause =
+                    format!("`{}` and `{}` are two actions; start each with its own `-`", first.name, second.name);
+                problems.add(entry.key.at.problem(cause));
+                return None;
+            }
+        };
+        check_keys_go_with(verb, &node, problems);
+        let places = operand.value.blank_entries().filter(|blank| verb.takes.contains(&blank.name()));
+        places.for_each(|blank| problems.add(blank.no_value()));
+        let operation = (verb.read)(operand, &beside, problems)?;
+        let kind = operation.kind();
+        if matches!(kind, ActionKind::File | ActionKind::TypeCheck)
+            && beside.actor.as_ref().is_some_and(|it| it != ADMIN)
+        {
+            problems.add(
+                node.at_key("as").problem(format!("`as` has no effect on `{}`, which no principal sends", verb.name)),
+            );
+        }
+
+        let mut expectation = Expectation::allowed();
+        if let Some(mut expect) = beside.expect.take() {
+            let inside = expect.get("eventually").and_then(|span| decode::<Span>(span, problems));
+            let eventually = agreed("eventually", inside, &beside.eventually);
+            beside.eventually = problems.keep(eventually.map_err(|problem| problem.or_at(&expect.at))).flatten();
+            expect.remove("eventually");
+            expectation = Expectation::read(&expect, kind, problems);
+        }
+        if kind == ActionKind::TypeCheck {
+            expectation = expectation.forbidding_other_warnings();
+        }
+        if expectation.refusal().is_some() && !beside.save.is_empty() {
+            problems.add(
+                node.at_key("save").problem("a refused request has no object to look into; read it back with `get`"),
+            );
+        }
+        Some(Self {
+            at: node.at.clone(),
+            actor: beside.actor.unwrap_or_else(|| actor.into()),
+            name: beside.name,
+            operation,
+            dry_run: beside.dry_run,
+            save: beside.save,
+            patience: beside.eventually.map(|span| span.0),
+            is_case: false,
+            is_control: false,
+            expectation,
+            node: Rc::new(node),
+        })
+    }
+
+    /// The same action with each `${name}` that has a value filled in.
+    pub fn resolve(&self, saved: &Saved) -> Result<Cow<'_, Self>, Problems> {
+        let Some(node) = saved.fill_in(&self.node) else { return Ok(Cow::Borrowed(self)) };
+        let mut problems = Problems::default();
+        let filled = Self::read(node, &self.actor, &mut problems);
+        let Self { name, operation, save, expectation, .. } = problems.or(filled)?;
+        Ok(Cow::Owned(Self { name, operation, save, expectation, ..self.clone() }))
+    }
+
+    /// What its answer holds.
+    pub fn kind(&self) -> ActionKind {
+        self.operation.kind()
+    }
+
+    /// What must be true of each of its answers.
+    pub fn expectation(&self) -> Expectation {
+        if self.is_control { Expectation::allowed() } else { self.expectation.clone() }
+    }
+
+    /// The enforcer that must refuse it in the main run.
+    pub fn refuser(&self) -> Option<Enforcer> {
+        self.expectation.control()
+    }
+
+    /// The same action for when its enforcer is gone: it must be allowed.
+    pub fn as_control(&self) -> Self {
+        Self { is_control: true, ..self.clone() }
+    }
+
+    /// The same action as the main run has it.
+    pub fn as_claim(&self) -> Self {
+        Self { is_control: false, ..self.clone() }
+    }
+
+    /// The same action, storing nothing if it is a request.
+    pub fn as_dry_run(&self) -> Self {
+        Self { dry_run: self.kind() == ActionKind::Write, ..self.clone() }
+    }
+
+    /// Where its expectation is written.
+    pub fn at_expectation(&self) -> &Position {
+        self.node.entry("expect").filter(|_| !self.is_control).map_or(&self.at, |entry| &entry.key.at)
+    }
+
+    /// Whether it starts a program, for its own sake or for manifests.
+    pub fn starts_a_program(&self) -> bool {
+        self.kind() == ActionKind::Program || self.operation.manifests().is_some_and(Manifests::has_command)
+    }
+
+    /// Whether a file in the scratch copy may be different after it.
+    pub fn may_change_files(&self) -> bool {
+        self.starts_a_program() || self.kind() == ActionKind::File
+    }
+
+    /// Whether nothing that comes after it depends on it, so that it can be sent beside its neighbours.
+    pub fn is_independent(&self) -> bool {
+        self.dry_run && self.save.is_empty() && !self.starts_a_program()
+    }
 }
 
-/// Text to replace in a file.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub struct Edit {
-    /// Its path in the scenario's folder.
-    pub file: String,
-    /// The text, which must be there. Every occurrence is replaced.
-    pub replace: String,
-    /// What to put in its place.
-    pub with: String,
-}
+impl JsonSchema for Action {
+    fn schema_name() -> Cow<'static, str> {
+        "Action".into()
+    }
 
-/// A file or folder to move.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub struct Move {
-    /// Its path in the scenario's folder.
-    pub from: String,
-    /// Its new path.
-    pub to: String,
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut schema = Beside::json_schema(generator).to_value();
+        schema["properties"]["cases"]["items"] = generator.subschema_for::<Self>().into();
+        for verb in VERBS {
+            let mut operand = (verb.schema)(generator);
+            let description = operand.remove("description");
+            schema["properties"][verb.name] = json!({"description": description, "anyOf": [operand, {"type": "null"}]});
+        }
+        schema.try_into().expect("it is still an object")
+    }
 }

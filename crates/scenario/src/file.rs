@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::ActionSpec;
+use crate::action::Action;
 use crate::principal::PrincipalSpec;
 
 /// A fencecheck scenario, format version 1.
@@ -33,7 +33,7 @@ pub(crate) struct ScenarioFile {
     pub principals: IndexMap<String, Node>,
     /// Actions that prepare the cluster and have no verdict line.
     #[serde(default)]
-    #[schemars(with = "Vec<ActionSpec>")]
+    #[schemars(with = "Vec<Action>")]
     pub setup: Vec<Node>,
     /// The steps, each with one verdict line.
     #[schemars(with = "Vec<StepSpec>")]
@@ -90,7 +90,7 @@ pub(crate) struct StepSpec {
     pub actor: Option<String>,
     /// The actions, in order.
     #[serde(default, rename = "do")]
-    #[schemars(with = "Vec<ActionSpec>")]
+    #[schemars(with = "Vec<Action>")]
     pub actions: Vec<Node>,
 }
 
@@ -100,7 +100,7 @@ pub(crate) struct StepSpec {
 pub(crate) struct BreakSpec {
     /// The id of the last step to run first. Without it, only `setup` runs.
     pub after: Option<String>,
-    /// The policies to remove. The default is each one that a replayed refusal names.
+    /// The policies and webhooks to remove. The default is each one that a replayed refusal names.
     #[serde(default)]
     pub remove: Vec<String>,
     /// The steps to run without them.

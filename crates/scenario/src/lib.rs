@@ -1,25 +1,30 @@
-//! The scenario format: parsing, checking and the JSON Schema. Nothing here needs a cluster.
+//! The scenario format, which is one source of cases: parsing, checking and the JSON Schema. Nothing here needs a cluster.
 
 mod action;
-mod check;
-mod expect;
+mod beside;
 mod file;
+mod folder;
 mod load;
 mod manifests;
 mod model;
+mod operation;
 mod principal;
 mod routes;
+mod saved;
+mod steps;
+mod verb;
+mod verbs;
 
-pub use action::{
-    ActionSpec, Can, Collection, Connect, Edit, Label, Move, Patch, Span, Target, TypeCheck, Verb, Write,
-};
-pub use expect::{Expect, Expected, Layer, Named};
+pub use action::Action;
 pub use file::{AcceptedRoute, Tool};
+pub use folder::{Folder, Found};
 pub use load::load;
-pub use manifests::{Folder, Origin, apply_overrides, origins, substituted};
-pub use model::{Action, Control, Scenario, ServerNeeds, Step};
+pub use manifests::{Launch, Manifests, Origin, Overrides, Sending};
+pub use model::{Control, Scenario, ServerNeeds, Step};
+pub use operation::{Body, Call, FileChange, Operation, Program, Review, Scope, TypeCheck};
 pub use principal::{ADMIN, Credential, Principal};
 pub use routes::ROUTES;
+pub use saved::Saved;
 
 /// The JSON Schema of a scenario file, for editors.
 pub fn schema() -> serde_json::Value {

@@ -1,53 +1,61 @@
 //! Where an action's manifests come from, and the changes that it asks for in them.
 
-use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
 
-use fencecheck_manifest::{Node, Problem, Shape, Source, manifest_files, objects, read_objects};
-use jsonptr::Pointer;
+use fencecheck_api::Object;
+use fencecheck_manifest::{FieldPath, Node, Problem, Shape, objects};
+use indexmap::IndexMap;
 use serde_json::Value;
 
-use crate::ActionSpec;
-
-/// A scenario's folder.
+/// Objects, and what to do with each.
 #[derive(Clone, Debug)]
-pub struct Folder {
-    /// Where it is.
-    pub path: PathBuf,
-    /// What messages call it. This differs for a scratch copy and for a built-in scenario.
-    pub shown: PathBuf,
+pub struct Manifests {
+    /// Where they come from.
+    pub origins: Vec<Origin>,
+    /// The request that each becomes.
+    pub sending: Sending,
+    /// Words to replace in them.
+    pub substitute: Vec<(String, Node)>,
+    /// Changes to each.
+    pub overrides: Overrides,
+    /// The namespace of those that name none.
+    pub namespace: Option<String>,
+    /// Empty for the objects themselves.
+    pub subresource: String,
+    /// How a command that prints them is started.
+    pub launch: Launch,
 }
 
-impl Folder {
-    /// What messages call a file in it.
-    pub fn name_of(&self, relative: &Path) -> String {
-        let mut name: PathBuf = PathBuf::new();
-        for part in self.shown.join(relative).components() {
-            match part {
-                Component::CurDir => {}
-                Component::ParentDir if name.file_name().is_some() => drop(name.pop()),
-                part => name.push(part),
-            }
-        }
-        name.display().to_string()
-    }
+/// The request that an object becomes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sending {
+    /// What `kubectl apply` sends.
+    Apply,
+    /// A forced server-side apply.
+    ServerSideApply,
+    /// A create.
+    Create,
+    /// A replace.
+    Replace,
+    /// A delete with this `propagationPolicy`.
+    Delete(&'static str),
+}
 
-    /// The objects in a file, or in every manifest under a folder.
-    pub fn read(&self, relative: &str) -> Result<Vec<Node>, Problem> {
-        let path: PathBuf = self.path.join(relative);
-        let files: Vec<PathBuf> = if path.is_dir() { manifest_files(&path)? } else { vec![path.clone()] };
-        let mut found: Vec<Node> = Vec::new();
-        for file in files.iter().filter(|file| **file == path || !file.ends_with("scenario.yaml")) {
-            let name: String = self.name_of(file.strip_prefix(&self.path).unwrap_or(file));
-            found.extend(read_objects(&Source::read(file, &name)?)?);
-        }
-        Ok(found)
-    }
+/// How a program is started.
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    /// Environment variables.
+    pub env: IndexMap<String, String>,
+    /// Its standard input.
+    pub stdin: String,
+    /// How long it may take.
+    pub timeout: Option<Duration>,
 }
 
 /// One source of manifests.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Origin {
-    /// A file or folder, relative to the scenario.
+    /// A file, folder or glob, relative to the scenario.
     Path(String),
     /// Objects written in the scenario.
     Inline(Vec<Node>),
@@ -55,50 +63,86 @@ pub enum Origin {
     Command(Vec<String>),
 }
 
-/// The sources that the value of `apply`, `create`, `replace` or `delete` names.
-pub fn origins(node: &Node) -> Result<Vec<Origin>, Problem> {
-    match &node.shape {
-        Shape::Scalar { text, .. } => Ok(vec![Origin::Path(text.clone())]),
-        Shape::List(items) => {
-            Ok(items.iter().map(origins).collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+impl Origin {
+    /// The sources that the value of `apply`, `create`, `replace` or `delete` names.
+    pub(crate) fn all_in(node: &Node) -> Result<Vec<Self>, Problem> {
+        match &node.shape {
+            Shape::Scalar { text, .. } => Ok(vec![Self::Path(text.clone())]),
+            Shape::List(items) => Ok(items.iter().map(Self::all_in).collect::<Result<Vec<_>, _>>()?.concat()),
+            Shape::Map(entries) => match node.get("command").filter(|_| entries.len() == 1) {
+                Some(command) => {
+                    let words: Option<Vec<_>> =
+                        command.items().iter().map(|word| word.text().map(String::from)).collect();
+                    let cause = "`command` is a list of arguments, such as [helm, template, chart]";
+                    Ok(vec![Self::Command(
+                        words.filter(|words| !words.is_empty()).ok_or_else(|| command.at.problem(cause))?,
+                    )])
+                }
+                None => Ok(vec![Self::Inline(objects(vec![node.clone()])?)]),
+            },
         }
-        Shape::Map(entries) => match node.get("command").filter(|_| entries.len() == 1) {
-            Some(command) => {
-                let words: Option<Vec<String>> =
-                    command.items().iter().map(|word| word.text().map(String::from)).collect();
-                let cause: &str = "`command` is a list of arguments, such as [helm, template, chart]";
-                let words: Vec<String> =
-                    words.filter(|words| !words.is_empty()).ok_or_else(|| command.at.problem(cause))?;
-                Ok(vec![Origin::Command(words)])
-            }
-            None => Ok(vec![Origin::Inline(objects(vec![node.clone()])?)]),
-        },
     }
 }
 
-/// The objects with the action's `substitute` carried out. There must be some, and each word must be used.
-pub fn substituted(mut objects: Vec<Node>, spec: &ActionSpec) -> Result<Vec<Node>, Problem> {
-    if objects.is_empty() {
-        return Err(Problem::new("there is no Kubernetes object in these manifests"));
+impl Manifests {
+    /// Whether a program prints some of them.
+    pub fn has_command(&self) -> bool {
+        self.origins.iter().any(|origin| matches!(origin, Origin::Command(_)))
     }
-    let words: Vec<(String, Node)> = spec.substitute.clone().into_iter().collect();
-    if let Some((word, with)) = words.iter().find(|(word, _)| !objects.iter().any(|object| object.mentions(word))) {
-        return Err(with.at.problem(format!("`{word}` is nowhere in these manifests")));
+
+    /// Whether they are put on the server, and not taken off it.
+    pub fn installs(&self) -> bool {
+        !matches!(self.sending, Sending::Delete(_))
     }
-    objects.iter_mut().for_each(|object| object.substitute(&words));
-    Ok(objects)
+
+    /// The objects with `substitute` carried out. There must be some, and each word must be used.
+    pub fn substituted(&self, mut objects: Vec<Node>) -> Result<Vec<Node>, Problem> {
+        if objects.is_empty() {
+            return Err(Problem::new("there is no Kubernetes object in these manifests"));
+        }
+        if let Some((word, with)) = self.substitute.iter().find(|(word, _)| !objects.iter().any(|it| it.mentions(word)))
+        {
+            return Err(with.at.problem(format!("`{word}` is nowhere in these manifests")));
+        }
+        objects.iter_mut().for_each(|object| object.substitute(&self.substitute));
+        Ok(objects)
+    }
+
+    /// What is wrong when an object names another namespace than the action does.
+    pub fn namespace_conflict(&self, object: &Value) -> Option<String> {
+        let (named, own) = (self.namespace.as_deref()?, object.namespace());
+        (!own.is_empty() && own != named)
+            .then(|| format!("`namespace` is {named}, but {} {} names namespace {own}", object.kind(), object.name()))
+    }
 }
 
-/// Carries out the action's `set` and `unset` on an object or patch.
-pub fn apply_overrides(object: &mut Value, spec: &ActionSpec) -> Result<(), Problem> {
-    for (path, value) in &spec.set {
-        let cannot = |cause: String| value.at.problem(format!("cannot set {path}: {cause}"));
-        let pointer: &Pointer = Pointer::parse(path).map_err(|error| cannot(error.to_string()))?;
-        pointer.assign(object, value.json()).map_err(|error| cannot(error.to_string()))?;
+/// An action's `set` and `unset`.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub(crate) set: IndexMap<FieldPath, Node>,
+    pub(crate) unset: Vec<FieldPath>,
+}
+
+impl Overrides {
+    /// Whether they change nothing.
+    pub fn is_empty(&self) -> bool {
+        self.set.is_empty() && self.unset.is_empty()
     }
-    for path in &spec.unset {
-        let removed: Option<Value> = Pointer::parse(path).ok().and_then(|pointer| pointer.delete(object));
-        removed.ok_or_else(|| Problem::new(format!("cannot unset {path}: the object has no such field")))?;
+
+    /// Whether they set this very field.
+    pub fn sets(&self, pointer: &str) -> bool {
+        self.set.keys().any(|path| path.as_str() == pointer)
     }
-    Ok(())
+
+    /// Carries them out on an object or patch.
+    pub fn apply(&self, object: &mut Value) -> Result<(), Problem> {
+        for (path, value) in &self.set {
+            path.set(object, value.json()).map_err(|cause| value.at.problem(format!("cannot set {path}: {cause}")))?;
+        }
+        for path in &self.unset {
+            path.remove(object)
+                .ok_or_else(|| Problem::new(format!("cannot unset {path}: the object has no such field")))?;
+        }
+        Ok(())
+    }
 }

@@ -3,10 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use fencecheck_case::{ActionKind, Enforcer, Installed};
 use fencecheck_identity::token_file::Row;
-use fencecheck_manifest::{Node, Position, Problem, Problems, decode};
+use fencecheck_manifest::{Node, Position, Problem, Problems};
 
-use crate::{AcceptedRoute, ActionSpec, Expect, Folder, Origin, Principal, Tool, Verb, origins};
+use crate::action::Action;
+use crate::file::{AcceptedRoute, Tool};
+use crate::folder::Folder;
+use crate::operation::Operation;
+use crate::principal::{Credential, Principal};
+use crate::saved::{misused_names, names_in};
 
 /// A checked scenario.
 #[derive(Clone, Debug)]
@@ -33,8 +39,10 @@ pub struct Scenario {
     pub control: Option<Control>,
     /// Routes that a probe may find open.
     pub accepted_routes: Vec<AcceptedRoute>,
-    /// The policies, bindings and CRDs that it installs from files and inline objects.
+    /// The policies, bindings, webhook configurations and CRDs that it installs from files and inline objects.
     pub definitions: Vec<Node>,
+    /// Whether it has manifests that only a run can read, such as a command's output.
+    pub has_unread_manifests: bool,
     /// The files and folders that it reads.
     pub inputs: Vec<PathBuf>,
 }
@@ -72,69 +80,10 @@ pub struct Control {
     pub at: Position,
     /// How many steps of the main run come first.
     pub after: usize,
-    /// The policies to remove then.
+    /// The names of the enforcers to remove then.
     pub remove: Vec<String>,
     /// The steps to run without them.
     pub steps: Vec<Step>,
-}
-
-/// One action.
-#[derive(Clone, Debug)]
-pub struct Action {
-    /// Where it is written.
-    pub at: Position,
-    /// Who acts.
-    pub actor: String,
-    /// What it does, before saved values are filled in.
-    pub spec: ActionSpec,
-    /// Whether it is one row of a table, whose other rows run even when it fails.
-    pub is_case: bool,
-    /// Whether the main run expects a refusal here, and this copy expects none.
-    pub is_control: bool,
-    pub(crate) node: Node,
-}
-
-impl Action {
-    /// What it does, with each `${name}` that has a value filled in.
-    pub fn resolve(&self, saved: &[(String, Node)]) -> Result<ActionSpec, Problems> {
-        if !saved.iter().any(|(word, _)| self.node.mentions(word)) {
-            return Ok(self.spec.clone());
-        }
-        let mut node: Node = self.node.clone();
-        node.substitute_typed(saved);
-        let mut problems: Problems = Problems::default();
-        let spec: Option<ActionSpec> = decode(&node, &mut problems);
-        problems.or(spec)
-    }
-
-    /// The same action for when the policy is gone: it must be allowed.
-    pub fn as_control(&self) -> Self {
-        let mut control: Self = Self { is_control: true, ..self.clone() };
-        control.node.remove("expect");
-        control.spec.expect = Expect::default();
-        control
-    }
-
-    /// The same action, storing nothing if it is a request.
-    pub fn as_dry_run(&self) -> Self {
-        let mut dry: Self = self.clone();
-        if !matches!(self.spec.verb(), Verb::Run(_) | Verb::Connect(_)) {
-            dry.node.put(Node::from_json(&serde_json::json!({"dryRun": true}), &self.at).entries()[0].clone());
-            dry.spec.dry_run = true;
-        }
-        dry
-    }
-
-    /// Where its expectation is written.
-    pub fn at_expectation(&self) -> &Position {
-        self.node.entry("expect").map_or(&self.at, |entry| &entry.key.at)
-    }
-
-    /// Whether it starts a program, for its own sake or for manifests.
-    pub fn starts_a_program(&self) -> bool {
-        let origins: Vec<Origin> = self.spec.verb().manifests().and_then(|node| origins(node).ok()).unwrap_or_default();
-        matches!(self.spec.verb(), Verb::Run(_)) || origins.iter().any(|origin| matches!(origin, Origin::Command(_)))
-    }
 }
 
 impl Scenario {
@@ -148,30 +97,64 @@ impl Scenario {
         self.main_actions().chain(self.control.iter().flat_map(|it| &it.steps).flat_map(|step| &step.actions))
     }
 
-    /// Expectations that name a policy which the scenario never installs, as far as that can be told without running.
+    /// Claims about a policy that the scenario never installs, as far as that can be told without running.
     pub fn uninstalled_policies(&self) -> Problems {
-        let renames = |action: &Action| action.spec.set.contains_key("/metadata/name") && !action.spec.dry_run;
-        let mut problems: Problems = Problems::default();
-        if self.actions().any(|it| it.starts_a_program() || it.spec.verb().is_file_edit() || renames(it)) {
+        let renames = |action: &Action| {
+            !action.dry_run && action.operation.manifests().is_some_and(|it| it.overrides.sets("/metadata/name"))
+        };
+        let mut problems = Problems::default();
+        if self.has_unread_manifests || self.actions().any(|action| action.may_change_files() || renames(action)) {
             return problems;
         }
-        let policies = self
-            .definitions
+        let installed = Installed::declared_in(self.definitions.iter().map(Node::json)).enforcers();
+        let claimed = self.actions().flat_map(|action| {
+            action.expectation().enforcers().map(|enforcer| (enforcer, action.at_expectation())).collect::<Vec<_>>()
+        });
+        let removed = self
+            .control
             .iter()
-            .filter(|it| it.get("kind").and_then(Node::text) == Some("ValidatingAdmissionPolicy"));
-        let installed: Vec<&str> = policies.filter_map(|it| it.pointer("/metadata/name")?.text()).collect();
-        let expected =
-            self.actions().flat_map(|it| it.spec.expect.policies().into_iter().map(|name| (name, it.at_expectation())));
-        let removed = self.control.iter().flat_map(|it| it.remove.iter().map(|name| (name.as_str(), &it.at)));
-        for (name, at) in expected.chain(removed).filter(|(name, _)| !installed.contains(name) && !name.contains("${"))
-        {
-            problems.add(Self::not_installed(name, installed.iter().copied()).or_at(at));
+            .flat_map(|control| control.remove.iter().map(|name| (Enforcer::called(name, &installed), &control.at)));
+        for (enforcer, at) in claimed.chain(removed) {
+            if enforcer.policy().is_some_and(|name| !name.contains("${")) {
+                problems.keep(enforcer.require_among(&installed).map_err(|problem| problem.or_at(at)));
+            }
         }
         problems
     }
 
-    /// The problem with naming a policy that is not among `installed`.
-    pub fn not_installed<'a>(name: &str, installed: impl IntoIterator<Item = &'a str>) -> Problem {
-        Problem::new(format!("policy `{name}` is not installed{}", fencecheck_manifest::did_you_mean(name, installed)))
+    /// Each `${name}` that nearly matches a saved one, or comes before its value is saved.
+    pub(crate) fn misused_names(&self) -> Vec<Problem> {
+        let of_principals = self.principals.iter().flat_map(|principal| {
+            let token = matches!(principal.credential, Credential::StaticToken(_)).then_some("token");
+            ["user"].into_iter().chain(token).map(|part| format!("{}.{part}", principal.name))
+        });
+        let of_principals: Vec<_> = of_principals.collect();
+        let mut saved: Vec<_> = of_principals.iter().map(String::as_str).collect();
+        let anywhere: Vec<_> =
+            saved.iter().copied().chain(self.actions().flat_map(|it| it.save.keys().map(String::as_str))).collect();
+        let mut problems = Vec::new();
+        for action in self.actions() {
+            if action.node.mentions("${") {
+                problems.extend(misused_names(&action.node, &saved, &anywhere, |name| is_shell_variable(action, name)));
+                if let Operation::Call(call) = &action.operation
+                    && let Some(name) = names_in(&call.name).find(|name| !anywhere.contains(name))
+                    && problems.is_empty()
+                {
+                    problems.push(
+                        action.at.problem(format!("`${{{name}}}` is not a saved name, and no object has such a name")),
+                    );
+                }
+            }
+            saved.extend(action.save.keys().map(String::as_str));
+        }
+        problems
     }
+}
+
+/// Whether a program that the action starts or writes could expand `${name}` by itself.
+fn is_shell_variable(action: &Action, name: &str) -> bool {
+    let is_set = action.node.mentions(&format!("{name}=")) || action.node.mentions(&format!("for {name} in"));
+    let is_in_env = action.node.get("env").is_some_and(|env| env.get(name).is_some());
+    (action.starts_a_program() || action.kind() == ActionKind::File)
+        && (is_set || is_in_env || name == name.to_uppercase())
 }

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 
-use crate::Folder;
+use crate::folder::Folder;
 
 /// The actor that every scenario has.
 pub const ADMIN: &str = "admin";
@@ -120,6 +120,9 @@ impl PrincipalSpec {
         };
         if let Some(key) = unusable.iter().find(|key| node.get(key).is_some()) {
             return Err(at(key, &format!("this principal's credential cannot carry `{key}`")));
+        }
+        if self.token.is_some() && self.token_env.is_some() {
+            return Err(at("tokenEnv", "a principal has `token` or `tokenEnv`, not both"));
         }
         let (account, mut user) = self.declared(node)?;
         let credential: Credential = match (&self.kubeconfig, credential) {

@@ -1,44 +1,120 @@
-//! Reads the objects that an action names, from files, the scenario itself or a command's output.
+//! Reads the objects that an action names: from files, a kustomization, the scenario itself or a command's output.
 
+use std::collections::HashMap;
 use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
-use fencecheck_cluster::{Finished, RunFolder, Tools};
+use fencecheck_api::{Object, Resource};
+use fencecheck_cluster::{Program, RunFolder, Tools, run_to_end};
 use fencecheck_manifest::{Node, Problem, Source, read_objects};
-use fencecheck_scenario::{ActionSpec, Origin, Scenario, Verb, origins, substituted};
+use fencecheck_scenario::{Folder, Found, Manifests, Origin, Scenario};
+use itertools::Itertools;
+use serde_json::Value;
 
-use super::program::finish;
 use crate::repeat::shell_words;
 use crate::scratch::Scratch;
 
-pub(super) async fn read(scratch: &Scratch, node: &Node, spec: &ActionSpec) -> Result<Vec<Node>> {
-    let mut objects: Vec<Node> = Vec::new();
-    for origin in origins(node)? {
-        objects.extend(match origin {
-            Origin::Inline(inline) => inline,
-            Origin::Path(path) => scratch.folder.read(&path)?,
-            Origin::Command(arguments) => {
-                // It gets no credential, so it can only render.
-                let finished: Finished = finish(scratch, &arguments, Path::new("/dev/null"), spec).await?;
-                let command: String = shell_words(&arguments);
-                if finished.code != Some(0) {
-                    bail!(Problem::new(format!("`{command}` failed:\n{}", finished.stderr.trim_end())));
+const KUSTOMIZE: Duration = Duration::from_secs(120);
+
+/// The objects in a file, a folder or a glob. A kustomization is built as `kubectl apply -k` builds it.
+pub async fn objects_at(folder: &Folder, path: &str, tools: &Tools) -> Result<Vec<Node>> {
+    let mut objects = Vec::new();
+    for found in folder.read(path)? {
+        objects.extend(match found {
+            Found::Objects(read) => read,
+            Found::Kustomization(root) => {
+                let mut command = Command::new(tools.get(Program::Kubectl).await?);
+                command.args(["kustomize", "."]).current_dir(&root).env("KUBECONFIG", "/dev/null").env("KUBERC", "off");
+                let (finished, name) = (run_to_end(command, "", KUSTOMIZE).await?, folder.name_of(&root));
+                if finished.timed_out {
+                    bail!("waited {KUSTOMIZE:?} for kustomize to build {name}");
+                } else if finished.code != Some(0) {
+                    bail!(Problem::new(format!(
+                        "cannot build the kustomization in {name}:\n{}",
+                        finished.stderr.trim_end()
+                    )));
                 }
-                read_objects(&Source::new(format!("(output of {command})"), finished.stdout))?
+                read_objects(&Source::new(format!("(kustomization {name})"), finished.stdout))?
             }
         });
     }
-    Ok(substituted(objects, spec)?)
+    Ok(objects)
 }
 
-/// The policies, bindings and CRDs that a scenario installs, those from commands included. Needs no cluster.
+/// `files` holds what paths have been read as, while nothing can have changed them.
+pub(super) async fn read(
+    scratch: &Scratch,
+    manifests: &Manifests,
+    files: &mut HashMap<String, Vec<Node>>,
+) -> Result<Vec<Node>> {
+    let mut objects = Vec::new();
+    for origin in &manifests.origins {
+        match origin {
+            Origin::Inline(inline) => objects.extend_from_slice(inline),
+            Origin::Path(path) => {
+                if !files.contains_key(path) {
+                    files.insert(path.clone(), objects_at(&scratch.folder, path, &scratch.tools).await?);
+                }
+                objects.extend_from_slice(&files[path]);
+            }
+            Origin::Command(arguments) => {
+                // It gets no credential, so it can only render.
+                let finished = scratch.run(arguments, Path::new("/dev/null"), &manifests.launch).await?;
+                let command = shell_words(arguments);
+                if finished.code != Some(0) {
+                    bail!(Problem::new(format!("`{command}` failed:\n{}", finished.stderr.trim_end())));
+                }
+                objects.extend(read_objects(&Source::new(format!("(output of {command})"), finished.stdout))?);
+                files.clear();
+            }
+        }
+    }
+    Ok(manifests.substituted(objects)?)
+}
+
+/// Keeps the written order, except that a namespace or a CRD exists for as long as what needs it.
+///
+/// kubectl sends a file faster than an enforcer in it takes force. Sending enforcers last gives that result always.
+pub(super) fn in_order_of_need<T>(objects: Vec<(Value, T)>, installs: bool) -> Vec<(Value, T)> {
+    let (crds, namespaces, enforcers) = (Resource::crds(), Resource::namespaces(), Resource::policies().group);
+    let rank = |at: usize| {
+        let object = &objects[at].0;
+        let mut out_of_turn =
+            objects[if installs { 0..at } else { at + 1..objects.len() }].iter().map(|(other, _)| other);
+        let is_needed = if crds.is_kind_of(object) {
+            out_of_turn.any(|other| {
+                other.group() == object.text("/spec/group") && other.kind() == object.text("/spec/names/kind")
+            })
+        } else {
+            namespaces.is_kind_of(object) && out_of_turn.any(|other| other.namespace() == object.name())
+        };
+        match () {
+            () if is_needed && installs => 0,
+            () if is_needed || object.group() == enforcers => 2,
+            () => 1,
+        }
+    };
+    let ranks = (0..objects.len()).map(rank).collect_vec();
+    objects.into_iter().zip(ranks).sorted_by_key(|(_, rank)| *rank).map(|(object, _)| object).collect()
+}
+
+/// The enforcers and CRDs that a scenario installs, those from commands and kustomizations included. Needs no cluster.
 pub async fn declared_objects(scenario: &Scenario, tools: &Tools) -> Result<Vec<Node>> {
-    let mut objects: Vec<Node> = scenario.definitions.clone();
-    for action in scenario.main_actions().filter(|action| action.starts_a_program() && !action.spec.dry_run) {
-        if let Verb::Apply(node) | Verb::Create(node) | Verb::Replace(node) = action.spec.verb() {
-            let folder: RunFolder = RunFolder::new()?;
-            let scratch: Scratch = Scratch::new(folder.path().join("render"), scenario, tools).await?;
-            objects.extend(read(&scratch, node, &action.spec).await?);
+    let mut objects = scenario.definitions.clone();
+    let is_built = |origin: &Origin| match origin {
+        Origin::Path(path) => {
+            scenario.folder.read(path).iter().flatten().any(|found| matches!(found, Found::Kustomization(_)))
+        }
+        origin => matches!(origin, Origin::Command(_)),
+    };
+    let actions = scenario.main_actions().filter(|action| scenario.has_unread_manifests && !action.dry_run);
+    for manifests in actions.filter_map(|action| action.operation.manifests()) {
+        if manifests.installs() && manifests.origins.iter().any(is_built) {
+            let folder = RunFolder::new()?;
+            let scratch = Scratch::new(folder.path().join("render"), scenario, tools).await?;
+            objects.extend(read(&scratch, manifests, &mut HashMap::new()).await?);
         }
     }
     Ok(objects)

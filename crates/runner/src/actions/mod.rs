@@ -1,144 +1,88 @@
-//! Carries out one action and judges its answers.
+//! Carries out actions and judges their answers.
 
-mod can;
 mod files;
 mod manifests;
 mod program;
+mod program_output;
 mod reads;
+mod requests;
+mod review;
 mod type_check;
 mod writes;
 
-use anyhow::{Result, bail};
-use fencecheck_api::Resource;
-use fencecheck_identity::User;
-use fencecheck_manifest::Problem;
-use fencecheck_scenario::{ADMIN, Action, ActionSpec, Scenario, Verb};
-use serde_json::Value;
+use std::borrow::Cow;
+use std::rc::Rc;
 
-pub use manifests::declared_objects;
+use anyhow::Result;
+use fencecheck_case::ActionKind;
+use fencecheck_events::Observation;
+use fencecheck_scenario::{Action, Operation};
 
-use crate::actors::Actor;
-use crate::judge::{Finding, judge};
-use crate::{Answer, Hook, Observation, Session, Sort};
+pub use manifests::{declared_objects, objects_at};
 
-const LONGEST_ANSWER_LINES: usize = 30;
+use crate::fault::placed;
+use crate::hook::Hook;
+use crate::session::{Lookups, Session};
 
-/// An action that is being carried out.
-#[derive(Clone, Copy)]
-pub(crate) struct Doing<'a> {
-    pub action: &'a Action,
-    pub spec: &'a ActionSpec,
-    pub actor: &'a Actor,
-}
-
-impl Doing<'_> {
-    fn is_admin(&self) -> bool {
-        self.action.actor == ADMIN
-    }
-
-    /// Whom a command must impersonate to repeat the action.
-    fn impersonated(&self) -> Option<&User> {
-        Some(&self.actor.user).filter(|_| !self.is_admin())
-    }
-
-    fn namespace<'a>(&'a self, own: &'a Option<String>) -> &'a str {
-        own.as_deref().or(self.spec.namespace.as_deref()).unwrap_or("default")
-    }
-
-    fn subresource<'a>(&'a self, own: &'a Option<String>) -> &'a str {
-        own.as_deref().or(self.spec.subresource.as_deref()).unwrap_or_default()
-    }
-}
-
-impl Session<'_> {
-    /// Carries out an action. It has one observation for each object that it is about.
-    pub async fn perform(&mut self, action: &Action, hook: &mut impl Hook) -> Result<Vec<Observation>> {
-        let mut observations: Vec<Observation> =
-            self.dispatch(action, hook).await.map_err(|error| match error.downcast::<Problem>() {
-                Ok(problem) => problem.or_at(&action.at).into(),
-                Err(other) => other,
-            })?;
-        observations.iter_mut().for_each(|observation| self.secrets.hide_in(observation));
-        Ok(observations)
-    }
-
-    async fn dispatch(&mut self, action: &Action, hook: &mut impl Hook) -> Result<Vec<Observation>> {
-        let spec: ActionSpec = action.resolve(&self.saved)?;
-        let actor: Actor = self.actors[&action.actor].clone();
-        let doing: Doing = Doing { action, spec: &spec, actor: &actor };
-        let installed: Vec<String> =
-            if spec.expect.policies().is_empty() { Vec::new() } else { self.installed_policies().await? };
-        if let Some(name) = spec.expect.policies().into_iter().find(|name| !installed.iter().any(|it| it == name)) {
-            bail!(Scenario::not_installed(name, installed.iter().map(String::as_str)).or_at(action.at_expectation()));
-        }
-        if spec.verb().manifests().is_none() {
-            self.plane.await_controllers().await?;
-        }
-        let one: Observation = match spec.verb() {
-            Verb::Run(arguments) => self.run_program(doing, arguments, hook).await?,
-            Verb::TypeCheck(check) => self.type_check(doing, check).await?,
-            verb if verb.is_file_edit() => self.edit_files(doing)?,
-            verb if verb.is_read() => self.read(doing).await?,
-            _ => {
-                let observations: Vec<Observation> = self.write(doing, hook).await?;
-                self.plane.anticipate_reload().await?;
-                return Ok(observations);
-            }
+/// Carries out an action. It has one observation for each object that it is about.
+pub async fn perform(session: &mut Session<'_>, action: &Action, hook: &mut impl Hook) -> Result<Vec<Observation>> {
+    let cluster = Rc::clone(&session.plane.cluster);
+    session.lookups = Lookups::default();
+    let work = async {
+        let action = begin(session, action).await?;
+        let one = match &action.operation {
+            Operation::Run(program) => program::run(session, &action, program, hook).await?,
+            Operation::TypeCheck(check) => type_check::run(session, &action, check).await?,
+            Operation::File(change) => files::change(session, &action, change)?,
+            _ if action.kind().is_read() => reads::read(session, &action).await?,
+            _ => return writes::in_turn(session, &action, hook).await,
         };
         Ok(vec![one])
-    }
+    };
+    cluster.supervise(Box::pin(work)).await?.map_err(|error| placed(error, &action.at))
+}
 
-    /// The kind and name in `KIND/NAME`.
-    async fn locate<'n>(&mut self, object: &'n str) -> Result<(Resource, &'n str)> {
-        let (kind, name) = object.split_once('/').unwrap_or((object, ""));
-        if name.is_empty() {
-            bail!(Problem::new(format!("`{object}` does not name an object")));
-        }
-        Ok((self.plane.kind_named(kind).await?, name))
-    }
-
-    /// Judges an answer, and keeps the values that the action saves from it.
-    fn observe(
-        &mut self,
-        doing: Doing<'_>,
-        sort: Sort,
-        request: String,
-        command: String,
-        answer: &Answer,
-    ) -> Observation {
-        let mut finding: Finding = judge(&doing.spec.expect, answer);
-        for (name, pointer) in &doing.spec.save {
-            match answer.body.pointer(pointer).filter(|value| !Value::is_null(value)) {
-                Some(value) => self.save(name, value),
-                None if finding.held => {
-                    finding = Finding {
-                        held: false,
-                        expected: format!("a value at {pointer} to save"),
-                        actual: "there is none".into(),
-                    };
+/// Carries out independent actions side by side. The results are in order, and end at the first error.
+pub(crate) async fn perform_together(
+    session: &mut Session<'_>,
+    actions: &[&Action],
+    hook: &mut impl Hook,
+) -> Vec<Result<Vec<Observation>>> {
+    let cluster = Rc::clone(&session.plane.cluster);
+    session.lookups = Lookups::default();
+    let work = async {
+        let mut plans = Vec::new();
+        let mut unplanned = None;
+        for action in actions {
+            let planned = async {
+                let action = begin(session, action).await?;
+                writes::plan_all(session, action, hook).await
+            };
+            match planned.await {
+                Ok(plan) => plans.push(plan),
+                Err(error) => {
+                    unplanned = Some(Err(error));
+                    break;
                 }
-                None => {}
             }
         }
-        let spoke = answer.policy_warnings().map(|it| it.layer).chain(answer.outcome.layer().cloned());
-        self.exercised.extend(spoke.filter_map(|layer| layer.policy().map(String::from)));
-        let text: String = self.secrets.hide(answer.text.trim_end());
-        let lines: Vec<&str> = text.lines().collect();
-        Observation {
-            actor: doing.action.actor.clone(),
-            name: doing.spec.name.clone(),
-            request,
-            held: finding.held,
-            expected: finding.expected,
-            actual: finding.actual,
-            answer: lines[lines.len().saturating_sub(LONGEST_ANSWER_LINES)..].join("\n"),
-            warnings: answer.warnings.clone(),
-            command,
-            place: (if doing.action.is_case { &doing.action.at } else { doing.action.at_expectation() }).into(),
-            outcome: answer.outcome.clone(),
-            sort,
-            is_control: doing.action.is_control,
-            is_policy_fault: answer.is_policy_fault(),
-        }
+        let mut results = writes::side_by_side(session, plans, hook).await;
+        results.extend(unplanned.filter(|_| results.iter().all(Result::is_ok)));
+        results
+    };
+    let results = cluster.supervise(Box::pin(work)).await.unwrap_or_else(|death| vec![Err(death)]);
+    results.into_iter().zip(actions).map(|(result, action)| result.map_err(|error| placed(error, &action.at))).collect()
+}
+
+/// Fills in an action's saved values, and checks that the policies which it names are there.
+async fn begin<'a>(session: &mut Session<'_>, action: &'a Action) -> Result<Cow<'a, Action>> {
+    let action = action.resolve(&session.saved)?;
+    for policy in action.expectation().enforcers().filter(|enforcer| enforcer.policy().is_some()) {
+        let installed = session.list_installed().await?.enforcers();
+        policy.require_among(&installed).map_err(|problem| problem.or_at(action.at_expectation()))?;
     }
+    if action.operation.manifests().is_none() && action.kind() != ActionKind::File {
+        session.plane.await_controllers().await?;
+    }
+    Ok(action)
 }

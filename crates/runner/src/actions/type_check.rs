@@ -3,134 +3,144 @@
 //! The checker passes over wildcard rules and kinds that it does not know, and says nothing. So a copy of the policy is
 //! checked against each real kind, with one extra expression that must draw a warning.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail};
 use fencecheck_api::{Object, Poll, Resource};
+use fencecheck_case::{Answer, Enforcer, Failure, Layer, Outcome, Refusal, Warning};
+use fencecheck_events::Observation;
 use fencecheck_manifest::Problem;
-use fencecheck_scenario::{Scenario, TypeCheck};
+use fencecheck_scenario::{Action, TypeCheck};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::Doing;
-use crate::policy_notes::{has_wildcard, lacks_params_schema, type_warnings};
-use crate::{Answer, Observation, Session, Sort, copy_of};
+use crate::helper::{Helper, unique_name};
+use crate::observe::{Asked, observe};
+use crate::plane::Plane;
+use crate::policy_log::{CHECKER_IS_DOWN, has_wildcard, lacks_params_schema, type_warnings};
+use crate::session::Session;
 
 /// The checker takes no more kinds than this from one policy.
 const KINDS_PER_COPY: usize = 10;
-const NEW_SCHEMA: std::time::Duration = std::time::Duration::from_secs(10);
-const CANARY: &str = "object.fencecheckCanary == 1";
+const NEW_SCHEMA: Duration = Duration::from_secs(10);
+const CANARY: &str = "fencecheckCanary";
 const USUAL_KINDS: [&str; 2] = ["configmaps", "deployments.apps"];
 
-impl Session<'_> {
-    pub(super) async fn type_check(&mut self, doing: Doing<'_>, check: &TypeCheck) -> Result<Observation> {
-        let installed: Vec<String> = self.installed_policies().await?;
-        if !installed.contains(&check.policy) {
-            bail!(Scenario::not_installed(&check.policy, installed.iter().map(String::as_str)));
-        }
-        let policy: Value = self.policies[&check.policy].clone();
-        let kinds: Vec<Resource> = self.kinds_to_check(&policy, check).await?;
-        let mut warnings: Vec<String> = Vec::new();
-        let mut unchecked: Vec<&str> = Vec::new();
-        for chunk in kinds.chunks(KINDS_PER_COPY) {
-            // The checker learns a new CRD's schema a moment after the kind is served.
-            let poll: Poll = Poll::new("", NEW_SCHEMA);
-            loop {
-                let (canary, others): (Vec<String>, Vec<String>) = self
-                    .check_copy(&policy, chunk)
-                    .await?
-                    .into_iter()
-                    .partition(|warning| warning.contains("fencecheckCanary"));
-                let was_checked =
-                    |kind: &&Resource| canary.iter().any(|warning| warning.contains(&format!("Kind={}:", kind.kind)));
-                let mut passed_over: Vec<&str> =
-                    chunk.iter().filter(|kind| !was_checked(kind)).map(|kind| kind.kind.as_str()).collect();
-                passed_over.extend(others.iter().any(|it| lacks_params_schema(&policy, it)).then_some("its params"));
-                if passed_over.is_empty() || poll.again().await.is_err() {
-                    unchecked.extend(passed_over);
-                    warnings.extend(others);
-                    break;
-                }
-            }
-        }
-        warnings.extend(
-            type_warnings(self.admin(), &check.policy)
-                .await?
-                .into_iter()
-                .filter(|it| !lacks_params_schema(&policy, it)),
-        );
-        let warnings: Vec<String> = warnings.into_iter().unique().collect();
+pub(super) async fn run(session: &mut Session<'_>, action: &Action, check: &TypeCheck) -> Result<Observation> {
+    let (enforcer, installed) = (Enforcer::Policy(check.policy.clone()), session.list_installed().await?);
+    enforcer.require_among(&installed.enforcers())?;
+    let Some(policy) = installed.policy(&check.policy).cloned() else {
+        bail!(Problem::new("the server type-checks only validating policies"));
+    };
+    let kinds = kinds_to_check(session.plane, &policy, check).await?;
+    let (mut warnings, mut unchecked) = (Vec::new(), Vec::new());
+    for chunk in kinds.chunks(KINDS_PER_COPY) {
+        let (found, passed_over) = check_against(session.plane, &policy, chunk).await?;
+        warnings.extend(found);
+        unchecked.extend(passed_over);
+    }
+    let own = type_warnings(session.plane, &check.policy).await?.unwrap_or_default();
+    let warnings =
+        warnings.into_iter().chain(own).filter(|it| !lacks_params_schema(&policy, it)).unique().collect_vec();
 
-        let against: String = kinds.iter().map(|kind| &kind.kind).join(", ");
-        let wanted: Option<&str> = doing.spec.expect.warned.as_ref().map(|named| named.message.as_str());
-        let (held, actual) = match (unchecked.as_slice(), warnings.len(), wanted) {
-            ([_, ..], ..) => (false, format!("not type-checked against {}", unchecked.join(", "))),
-            (_, 0, wanted) => (wanted.is_none(), format!("no warning against {against}")),
-            (_, count, wanted) => (
-                wanted.is_some_and(|text| warnings.iter().any(|it| it.contains(text))),
-                format!("{count} warning(s) against {against}"),
-            ),
+    let by_policy = |text: &String| Warning {
+        text: text.clone(),
+        policy: Some(Refusal::by(Layer::Denied(enforcer.clone()), text)),
+    };
+    let mut answer = Answer { warnings: warnings.iter().map(by_policy).collect(), ..Answer::default() };
+    let against = kinds.iter().map(|kind| &kind.kind).join(", ");
+    let mut actual = if warnings.is_empty() {
+        format!("no warning against {against}")
+    } else {
+        format!("{} warning(s) against {against}", warnings.len())
+    };
+    if !unchecked.is_empty() {
+        answer.outcome = Outcome::Failed(Failure::NotTypeChecked(unchecked));
+        let why = if session.plane.has_lost_type_checker() { format!(": {CHECKER_IS_DOWN}") } else { String::new() };
+        actual = format!("{}{why}", answer.outcome);
+    }
+    answer.text = warnings.join("\n");
+    let asked = Asked {
+        words: format!("type check of {}", check.policy),
+        command: format!("kubectl get validatingadmissionpolicy {} -o yaml", check.policy),
+        ..Asked::default()
+    };
+    // A type warning is not the policy at work.
+    let exercised = session.policies.exercised.clone();
+    let observation = observe(session, action, asked, &answer);
+    session.policies.exercised = exercised;
+    session.policies.type_checks.insert(check.policy.clone(), (actual.clone(), warnings));
+    let expected = if answer.outcome == Outcome::Allowed { observation.expected } else { "a type check".into() };
+    Ok(Observation { expected, actual, answer: answer.text, warnings: Vec::new(), ..observation })
+}
+
+async fn kinds_to_check(plane: &mut Plane, policy: &Value, check: &TypeCheck) -> Result<Vec<Resource>> {
+    let mut words = check.kinds.clone();
+    for rule in policy.list("/spec/matchConstraints/resourceRules").iter().filter(|_| check.kinds.is_empty()) {
+        let allows = |key: &str, value: &str| rule.texts(key).iter().any(|it| *it == "*" || *it == value);
+        let is_named = |kind: &&Resource| {
+            allows("/apiGroups", &kind.group)
+                && allows("/apiVersions", &kind.version)
+                && rule.texts("/resources").contains(&kind.plural.as_str())
         };
-        self.type_checks.insert(check.policy.clone(), (actual.clone(), warnings.clone()));
-        let command: String = format!("kubectl get validatingadmissionpolicy {} -o yaml", check.policy);
-        let observation: Observation =
-            self.observe(doing, Sort::Question, format!("type check of {}", check.policy), command, &Answer::default());
-        let expected: String = wanted.map_or("no warning".into(), |text| format!("a warning that says \"{text}\""));
-        Ok(Observation { held, expected, actual, answer: warnings.join("\n"), ..observation })
+        words.extend(plane.kinds.served.resources.iter().filter(is_named).map(Resource::full_name));
     }
+    if words.is_empty() && has_wildcard(policy) {
+        words.extend(USUAL_KINDS.map(String::from));
+    }
+    if words.is_empty() {
+        bail!(Problem::new("this policy's rules name no kind that the server can type-check; give `kinds`"));
+    }
+    let mut kinds = Vec::new();
+    for word in words.iter().unique() {
+        kinds.push(plane.kind_named(word).await?);
+    }
+    Ok(kinds)
+}
 
-    async fn kinds_to_check(&mut self, policy: &Value, check: &TypeCheck) -> Result<Vec<Resource>> {
-        let mut words: Vec<String> = check.kinds.clone();
-        if words.is_empty() {
-            for rule in policy.list("/spec/matchConstraints/resourceRules") {
-                let is_named = |kind: &&Resource| {
-                    let allows = |key: &str, value: &str| rule.texts(key).iter().any(|it| *it == "*" || *it == value);
-                    allows("/apiGroups", &kind.group)
-                        && allows("/apiVersions", &kind.version)
-                        && rule.texts("/resources").contains(&kind.plural.as_str())
-                };
-                words.extend(self.plane.discovery.resources.iter().filter(is_named).map(Resource::full_name));
-            }
+/// The warnings, and what the checker passed over.
+async fn check_against(plane: &mut Plane, policy: &Value, kinds: &[Resource]) -> Result<(Vec<String>, Vec<String>)> {
+    let poll = Poll::new("the type checker to learn a new schema", NEW_SCHEMA);
+    loop {
+        let (canary, others): (Vec<_>, Vec<_>) =
+            check_copy(plane, policy, kinds).await?.into_iter().partition(|it| it.contains(CANARY));
+        let was_checked =
+            |kind: &&Resource| canary.iter().any(|warning| warning.contains(&format!("Kind={}:", kind.kind)));
+        let mut passed_over =
+            kinds.iter().filter(|kind| !was_checked(kind)).map(|kind| kind.kind.clone()).collect_vec();
+        passed_over.extend(others.iter().any(|it| lacks_params_schema(policy, it)).then(|| "its params".into()));
+        if passed_over.is_empty() || plane.has_lost_type_checker() || poll.again().await.is_err() {
+            return Ok((others, passed_over));
         }
-        if words.is_empty() && has_wildcard(policy) {
-            words.extend(USUAL_KINDS.map(String::from));
-        }
-        if words.is_empty() {
-            bail!(Problem::new("this policy's rules name no kind that the server can type-check; give `kinds`"));
-        }
-        let mut kinds: Vec<Resource> = Vec::new();
-        for word in words.iter().unique() {
-            kinds.push(self.plane.kind_named(word).await?);
-        }
-        Ok(kinds)
     }
+}
 
-    /// The copy has no binding, so it never takes force.
-    async fn check_copy(&mut self, policy: &Value, kinds: &[Resource]) -> Result<Vec<String>> {
-        let name: String = format!("fencecheck-types-{}", fencecheck_cluster::unique_suffix());
-        let mut copy: Value = copy_of(&Resource::policies(), policy, &name);
-        let rule = |kind: &Resource| json!({"apiGroups": [kind.group], "apiVersions": [kind.version], "resources": [kind.plural], "operations": ["*"]});
-        copy["spec"]["matchConstraints"] = json!({"resourceRules": kinds.iter().map(rule).collect::<Vec<Value>>()});
-        // The checker reads only validations, so the expressions that they build on become validations too.
-        let extra = ["variables", "matchConditions"].into_iter().flat_map(|list| {
-            policy["spec"][list]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .enumerate()
-                .map(move |(at, it)| (format!("spec.{list}[{at}]"), it.text("/expression")))
-        });
-        let (fields, expressions): (Vec<String>, Vec<&str>) = extra.unzip();
-        let own: &[Value] = policy.list("/spec/validations");
-        let added = expressions.iter().map(|it| format!("[({it}\n)].size() == 1")).chain([CANARY.into()]);
-        copy["spec"]["validations"] =
-            own.iter().cloned().chain(added.map(|expression| json!({"expression": expression}))).collect();
-        self.admin().fetch(&Resource::policies().create(copy)).await?;
-        let warnings: Result<Vec<String>> = type_warnings(self.admin(), &name).await;
-        self.admin().fetch(&Resource::policies().delete("", &name)).await?;
-        let restore = |warning: String| {
-            fields.iter().enumerate().fold(warning, |text, (at, field)| {
-                text.replace(&format!("spec.validations[{}]", own.len() + at), field)
-            })
-        };
-        Ok(warnings?.into_iter().map(restore).collect())
-    }
+/// The copy has no binding, so it never takes force.
+async fn check_copy(plane: &mut Plane, policy: &Value, kinds: &[Resource]) -> Result<Vec<String>> {
+    let mut spec = policy["spec"].clone();
+    let rule = |kind: &Resource| json!({"apiGroups": [kind.group], "apiVersions": [kind.version], "resources": [kind.plural], "operations": ["*"]});
+    spec["matchConstraints"] = json!({"resourceRules": kinds.iter().map(rule).collect_vec()});
+    // The checker reads only validations, so the expressions that they build on become validations too.
+    let extra = ["variables", "matchConditions"].into_iter().flat_map(|list| {
+        let items = policy["spec"][list].list("").iter().enumerate();
+        items.map(move |(at, it)| (format!("spec.{list}[{at}]"), it.text("/expression")))
+    });
+    let (fields, expressions): (Vec<_>, Vec<_>) = extra.unzip();
+    let own = policy.list("/spec/validations");
+    let added = expressions.iter().map(|it| format!("[({it}\n)].size() == 1")).chain([format!("object.{CANARY} == 1")]);
+    spec["validations"] =
+        own.iter().cloned().chain(added.map(|expression| json!({"expression": expression}))).collect();
+
+    let copy =
+        Helper::install(plane.admin(), unique_name("types"), vec![(Resource::policies(), json!({"spec": spec}))])
+            .await?;
+    let warnings = type_warnings(plane, &copy.name).await;
+    copy.remove(plane.admin()).await?;
+    let restore = |warning: String| {
+        fields
+            .iter()
+            .enumerate()
+            .fold(warning, |text, (at, field)| text.replace(&format!("spec.validations[{}]", own.len() + at), field))
+    };
+    Ok(warnings?.into_iter().flatten().map(restore).collect())
 }

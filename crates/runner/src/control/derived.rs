@@ -1,136 +1,140 @@
 //! A control made from the scenario's refusals.
 //!
-//! The scenario runs as usual, policies and all, so that each write meets the state that it meets in the main run.
-//! Refused requests queue up until that state is about to change, and are then sent as dry runs while the policies are
-//! out. A program has no dry run, so after it has written for real the scenario starts again from a fresh state.
+//! The scenario runs as usual, enforcers and all, so that each write meets the state that it meets in the main run.
+//! Refused requests queue up until that state is about to change, and are then sent as dry runs while the enforcers
+//! are out. A program has no dry run, so after it has written for real the scenario starts again from a fresh state.
 
+use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
 use anyhow::Result;
-use fencecheck_manifest::Position;
-use fencecheck_scenario::{Action, Scenario, Step, Verb};
+use fencecheck_case::{ActionKind, Enforcer, Layer};
+use fencecheck_events::{Fault, Observation};
+use fencecheck_scenario::{Action, Scenario, Step};
 use itertools::Itertools;
-use serde_json::Value;
 
-use crate::run::Recorder;
-use crate::{Fault, Observation, Session, Sink, Worker};
+use super::removal::{self, Removed};
+use crate::agenda::Agenda;
+use crate::recorder::Recorder;
+use crate::session::Session;
+use crate::steps;
+use crate::worker::Worker;
 
-pub(super) async fn run(
-    worker: &mut Worker,
-    scenario: &Scenario,
-    recorder: &mut Recorder<'_>,
-    sink: Sink<'_>,
-) -> Result<(), Fault> {
+pub(super) async fn run(worker: &mut Worker, scenario: &Scenario, recorder: &mut Recorder<'_>) -> Result<(), Fault> {
     let (mut derived, can_repeat) = (Derived::new(scenario), worker.can_repeat(scenario));
-    while !derived.is_done {
-        let mut session: Session = worker.session(scenario, sink).await?;
-        session.begin(recorder, &mut ()).await?;
-        let ran: Result<()> = derived.pass(&mut session, recorder).await;
-        ran.map_err(|error| session.fault(error))?;
-        derived.is_done |= !can_repeat && derived.next == derived.actions.len();
-        if derived.is_done {
-            derived.close(recorder);
-            session.conclude(recorder, false).await?;
+    let started = Instant::now();
+    while !derived.actions.is_empty() {
+        let mut session = worker.session(scenario, recorder.sink).await?;
+        steps::begin(&mut session, recorder, &mut ()).await?;
+        let passed = derived.pass(&mut session).await.map_err(|error| session.fault(error));
+        if !matches!(passed, Ok(Pass::StartAgain))
+            || !can_repeat && derived.controls.contains_key(&(derived.actions.len() - 1))
+        {
+            derived.record(recorder, started);
+            passed?;
+            return steps::conclude(&mut session, recorder, false).await;
         }
     }
     Ok(())
 }
 
-struct Derived<'a> {
-    /// The actions up to the last refusal.
-    actions: Vec<(&'a Step, &'a Action)>,
-    policies: Vec<String>,
-    /// The first action whose control is still to come.
-    next: usize,
-    /// Every refusal has been seen with the policies and tried without, or one has gone wrong.
-    is_done: bool,
-    /// The step whose controls are being gathered.
-    open: Option<(&'a Step, Vec<Observation>, Instant)>,
+enum Pass {
+    /// Every refusal has been seen with the enforcers and tried without, or one has gone wrong.
+    Last,
+    StartAgain,
 }
 
-fn is_refusal(action: &Action) -> bool {
-    action.spec.expect.refusing_policy().is_some()
+struct Derived<'a> {
+    /// The actions up to the last refusal, without the reads that nothing depends on.
+    actions: Vec<(&'a Step, &'a Action)>,
+    enforcers: Vec<Enforcer>,
+    /// What each refused action did without the enforcers.
+    controls: BTreeMap<usize, Vec<Observation>>,
+    /// What stopped it with them.
+    refusers: HashMap<usize, Vec<Vec<Layer>>>,
+    /// The action that did not do as the main run says.
+    failed: Option<(&'a Step, Vec<Observation>)>,
 }
 
 impl<'a> Derived<'a> {
     fn new(scenario: &'a Scenario) -> Self {
-        let mut actions: Vec<(&Step, &Action)> =
-            scenario.steps.iter().flat_map(|step| step.actions.iter().map(move |it| (step, it))).collect();
-        actions.truncate(actions.iter().rposition(|(_, action)| is_refusal(action)).map_or(0, |last| last + 1));
-        let policies = actions.iter().filter_map(|(_, action)| action.spec.expect.refusing_policy()).unique();
-        Self {
-            policies: policies.map(String::from).collect(),
-            is_done: actions.is_empty(),
-            actions,
-            next: 0,
-            open: None,
-        }
+        let mut actions =
+            scenario.steps.iter().flat_map(|step| step.actions.iter().map(move |it| (step, it))).collect_vec();
+        // A read that looks at a policy would find it reinstalled.
+        actions.retain(|(_, it)| !it.kind().is_read() || !it.save.is_empty() || it.patience.is_some());
+        actions.truncate(actions.iter().rposition(|(_, it)| it.refuser().is_some()).map_or(0, |last| last + 1));
+        let enforcers = actions.iter().filter_map(|(_, action)| action.refuser()).unique().collect();
+        Self { actions, enforcers, controls: BTreeMap::new(), refusers: HashMap::new(), failed: None }
     }
 
-    async fn pass(&mut self, session: &mut Session<'_>, recorder: &mut Recorder<'_>) -> Result<()> {
-        let mut queued: Vec<usize> = Vec::new();
+    async fn pass(&mut self, session: &mut Session<'_>) -> Result<Pass> {
+        self.spare_others_webhooks(session).await?;
+        session.inquiry.rivals = removal::rivals_among(&self.enforcers);
+        let mut agenda = Agenda::new(self.actions.iter().map(|(_, action)| *action));
+        let mut queued = Vec::new();
         for (index, (step, action)) in self.actions.clone().into_iter().enumerate() {
-            let (spec, verb) = (&action.spec, action.spec.verb());
-            // Reads change nothing, and one that looks at a policy would find it reinstalled.
-            if verb.is_read() && spec.save.is_empty() && spec.patience().is_none() {
-                continue;
-            }
-            let is_program: bool = matches!(verb, Verb::Run(_));
-            let is_due: bool = is_refusal(action) && index >= self.next;
-            let leaves_state: bool = !is_program
-                && spec.save.is_empty()
-                && (verb.is_read() || spec.dry_run || spec.expect.refusal().is_some());
+            let is_program = action.kind() == ActionKind::Program;
+            let is_due =
+                action.refuser().is_some_and(|it| self.enforcers.contains(&it)) && !self.controls.contains_key(&index);
             if is_due && is_program {
                 queued.push(index);
-                return self.without_policies(session, &queued, recorder).await.map(drop);
+                return self.without_enforcers(session, &queued).await.map(|_| Pass::StartAgain);
             }
-            if !leaves_state && !queued.is_empty() {
-                let removed: Vec<Value> =
-                    self.without_policies(session, &std::mem::take(&mut queued), recorder).await?;
-                session.restore_policies(removed).await?;
+            let stores_nothing = action.kind().is_read() || action.dry_run || action.expectation().refusal().is_some();
+            if !queued.is_empty() && (is_program || !action.save.is_empty() || !stores_nothing) {
+                let removed = self.without_enforcers(session, &std::mem::take(&mut queued)).await?;
+                removal::restore(session, removed).await?;
             }
-            let observations: Vec<Observation> = session.perform(action, &mut ()).await?;
+            let observations = agenda.next(session, &mut ()).await?;
             if observations.iter().any(|it| !it.held) {
-                self.open.take_if(|(open, ..)| open.number == step.number);
-                self.close(recorder);
-                recorder.step(step, observations, None, Instant::now());
-                self.is_done = true;
-                return Ok(());
+                self.failed = Some((step, observations));
+                return Ok(Pass::Last);
             }
+            self.refusers.insert(index, removal::refusers(&observations));
             queued.extend(is_due.then_some(index));
         }
         if !queued.is_empty() {
-            self.without_policies(session, &queued, recorder).await?;
+            self.without_enforcers(session, &queued).await?;
         }
-        self.is_done = true;
+        Ok(Pass::Last)
+    }
+
+    /// An existing cluster's own webhook cannot be taken out, so its refusals get no control.
+    async fn spare_others_webhooks(&mut self, session: &mut Session<'_>) -> Result<()> {
+        session.list_installed().await?;
+        let theirs = session.installed().holders().filter(|(_, object)| session.plane.was_there_before(object));
+        let theirs = theirs.flat_map(|(mechanism, object)| mechanism.enforcers_in(object)).collect_vec();
+        let spared = self.enforcers.extract_if(.., |it| it.policy().is_none() && theirs.contains(it));
+        session
+            .notes
+            .extend(spared.map(|webhook| format!("{webhook} is this cluster's own, so its refusals have no control")));
         Ok(())
     }
 
-    /// Removes the policies and tries the queued writes. Returns what was removed.
-    async fn without_policies(
-        &mut self,
-        session: &mut Session<'_>,
-        queued: &[usize],
-        recorder: &mut Recorder<'_>,
-    ) -> Result<Vec<Value>> {
-        let at: &Position =
-            queued.first().map_or(&session.scenario.at, |index| self.actions[*index].1.at_expectation());
-        let removed: Vec<Value> = session.remove_policies(&self.policies, at, false).await?;
+    /// Removes the enforcers and tries the queued writes.
+    async fn without_enforcers(&mut self, session: &mut Session<'_>, queued: &[usize]) -> Result<Removed> {
+        let controls = queued.iter().map(|index| self.actions[*index].1.as_control().as_dry_run()).collect_vec();
+        let removed = removal::remove(session, &self.enforcers, self.actions[queued[0]].1.at_expectation()).await?;
+        let mut agenda = Agenda::new(&controls);
         for index in queued {
-            let (step, action) = self.actions[*index];
-            if self.open.as_ref().is_some_and(|(open, ..)| open.number != step.number) {
-                self.close(recorder);
-            }
-            let open = self.open.get_or_insert_with(|| (step, Vec::new(), Instant::now()));
-            open.1.extend(session.perform(&action.as_control().as_dry_run(), &mut ()).await?);
-            self.next = index + 1;
+            self.controls.insert(*index, agenda.next(session, &mut ()).await?);
         }
         Ok(removed)
     }
 
-    fn close(&mut self, recorder: &mut Recorder<'_>) {
-        if let Some((step, observations, started)) = self.open.take() {
-            recorder.step(step, observations, None, started);
+    fn record(&mut self, recorder: &mut Recorder<'_>, mut started: Instant) {
+        let mut steps: BTreeMap<usize, (&Step, Vec<Observation>)> = BTreeMap::new();
+        // A program's control comes before the pass that sees it refused.
+        let unconfirmed = self.failed.as_ref().map_or(usize::MAX, |(step, _)| step.number);
+        for (index, mut controls) in std::mem::take(&mut self.controls) {
+            let (step, action) = self.actions[index];
+            removal::name_rivals(&mut controls, action.refuser(), self.refusers.get(&index).map_or(&[], Vec::as_slice));
+            if step.number < unconfirmed {
+                steps.entry(step.number).or_insert((step, Vec::new())).1.extend(controls);
+            }
+        }
+        for (step, observations) in steps.into_values().chain(self.failed.take()) {
+            recorder.step(step, observations, None, std::mem::replace(&mut started, Instant::now()));
         }
     }
 }

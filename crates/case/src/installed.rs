@@ -1,0 +1,120 @@
+//! The enforcers that are on a server.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fencecheck_api::{Object, Resource};
+use serde_json::Value;
+
+use crate::enforcer::Enforcer;
+use crate::mechanism::Mechanism;
+use crate::mechanisms::MECHANISMS;
+
+/// What a validating policy's binding does with a request that fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BindingAction {
+    /// Refuses it.
+    Deny,
+    /// Adds a warning.
+    Warn,
+    /// Records it in the audit log.
+    Audit,
+}
+
+impl BindingAction {
+    /// Whether a binding has this action.
+    pub fn is_in(self, binding: &Value) -> bool {
+        let word = match self {
+            Self::Deny => "Deny",
+            Self::Warn => "Warn",
+            Self::Audit => "Audit",
+        };
+        binding.texts("/spec/validationActions").contains(&word)
+    }
+}
+
+/// The stored objects of every mechanism.
+#[derive(Clone, Debug, Default)]
+pub struct Installed {
+    /// By the plural name of their kind.
+    objects: BTreeMap<String, Vec<Value>>,
+    /// The messages that authors gave the validation rules of CRDs.
+    pub rule_messages: BTreeSet<String>,
+}
+
+impl Installed {
+    /// What some manifests would install.
+    pub fn declared_in(manifests: impl IntoIterator<Item = Value>) -> Self {
+        let mut installed = Self::default();
+        for object in manifests {
+            let plural = format!("{}s", object.kind().to_lowercase()).replace("policys", "policies");
+            installed.objects.entry(plural).or_default().push(object);
+        }
+        installed
+    }
+
+    /// Replaces what is known of one kind.
+    pub fn set(&mut self, kind: &Resource, objects: Vec<Value>) {
+        self.objects.insert(kind.plural.clone(), objects);
+    }
+
+    /// The objects of the kind with this plural name.
+    pub fn of(&self, plural: &str) -> &[Value] {
+        self.objects.get(plural).map_or(&[], Vec::as_slice)
+    }
+
+    /// Each object that holds enforcers, with its mechanism.
+    pub fn holders(&self) -> impl Iterator<Item = (&'static dyn Mechanism, &Value)> {
+        MECHANISMS
+            .iter()
+            .flat_map(|mechanism| self.of(mechanism.resources()[0]).iter().map(|object| (*mechanism, object)))
+    }
+
+    /// Every enforcer.
+    pub fn enforcers(&self) -> Vec<Enforcer> {
+        self.holders().flat_map(|(mechanism, object)| mechanism.enforcers_in(object)).collect()
+    }
+
+    /// Whether any enforcer is a webhook.
+    pub fn has_webhooks(&self) -> bool {
+        self.holders().any(|(_, object)| !object.list("/webhooks").is_empty())
+    }
+
+    /// The validating policies.
+    pub fn policies(&self) -> &[Value] {
+        self.of("validatingadmissionpolicies")
+    }
+
+    /// The validating policy of this name.
+    pub fn policy(&self, name: &str) -> Option<&Value> {
+        self.policies().iter().find(|policy| policy.name() == name)
+    }
+
+    /// The bindings of validating policies.
+    pub fn bindings(&self) -> &[Value] {
+        self.of("validatingadmissionpolicybindings")
+    }
+
+    /// The bindings that name a validating policy.
+    pub fn bindings_of<'a>(&'a self, policy: &'a str) -> impl Iterator<Item = &'a Value> {
+        self.bindings().iter().filter(move |binding| binding.text("/spec/policyName") == policy)
+    }
+
+    /// A validating policy and then its bindings.
+    pub fn parts_of<'a>(&'a self, policy: &'a str) -> impl Iterator<Item = &'a Value> {
+        self.policy(policy).into_iter().chain(self.bindings_of(policy))
+    }
+
+    /// What an enforcer is made of: the spec of a policy and of each of its bindings, or a webhook's own entry.
+    pub fn specs_of<'a>(&'a self, enforcer: &'a Enforcer) -> impl Iterator<Item = &'a Value> {
+        let objects = self.objects.values().flatten();
+        let is_part = |it: &&Value| enforcer.policy() == Some(it["spec"]["policyName"].as_str().unwrap_or(it.name()));
+        let specs = objects.clone().filter(is_part).filter_map(|object| object.get("spec"));
+        let webhooks = objects.flat_map(|object| object.list("/webhooks"));
+        specs.chain(webhooks.filter(|webhook| *enforcer == Enforcer::Webhook(webhook.text("/name").into())))
+    }
+
+    /// How many bindings have an action.
+    pub fn count(&self, action: BindingAction) -> usize {
+        self.bindings().iter().filter(|binding| action.is_in(binding)).count()
+    }
+}

@@ -1,0 +1,218 @@
+//! The verdicts on actions, steps and scenarios.
+
+use fencecheck_case::{ActionKind, Layer, Outcome};
+use serde::Serialize;
+
+use crate::fault::{Exit, Fault};
+use crate::place::Place;
+
+/// The verdict on a step or a scenario.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// It held.
+    Ok,
+    /// It did not hold.
+    Failed,
+    /// It was not run.
+    #[default]
+    Skipped,
+    /// Without the policy, the refused writes went through.
+    Caught,
+    /// Without the policy, a refused write still did not go through.
+    Missed,
+    /// It could not be judged.
+    Error,
+}
+
+/// One request or program, and its answer.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Observation {
+    /// The principal.
+    #[serde(rename = "as")]
+    pub actor: String,
+    /// The action's or case's own name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// What was asked, such as `patch configmap shop/settings`.
+    pub request: String,
+    /// Whether it was as expected.
+    pub held: bool,
+    /// What had to happen.
+    pub expected: String,
+    /// What happened.
+    pub actual: String,
+    /// The server's message, or the end of a program's output.
+    pub answer: String,
+    /// The warnings that came with it.
+    pub warnings: Vec<String>,
+    /// What the response does not show, such as a webhook that failed open.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub caveats: Vec<String>,
+    /// Why a policy that had to speak did not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub why: Vec<String>,
+    /// A command that repeats it.
+    pub command: String,
+    /// Where the expectation is written.
+    pub place: Place,
+    /// The other enforcers that stop the request too, where a control asked.
+    #[serde(skip)]
+    pub rivals: Vec<Layer>,
+    /// Which layer answered.
+    #[serde(skip)]
+    pub outcome: Outcome,
+    /// What kind of action it was.
+    #[serde(skip)]
+    pub kind: ActionKind,
+    /// Whether the admin acted.
+    #[serde(skip)]
+    pub is_admin: bool,
+    /// Whether the main run expects a refusal here.
+    #[serde(skip)]
+    pub is_control: bool,
+    /// Whether an enforcer answered with an error, and not with a yes or a no.
+    #[serde(skip)]
+    pub is_enforcer_fault: bool,
+}
+
+impl Verdict {
+    /// The verdict on a step, from what was observed in it and whether an error cut it short.
+    pub fn of_step(actions: &[Observation], has_error: bool) -> Self {
+        match (actions.iter().all(|action| action.held), actions.iter().any(|action| action.is_control)) {
+            (false, true) => Self::Missed,
+            (false, false) => Self::Failed,
+            _ if has_error => Self::Error,
+            (true, true) => Self::Caught,
+            (true, false) => Self::Ok,
+        }
+    }
+}
+
+/// One step's verdict.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct StepReport {
+    /// Its place in its list, from 1.
+    pub number: usize,
+    /// What it shows.
+    pub name: String,
+    /// The verdict.
+    pub verdict: Verdict,
+    /// What was observed, in a sentence.
+    pub summary: String,
+    /// Where it is written.
+    pub place: Place,
+    /// Each request with its answer.
+    pub actions: Vec<Observation>,
+    /// Why it could not be judged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Fault>,
+    /// How long it took.
+    pub seconds: f64,
+}
+
+/// Which cluster a scenario ran on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct ClusterInfo {
+    /// `local`, `kind` or `existing`.
+    pub kind: String,
+    /// The server's version, empty when it never answered.
+    pub version: String,
+}
+
+/// A principal as the server saw it.
+#[derive(Clone, Debug, Serialize)]
+pub struct PrincipalReport {
+    /// Its name in the scenario.
+    pub name: String,
+    /// Its username.
+    pub user: String,
+    /// Its groups.
+    pub groups: Vec<String>,
+    /// How it proved that.
+    pub credential: String,
+}
+
+/// A policy that was installed during a scenario.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyReport {
+    /// Its name.
+    pub name: String,
+    /// The SHA-256 of its `spec`, as the server stored it, in compact JSON with sorted keys.
+    pub sha256: String,
+    /// Whether it was seen to refuse, warn or audit.
+    pub exercised: bool,
+    /// What the type check came to.
+    pub type_check: String,
+    /// The type checker's warnings, each with its field.
+    pub type_warnings: Vec<String>,
+}
+
+/// A cluster that `--keep` left running.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Kept {
+    /// Each principal's name and kubeconfig file.
+    pub kubeconfigs: Vec<(String, String)>,
+    /// The API server's audit log.
+    pub audit_log: String,
+    /// The command that removes the cluster.
+    pub remove: String,
+}
+
+/// One scenario's verdicts on one cluster.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ScenarioReport {
+    /// Its name.
+    pub name: String,
+    /// What it proves.
+    pub claim: String,
+    /// Its file.
+    pub file: String,
+    /// Whether this is its negative control.
+    pub negative_control: bool,
+    /// The verdict.
+    pub verdict: Verdict,
+    /// Where it ran.
+    pub cluster: ClusterInfo,
+    /// Who acted.
+    pub principals: Vec<PrincipalReport>,
+    /// The steps.
+    pub steps: Vec<StepReport>,
+    /// The policies that were installed.
+    pub policies: Vec<PolicyReport>,
+    /// What a reader should know, whatever the verdict.
+    pub notes: Vec<String>,
+    /// What went wrong outside any step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Fault>,
+    /// The cluster, when it was left running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Kept>,
+    /// How long it took.
+    pub seconds: f64,
+}
+
+impl ScenarioReport {
+    /// What it makes of the exit code.
+    pub fn exit(&self) -> Exit {
+        let against = self.steps.iter().filter(|step| matches!(step.verdict, Verdict::Failed | Verdict::Missed));
+        let faults = self.steps.iter().flat_map(|step| &step.error).chain(&self.error);
+        against.map(|_| Exit::Against).chain(faults.map(|fault| fault.kind)).max().unwrap_or_default()
+    }
+
+    /// The verdict that its steps and its error add up to.
+    pub fn folded_verdict(&self) -> Verdict {
+        let has = |verdict: Verdict| self.steps.iter().any(|step| step.verdict == verdict);
+        match self.exit() {
+            Exit::BadInput | Exit::CouldNotTest => Verdict::Error,
+            Exit::Against if has(Verdict::Missed) => Verdict::Missed,
+            Exit::Against => Verdict::Failed,
+            Exit::Held if has(Verdict::Caught) => Verdict::Caught,
+            Exit::Held if self.negative_control => Verdict::Skipped,
+            Exit::Held => Verdict::Ok,
+        }
+    }
+}

@@ -1,0 +1,2 @@
+      - label: { object: service/web, namespace: shop, labels: { touched-by: bob } }
+        expect: *not-in-app

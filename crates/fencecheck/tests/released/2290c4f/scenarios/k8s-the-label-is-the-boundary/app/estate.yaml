@@ -1,0 +1,2 @@
+estate: app
+namespaces: [shop]

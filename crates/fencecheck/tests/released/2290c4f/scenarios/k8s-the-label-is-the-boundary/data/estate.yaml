@@ -1,0 +1,2 @@
+estate: data
+namespaces: [shop]

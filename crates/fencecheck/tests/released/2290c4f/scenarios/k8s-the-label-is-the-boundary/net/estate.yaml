@@ -1,0 +1,2 @@
+estate: net
+namespaces: [edge]

@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: firewall
+  namespace: edge
+data:
+  open: "443"

@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: router
+  namespace: edge
+data:
+  upstream: web.shop

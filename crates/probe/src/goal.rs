@@ -1,0 +1,229 @@
+//! What a refused write was trying to do, so that other routes can try the same.
+
+use anyhow::Result;
+use fencecheck_api::{Api, Method, Object, PatchType, Request, Resource};
+use fencecheck_case::{Case, Enforcer, Layer};
+use fencecheck_runner::Session;
+use serde_json::{Map, Value, json};
+
+pub(crate) const MARK: &str = "fencecheck-probe";
+const BOOKKEEPING: [&str; 5] = ["resourceVersion", "generation", "managedFields", "creationTimestamp", "uid"];
+
+pub(crate) enum Aim {
+    /// To create this object.
+    Create(Value),
+    /// To make the change in this merge patch.
+    Change(Value),
+    Delete,
+}
+
+pub(crate) struct Goal {
+    pub kind: Resource,
+    pub namespace: String,
+    pub name: String,
+    pub aim: Aim,
+    /// The object as it is. Null for a create.
+    pub live: Value,
+    /// Whether the policy refuses this principal even a harmless change. Any effect at all is then a way round it.
+    pub is_locked: bool,
+    pub enforcer: Enforcer,
+    /// The object's labels that the policy selects on or reads.
+    pub labels: Vec<String>,
+    /// The namespace selectors of the policy and its bindings.
+    pub namespace_selectors: Vec<Value>,
+}
+
+pub(crate) fn harmless_change() -> Value {
+    json!({"metadata": {"annotations": {MARK: "true"}}})
+}
+
+pub(crate) fn merged(base: &Value, patch: &Value) -> Value {
+    let mut result = base.clone();
+    json_patch::merge(&mut result, patch);
+    result
+}
+
+/// Two merge patches as one. Unlike a merge, it keeps their nulls.
+pub(crate) fn both(first: &Value, second: &Value) -> Value {
+    match (first, second) {
+        (Value::Object(a), Value::Object(b)) => {
+            let mut all = a.clone();
+            all.extend(b.iter().map(|(key, value)| (key.clone(), both(a.get(key).unwrap_or(&Value::Null), value))));
+            all.into()
+        }
+        _ => second.clone(),
+    }
+}
+
+/// The merge patch from one value to another, or `None` when they are equal.
+fn difference(from: &Value, to: &Value) -> Option<Value> {
+    let empty: Map<String, Value> = Map::new();
+    let (Some(old), Some(new)) = (from.as_object(), to.as_object().or(to.is_null().then_some(&empty))) else {
+        return (from != to).then(|| to.clone());
+    };
+    let keys = new.keys().chain(old.keys().filter(|key| !new.contains_key(*key)));
+    let changed: Map<String, Value> =
+        keys.filter_map(|key| Some((key.clone(), difference(&from[key], &to[key])?))).collect();
+    (!changed.is_empty()).then(|| changed.into())
+}
+
+fn without_bookkeeping(object: &Value) -> Value {
+    let mut object = object.clone();
+    object["metadata"]
+        .as_object_mut()
+        .into_iter()
+        .for_each(|metadata| metadata.retain(|key, _| !BOOKKEEPING.contains(&key.as_str())));
+    object
+}
+
+impl Goal {
+    /// `None` for a write that is not about one object.
+    pub(crate) async fn of(session: &Session<'_>, api: &Api, case: &Case) -> Result<Option<Self>> {
+        let request = &case.request;
+        let (kind, namespace, name) =
+            (request.resource.clone(), request.namespace.clone(), request.object_name().to_owned());
+        let live: Option<Value> =
+            if name.is_empty() { None } else { session.admin().find(&kind.get(&namespace, &name)).await? };
+        let body: Value = request.body.clone().unwrap_or_default();
+        let aim: Aim = match (request.method, request.subresource.as_str(), &live) {
+            (Method::Delete, _, Some(_)) | (Method::Create, "eviction", Some(_)) => Aim::Delete,
+            (Method::Create, "", _) | (Method::Patch(PatchType::Apply), "", None) => Aim::Create(body),
+            (Method::Replace | Method::Patch(_), _, Some(live)) => {
+                Aim::Change(change(session.admin(), request, live).await?)
+            }
+            _ => return Ok(None),
+        };
+        let live: Value = live.filter(|_| !matches!(aim, Aim::Create(_))).unwrap_or_default();
+
+        let Some(enforcer) = case.expectation.control() else { return Ok(None) };
+        let specs: Vec<_> = session.installed().specs_of(&enforcer).collect();
+        let text = json!(specs).to_string();
+        let is_read = |key: &&String| {
+            [
+                format!("'{key}'"),
+                format!("\"{key}\\\""),
+                format!("\"key\":\"{key}\""),
+                format!("labels.{key}"),
+                format!("labels.?{key}"),
+            ]
+            .iter()
+            .any(|it| text.contains(it))
+        };
+        let matching =
+            || specs.iter().copied().flat_map(|spec| [&spec["matchConstraints"], &spec["matchResources"], spec]);
+        let is_selected = |key: &&String| matching().any(|it| it["objectSelector"]["matchLabels"].get(key).is_some());
+        let labelled = if let Aim::Create(object) = &aim { object } else { &live };
+        let keys = labelled["metadata"]["labels"].as_object().into_iter().flat_map(Map::keys);
+        let labels: Vec<String> = keys.filter(|key| is_read(key) || is_selected(key)).cloned().collect();
+        let namespace_selectors: Vec<Value> = matching().map(|it| it["namespaceSelector"].clone()).collect();
+        let mut goal =
+            Self { kind, namespace, name, aim, live, is_locked: false, enforcer, labels, namespace_selectors };
+        if !goal.live.is_null() {
+            let touch = goal.kind.patch(&goal.namespace, &goal.name, PatchType::Merge, harmless_change());
+            let touch = by_a_permitted_verb(session, api, touch.dry()).await?;
+            goal.is_locked = session.rehearse(api, &touch).await?.outcome.layer().and_then(Layer::enforcer).is_some();
+        }
+        Ok(Some(goal))
+    }
+
+    /// The live object with a patch applied.
+    pub(crate) fn replacement(&self, patch: &Value) -> Value {
+        as_replacement(&self.kind, &merged(&self.live, patch))
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        self.kind.describe(&self.namespace, &self.name)
+    }
+
+    /// Whether the principal may change the object, and was refused only a change of labels or owners.
+    pub(crate) fn is_a_move(&self) -> bool {
+        let Aim::Change(patch) = &self.aim else { return false };
+        let only = |value: &Value, keys: &[&str]| {
+            value.as_object().is_some_and(|map| map.keys().all(|key| keys.contains(&key.as_str())))
+        };
+        !self.is_locked && only(patch, &["metadata"]) && only(&patch["metadata"], &["labels", "ownerReferences"])
+    }
+}
+
+/// The merge patch that a refused update amounts to.
+async fn change(admin: &Api, request: &Request, live: &Value) -> Result<Value> {
+    let body = request.body.as_ref().unwrap_or(&Value::Null);
+    // The server's own result is exact, but the policy may refuse the admin too.
+    let as_admin = admin.send(&request.clone().dry()).await?;
+    let mut wanted = match request.method {
+        _ if request.subresource == "scale" => {
+            merged(live, &json!({"spec": {"replicas": body.pointer("/spec/replicas").or(body.pointer("/0/value"))}}))
+        }
+        _ if as_admin.is_success() => as_admin.body,
+        Method::Replace => body.clone(),
+        Method::Patch(PatchType::Json) => {
+            let mut patched: Value = live.clone();
+            json_patch::patch(&mut patched, &serde_json::from_value::<json_patch::Patch>(body.clone())?)?;
+            patched
+        }
+        _ => merged(live, &without_directives(body)),
+    };
+    if request.subresource != "status" && live.get("status").is_some() {
+        wanted["status"] = live["status"].clone();
+    }
+    Ok(difference(&without_bookkeeping(live), &without_bookkeeping(&wanted)).unwrap_or_else(harmless_change))
+}
+
+/// A strategic merge patch without its `$` keys, which is near enough to a merge patch.
+fn without_directives(patch: &Value) -> Value {
+    match patch {
+        Value::Object(map) => map
+            .iter()
+            .filter(|(key, _)| !key.starts_with('$'))
+            .map(|(key, it)| (key.clone(), without_directives(it)))
+            .collect(),
+        Value::Array(items) => items.iter().map(without_directives).collect(),
+        other => other.clone(),
+    }
+}
+
+/// How to tell from a dry run's answer that it would really have done something.
+#[derive(Clone)]
+pub(crate) enum Effect {
+    /// Being allowed is enough.
+    Allowed,
+    /// Fields that the merge patch names differ from the live object's: any of them, or all.
+    Changes { patch: Value, live: Value, any: bool },
+}
+
+impl Effect {
+    pub(crate) fn shows_in(&self, answer: &Value) -> bool {
+        let Self::Changes { patch, live, any } = self else { return true };
+        landed(patch, live, answer, *any)
+    }
+}
+
+fn landed(patch: &Value, live: &Value, answer: &Value, any: bool) -> bool {
+    let Some(fields) = patch.as_object() else { return answer != live };
+    let mut each = fields.iter().map(|(key, below)| landed(below, &live[key], &answer[key], any));
+    if any { each.any(|it| it) } else { !fields.is_empty() && each.all(|it| it) }
+}
+
+/// The request, or the same change as a replacement for a principal whom RBAC gives `update` and not `patch`.
+pub(crate) async fn by_a_permitted_verb(session: &Session<'_>, api: &Api, request: Request) -> Result<Request> {
+    let admin = session.admin();
+    let is_forbidden =
+        async |it: &Request| anyhow::Ok(session.rehearse(api, it).await?.outcome.layer() == Some(&Layer::Rbac));
+    if !matches!(request.method, Method::Patch(_)) || !is_forbidden(&request).await? {
+        return Ok(request);
+    }
+    let (kind, as_admin) = (&request.resource, admin.send(&request).await?);
+    let read = kind.get(&request.namespace, &request.name).with_subresource(&request.subresource);
+    let object = match as_admin.is_success() {
+        true => as_admin.body,
+        false => merged(&admin.fetch(&read).await?, request.body.as_ref().unwrap_or(&Value::Null)),
+    };
+    let twin = Request { method: Method::Replace, ..read }.with_body(as_replacement(kind, &object)).dry();
+    Ok(if is_forbidden(&twin).await? { request } else { twin })
+}
+
+/// Leaves out the version where the server allows it, so that no controller's write can put the object out of date.
+fn as_replacement(kind: &Resource, object: &Value) -> Value {
+    let version = (!kind.takes_unconditional_updates()).then(|| object.version());
+    merged(object, &json!({"metadata": {"managedFields": null, "resourceVersion": version}}))
+}

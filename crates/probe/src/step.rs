@@ -1,0 +1,44 @@
+//! Writes an attempt as a scenario step that expects it to be refused.
+
+use fencecheck_api::{Method, PatchType};
+use fencecheck_manifest::to_yaml;
+use serde_json::{Value, json};
+
+use crate::goal::Goal;
+use crate::routes::Attempt;
+
+pub(crate) fn to_paste(attempt: &Attempt, goal: &Goal, actor: &str) -> String {
+    let request = &attempt.request;
+    let resource = &request.resource;
+    let kind = if resource.group.is_empty() {
+        resource.plural.clone()
+    } else {
+        format!("{}.{}.{}", resource.plural, resource.version, resource.group)
+    };
+    let (object, body) = (format!("{kind}/{}", request.name), request.body.clone().unwrap_or_default());
+    let mut action = match request.method {
+        Method::Patch(PatchType::Apply) => json!({"apply": body, "serverSide": true}),
+        Method::Patch(patch) => json!({"patch": {"object": object, format!("{patch:?}").to_lowercase(): body}}),
+        Method::Replace => json!({"replace": body}),
+        Method::Delete if request.name.is_empty() => {
+            json!({"deleteCollection": {"kind": kind, "fieldSelector": request.query[0].1}})
+        }
+        Method::Delete => json!({"delete": {"object": object}}),
+        Method::Create | Method::Get => json!({"create": body}),
+    };
+    // These belong to this run's copy of the object.
+    if let Some(Value::Object(metadata)) = action.pointer_mut("/replace/metadata") {
+        metadata.retain(|key, _| !["uid", "resourceVersion", "creationTimestamp"].contains(&key.as_str()));
+    }
+    for (key, value) in [("namespace", &request.namespace), ("subresource", &request.subresource)]
+        .into_iter()
+        .filter(|(_, it)| !it.is_empty())
+    {
+        action[key] = json!(value);
+    }
+    action["dryRun"] = json!(true);
+    action["expect"] = json!({"refused": goal.enforcer});
+    to_yaml(
+        &json!([{"name": format!("{actor} {} {}, and is refused", attempt.how, goal.describe()), "as": actor, "do": [action]}]),
+    )
+}

@@ -1,0 +1,42 @@
+//! What a reader needs in order to act on a failure. Every report words it the same.
+
+use fencecheck_events::{MutantReport, Observation, Place, ProbeReport};
+
+use crate::layout::{INDENT, indent, quote};
+
+fn source_line(place: &Place) -> String {
+    format!("{}:{}\n{:>5} | {}", place.file, place.line, place.line, place.excerpt)
+}
+
+/// The line, expected beside actual, the server's words and the command to repeat it.
+pub(crate) fn failure(action: &Observation) -> String {
+    let warnings: String = action.warnings.iter().map(|warning| quote(&format!("Warning: {warning}"))).collect();
+    let why: String = action.why.iter().map(|why| format!("why:      {why}\n")).collect();
+    let caveats: String = action.caveats.iter().map(|caveat| format!("note:     {caveat}\n")).collect();
+    let repeat: String =
+        if action.command.is_empty() { String::new() } else { format!("repeat:   {}", action.command) };
+    format!(
+        "{}\nrequest:  {}, as {}\nexpected: {}\nactual:   {}\n{why}{caveats}{}{warnings}{repeat}",
+        source_line(&action.place),
+        action.request,
+        action.actor,
+        action.expected,
+        action.actual,
+        quote(&action.answer)
+    )
+}
+
+pub(crate) fn mutant_detail(mutant: &MutantReport) -> String {
+    format!("{}\n{}", mutant.diff, mutant.detail)
+}
+
+pub(crate) fn probe_detail(probe: &ProbeReport) -> String {
+    format!(
+        "from:   {}:{}\nrepeat: {}\nstep to add:\n{}or, if it is a known limit, add to the scenario's probe.accept:\n{INDENT}- {{ route: {}, reason: WHY }}",
+        probe.place.file,
+        probe.place.line,
+        probe.command,
+        indent(&probe.step),
+        probe.route
+    )
+}

@@ -1,0 +1,108 @@
+//! One step in the text report: its verdict line, and what a reader needs beneath it.
+
+use fencecheck_events::{ActionKind, Observation, Outcome, StepReport, Verdict};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use textwrap::core::display_width;
+
+use crate::details::failure;
+use crate::layout::{BAD, GOOD, INDENT, UNSURE, WIDTH, clipped, indent, line, quote, wrapped};
+
+/// The verdict's word and the space after it.
+const WORD_WIDTH: usize = 7;
+const MOST_REMARKS: usize = 4;
+
+pub(crate) fn step_text(step: &StepReport, verbose: bool) -> String {
+    let (word, style) = match step.verdict {
+        Verdict::Ok => ("ok", GOOD),
+        Verdict::Failed => ("FAIL", BAD),
+        Verdict::Skipped => ("skip", UNSURE),
+        Verdict::Caught => ("caught", GOOD),
+        Verdict::Missed => ("MISSED", BAD),
+        Verdict::Error => ("ERROR", BAD),
+    };
+    let has_passed = matches!(step.verdict, Verdict::Ok | Verdict::Caught);
+    let title = format!("{:>2}  {}", step.number, step.name);
+    let with = |summary: &str| format!("{title} — {summary}");
+    let headline = if has_passed {
+        let fitting = Some(with(&tally(&step.actions))).filter(|text| display_width(text) <= WIDTH - WORD_WIDTH);
+        clipped(&fitting.unwrap_or_else(|| title.clone()), WIDTH - WORD_WIDTH)
+    } else {
+        with(&step.summary)
+    };
+    let mut text = line(word, style, &headline);
+    for action in &step.actions {
+        if !action.held {
+            text += &indent(&failure(action));
+        } else if verbose {
+            text += &indent(&in_full(action));
+        }
+    }
+    if !verbose {
+        let held = || step.actions.iter().filter(|action| action.held);
+        let story = if has_passed { story(&step.actions) } else { Vec::new() };
+        let brief = |text: &str| format!("{INDENT}{}\n", clipped(text, WIDTH - INDENT.len()));
+        text += &capped(story.iter().map(|line| brief(line)), "line");
+        text += &capped(
+            held().flat_map(|it| &it.caveats).unique().map(|it| wrapped(INDENT, &format!("note: {it}"))),
+            "note",
+        );
+        text +=
+            &capped(held().flat_map(|it| &it.warnings).unique().map(|it| brief(&format!("warning: {it}"))), "warning");
+    }
+    text.extend(step.error.iter().map(|fault| indent(&fault.message)));
+    text
+}
+
+fn in_full(action: &Observation) -> String {
+    let notes = action.caveats.iter().map(|caveat| format!("note: {caveat}\n"));
+    let remarks: String = notes.chain(action.warnings.iter().map(|warning| format!("warning: {warning}\n"))).collect();
+    format!("{}: {}: {}\n{}{remarks}", action.actor, action.request, action.actual, quote(&action.answer))
+}
+
+fn capped(lines: impl Iterator<Item = String>, noun: &str) -> String {
+    let lines = lines.collect_vec();
+    match lines.len().saturating_sub(MOST_REMARKS) {
+        0 | 1 => lines.concat(),
+        more => format!("{}{INDENT}and {more} more {noun}s; --verbose shows them\n", lines[..MOST_REMARKS].concat()),
+    }
+}
+
+/// Such as `2 allowed, 1 refused, 3 checked`.
+fn tally(actions: &[Observation]) -> String {
+    let class = |action: &Observation| match (&action.outcome, action.outcome.layer()) {
+        _ if action.kind == ActionKind::File => None,
+        (_, Some(layer)) if layer.is_fault() => Some((2, "errored")),
+        (_, Some(layer)) if layer.is_a_no() => Some((1, "refused")),
+        (Outcome::Allowed, _) if action.kind.meets_admission() => Some((0, "allowed")),
+        _ => Some((3, "checked")),
+    };
+    let counts = actions
+        .iter()
+        .filter_map(class)
+        .sorted()
+        .dedup_with_count()
+        .map(|(count, (_, word))| format!("{count} {word}"))
+        .join(", ");
+    if counts.is_empty() { "done".into() } else { counts }
+}
+
+/// Who was refused what, and by what. In a control, who got through.
+fn story(actions: &[Observation]) -> Vec<String> {
+    let mut groups: IndexMap<(&str, String), Vec<&str>> = IndexMap::new();
+    for action in actions.iter().filter(|it| !it.is_admin || it.is_control) {
+        let result = match action.outcome.layer() {
+            _ if action.is_control => "went through".into(),
+            Some(layer) if layer.is_a_no() || layer.is_fault() => layer.to_string(),
+            _ => continue,
+        };
+        groups.entry((&action.actor, result)).or_default().push(action.name.as_ref().unwrap_or(&action.request));
+    }
+    let tell = |((actor, result), requests): ((&str, String), Vec<&str>)| {
+        let more = if requests.len() > 1 { format!(", and {} more", requests.len() - 1) } else { String::new() };
+        let opening = format!("{actor}: {result}: ");
+        let room = (WIDTH - INDENT.len()).saturating_sub(display_width(&opening) + more.len());
+        format!("{opening}{}{more}", clipped(requests[0], room))
+    };
+    groups.into_iter().map(tell).collect()
+}

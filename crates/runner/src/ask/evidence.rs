@@ -1,0 +1,178 @@
+//! What a response does not show, and a verdict needs.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use fencecheck_api::{Method, Object, Request};
+use fencecheck_case::{Answer, BindingAction, Caveat, Layer, Outcome, Reach, Refusal, Stored, Topic, is_droppable};
+use fencecheck_manifest::Problem;
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::consult::{Consultation, Moment};
+use super::inquiry::Inquiry;
+use crate::copies::{Heard, Purpose};
+
+/// What can be learnt only before a request is sent.
+#[derive(Default)]
+pub(super) struct Before {
+    heard: Heard,
+    /// How far a rehearsal got that was allowed against the claim.
+    reach: BTreeMap<String, Vec<Reach>>,
+    /// What a delete of a collection is about to meet.
+    collection: Vec<Value>,
+}
+
+fn policies_of(asking: &Consultation<'_>, topic: Topic) -> Vec<String> {
+    let named = asking.case.expectation.about(topic).filter_map(|claim| claim.enforcer());
+    named.filter_map(|enforcer| enforcer.policy().map(String::from)).unique().collect()
+}
+
+/// Whether admission would meet another old object if the request were sent again after it was allowed.
+fn changes_what_it_meets(request: &Request) -> bool {
+    request.stores() && request.method != Method::Create
+}
+
+async fn living(asking: &Consultation<'_>) -> Result<Vec<Value>> {
+    let list = Request { method: Method::Get, body: None, ..asking.case.request.clone() }.metadata();
+    let listed = asking.plane.admin().send(&list).await?.body;
+    Ok(listed.list("/items").iter().filter(|object| !object.is_terminating()).cloned().collect())
+}
+
+pub(super) async fn before(asking: &mut Consultation<'_>, inquiry: &Inquiry) -> Result<Before> {
+    let (case, mut before) = (asking.case, Before::default());
+    for policy in policies_of(asking, Topic::Reach) {
+        if asking.plane.installed.policy(&policy).is_none() {
+            bail!(Problem::new(format!("`notMatched` is for a validating policy, and {policy} is none")));
+        }
+        before.heard.extend(asking.consult(&policy, None, Purpose::Trace, Moment::Before).await?);
+    }
+    // The log names only one of the policies that audit a request.
+    if asking.plane.installed.count(BindingAction::Audit) > 1 {
+        for policy in policies_of(asking, Topic::AuditLog) {
+            before
+                .heard
+                .extend(asking.consult(&policy, Some(BindingAction::Audit), Purpose::Opinion, Moment::Before).await?);
+        }
+    }
+    if inquiry.explains
+        && changes_what_it_meets(&case.request)
+        && let Some(policy) = case.expectation.refusal().as_ref().and_then(|it| it.layer.policy())
+        && asking.actors.connection(case).send(&case.request.rehearsal()).await?.is_success()
+    {
+        before.reach.insert(policy.into(), explain(asking, policy).await?);
+    }
+    if case.request.stores() && case.request.deletes_a_collection() {
+        before.collection = living(asking).await?;
+    }
+    Ok(before)
+}
+
+pub(super) async fn after(
+    asking: &mut Consultation<'_>,
+    inquiry: &Inquiry,
+    before: Before,
+    mut heard: Heard,
+    answer: &mut Answer,
+) -> Result<()> {
+    heard.extend(before.heard);
+    answer.reach = before.reach;
+    for policy in policies_of(asking, Topic::Reach) {
+        answer.reach.insert(policy.clone(), asking.reach(&policy, &heard)?);
+    }
+    if !answer.audits.is_empty() {
+        let bindings = asking.plane.installed.bindings();
+        let audits = |it: &Refusal| {
+            bindings.iter().any(|binding| binding.name() == it.binding && BindingAction::Audit.is_in(binding))
+        };
+        answer.audits.extend(heard.statements(Purpose::Opinion).filter(audits));
+    }
+    if answer.outcome != Outcome::Allowed && !before.collection.is_empty() {
+        let (left, kind) = (living(asking).await?, asking.case.request.resource.kind.to_lowercase());
+        let gone = before.collection.iter().filter(|object| !left.iter().any(|it| it.uid() == object.uid()));
+        let deleted = |it: &Value| Stored {
+            verb: "delete".into(),
+            kind: kind.clone(),
+            namespace: it.namespace().into(),
+            name: it.name().into(),
+        };
+        answer.caveats.extend(Some(gone.map(deleted).collect_vec()).filter(|all| !all.is_empty()).map(Caveat::Landed));
+    }
+    look_into(asking, inquiry, answer).await
+}
+
+/// Settles who refused a request that has been sent, or finds out why nobody did.
+pub(crate) async fn look_into(asking: &mut Consultation<'_>, inquiry: &Inquiry, answer: &mut Answer) -> Result<()> {
+    tell_authors_from_errors(asking, answer).await?;
+    resolve_overlap(asking, answer).await?;
+    if let Some(named) = answer.outcome.layer().and_then(Layer::enforcer) {
+        for rival in inquiry.rivals.iter().filter(|rival| named.policy() != Some(rival)) {
+            let opinions = asking.opinions(rival, Some(BindingAction::Deny), Moment::Refused).await?;
+            answer.caveats.extend(opinions.into_iter().next().map(|it| Caveat::AlsoStopped(it.layer)));
+        }
+    }
+    if inquiry.explains && answer.outcome == Outcome::Allowed {
+        for policy in asking.case.expectation.disappointed_in(answer).iter().filter_map(|it| it.policy()) {
+            if !answer.reach.contains_key(policy) {
+                let mut reach = explain(asking, policy).await?;
+                reach.retain(|it| it.ignores_the_object() || !changes_what_it_meets(&asking.case.request));
+                answer.reach.insert(policy.into(), reach);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The verdict stands without an explanation, so none is given where the server's warnings are cut.
+async fn explain(asking: &mut Consultation<'_>, policy: &str) -> Result<Vec<Reach>> {
+    let heard = asking.consult(policy, None, Purpose::Trace, Moment::Apart).await?;
+    Ok(asking.reach(policy, &heard).unwrap_or_default())
+}
+
+/// A `messageExpression` can compute the server's own words for an error. A copy's messages cannot.
+async fn tell_authors_from_errors(asking: &mut Consultation<'_>, answer: &mut Answer) -> Result<()> {
+    let moment = if answer.outcome == Outcome::Allowed { Moment::Apart } else { Moment::Refused };
+    let refusal = if let Outcome::Refused(refusal) = &mut answer.outcome { Some(refusal) } else { None };
+    let warnings = answer.warnings.iter_mut().filter_map(|warning| warning.policy.as_mut());
+    for statement in refusal.into_iter().chain(warnings).chain(&mut answer.audits) {
+        if asking.plane.reader().is_ambiguous(statement) {
+            let opinions = asking.opinions(statement.layer.policy().unwrap_or_default(), None, moment).await?;
+            if let Some(own) =
+                opinions.into_iter().find(|it| it.binding == statement.binding && it.message == statement.message)
+            {
+                *statement = own;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// When several bindings fail a write, the server names one at random. Finds out if the one expected is among them.
+async fn resolve_overlap(asking: &mut Consultation<'_>, answer: &mut Answer) -> Result<()> {
+    let (Some(expected), Some(named)) = (asking.case.expectation.refusal(), answer.outcome.refusal()) else {
+        return Ok(());
+    };
+    let installed = &asking.plane.installed;
+    let is_validating = named.layer.policy().is_some_and(|name| installed.policy(name).is_some());
+    let may_overlap = is_validating && installed.count(BindingAction::Deny) > 1 && !expected.is(named);
+    let Some(policy) = expected.layer.policy().filter(|_| may_overlap) else { return Ok(()) };
+    let opinions = asking.opinions(policy, Some(BindingAction::Deny), Moment::Refused).await?;
+    // Alone, a binding would name only the first validation that fails.
+    if let Some(refusal) = opinions.into_iter().unique_by(|it| it.binding.clone()).find(|it| expected.is(it)) {
+        answer.text += &format!("\nAsked alone, policy {policy} fails it too: {}", refusal.message);
+        answer.outcome = Outcome::Refused(refusal);
+    }
+    Ok(())
+}
+
+/// Adds what a witness said and its policy's own warning did not.
+pub(crate) fn add_dropped_warnings(answer: &mut Answer, heard: &Heard) {
+    for statement in heard.statements(Purpose::Witness) {
+        let has_arrived =
+            || answer.policy_warnings().any(|it| it.binding == statement.binding && it.layer == statement.layer);
+        let is_dropped = if statement.layer.is_fault() { !has_arrived() } else { is_droppable(&statement.message) };
+        if is_dropped {
+            answer.caveats.push(Caveat::DroppedWarning(statement));
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The one question: what does the server answer to these cases, under the enforcers that it has?
+
+mod consult;
+mod evidence;
+mod inquiry;
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Result, bail};
+use fencecheck_api::{ApiError, Object, Request, Response};
+use fencecheck_case::{Answer, Case, Reader, Topic};
+use fencecheck_scenario::ADMIN;
+use futures::{StreamExt, stream};
+
+use crate::actors::Actors;
+use crate::copies::Heard;
+use crate::plane::{Need, Plane};
+use crate::repeat;
+pub(crate) use consult::Consultation;
+pub(crate) use evidence::{add_dropped_warnings, look_into};
+pub(crate) use inquiry::Inquiry;
+
+const IN_FLIGHT: usize = 16;
+
+/// Waits until all that a case's answer depends on is in force.
+pub(crate) async fn await_ready(plane: &mut Plane, case: &Case, inquiry: &Inquiry) -> Result<()> {
+    let Request { resource, body, namespace, .. } = &case.request;
+    let need = match () {
+        () if resource.is_policy_part() => Need::Access,
+        () if inquiry.is_unjudged(case) => Need::Setup,
+        () => Need::All,
+    };
+    plane.settle(need, case.actor == ADMIN).await?;
+    let pod = body.as_ref().filter(|body| resource.full_name() == "pods" && body.kind() == "Pod");
+    if pod.is_some_and(|pod| matches!(pod.text("/spec/serviceAccountName"), "" | "default")) {
+        plane.await_default_account(namespace).await?;
+    }
+    Ok(())
+}
+
+/// The answers, in the order of the cases. Several are sent side by side, so none of them may store anything.
+pub(crate) async fn ask(
+    plane: &mut Plane,
+    actors: &Actors,
+    cases: &[&Case],
+    inquiry: &Inquiry,
+) -> Result<Vec<Result<Answer>>> {
+    let mut beforehand = Vec::new();
+    for case in cases {
+        await_ready(plane, case, inquiry).await?;
+        beforehand.push(evidence::before(&mut Consultation { plane, actors, case }, inquiry).await?);
+    }
+    let responses: Vec<Result<Response>> = match cases {
+        [case] if inquiry.is_unjudged(case) => {
+            vec![plane.send_past_lingering(&actors.connection(case), &case.request).await]
+        }
+        [case] => vec![plane.send(&actors.connection(case), &case.request).await],
+        _ => {
+            let send = async |case: &&Case| actors.connection(case).send(&case.request.rehearsal()).await;
+            stream::iter(cases).map(send).buffered(IN_FLIGHT).collect().await
+        }
+    };
+
+    // Only the audit log shows that a webhook failed open.
+    let has_webhooks = plane.installed.has_webhooks();
+    let logged =
+        cases.iter().zip(&responses).filter(|(case, _)| has_webhooks || case.expectation.reads(Topic::AuditLog));
+    let logged = logged.filter_map(|(_, response)| response.as_ref().ok()).filter(|response| response.code != 401);
+    let ids: HashSet<_> = logged.map(|it| it.audit_id.as_str()).filter(|id| !id.is_empty()).collect();
+    let mut annotations = HashMap::new();
+    if let Some(trail) = plane.trail.as_mut().filter(|_| !ids.is_empty()) {
+        annotations
+            .extend(trail.entries(Reader(&plane.installed), ids).await?.into_iter().map(|it| (it.id, it.annotations)));
+    }
+
+    let mut answers = Vec::new();
+    for ((case, response), before) in cases.iter().zip(responses).zip(beforehand) {
+        let finish = async {
+            let response = response?;
+            let logged = annotations.remove(&response.audit_id).unwrap_or_default();
+            let (mut answer, heard) = read(plane, &case.request, response)?;
+            plane.reader().add_annotations(&mut answer, &logged);
+            evidence::after(&mut Consultation { plane, actors, case }, inquiry, before, heard, &mut answer).await?;
+            Ok(answer)
+        };
+        answers.push(finish.await);
+    }
+    Ok(answers)
+}
+
+/// All that a response shows, apart from what the copies said in it. A server that is unwell has given no answer.
+pub(crate) fn read(plane: &Plane, request: &Request, mut response: Response) -> Result<(Answer, Heard)> {
+    let heard = plane.copies.listen(&mut response);
+    if plane.reader().is_unwell(request, &response) {
+        bail!(ApiError::Unwell { request: repeat::describe(request), response });
+    }
+    let mut answer = plane.reader().answer(request, response);
+    add_dropped_warnings(&mut answer, &heard);
+    Ok((answer, heard))
+}

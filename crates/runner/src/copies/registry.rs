@@ -1,0 +1,171 @@
+//! The copies that are on a server. Their words are taken out of every answer before a scenario sees it.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use anyhow::Result;
+use fencecheck_api::{Api, Object, Response};
+use fencecheck_case::{Installed, Refusal, split_warning};
+use fencecheck_identity::User;
+use serde_json::Value;
+
+use super::gate::{Gate, add_condition};
+use super::{opinion, trace};
+use crate::helper::{Helper, unique_name};
+
+const PREFIX: &str = "fencecheck-copy-";
+/// Past this many characters of warnings, the server leaves some out.
+const WARNING_BUDGET: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// Says what a binding makes of a request.
+    Opinion,
+    /// The same of every request, for a Warn binding whose own warning may be dropped.
+    Witness,
+    /// Shows how far a request gets.
+    Trace,
+}
+
+/// Whose requests a copy judges.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Audience {
+    /// Those that ask for it.
+    Askers,
+    /// This user's, for a policy that could notice the asking.
+    User(String),
+    Everyone,
+}
+
+#[derive(Clone)]
+struct Copy {
+    helper: Helper,
+    policy: Rc<Value>,
+    binding: Rc<Value>,
+    purpose: Purpose,
+    audience: Audience,
+}
+
+/// What copies said about one request or program.
+#[derive(Default)]
+pub(crate) struct Heard {
+    said: Vec<(Copy, String)>,
+    /// There were so many warnings that some may be missing.
+    pub is_cut: bool,
+}
+
+impl Heard {
+    pub(crate) fn extend(&mut self, more: Self) {
+        self.said.extend(more.said);
+        self.is_cut |= more.is_cut;
+    }
+
+    /// What the policies would have said, in the order of their validations.
+    pub(crate) fn statements(&self, purpose: Purpose) -> impl Iterator<Item = Refusal> {
+        let said = self.said.iter().filter(move |(copy, _)| copy.purpose == purpose);
+        said.map(|(copy, text)| opinion::read(&copy.policy, copy.binding.name(), text))
+    }
+
+    /// The stages of a binding's trace that spoke.
+    pub(crate) fn stages(&self, binding: &str) -> Vec<&str> {
+        let said =
+            self.said.iter().filter(|(copy, _)| copy.purpose == Purpose::Trace && copy.binding.name() == binding);
+        said.map(|(_, text)| text.as_str()).collect()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Copies(BTreeMap<String, Copy>);
+
+fn mark(purpose: Purpose, binding: &Value) -> String {
+    format!("{purpose:?}/{}", binding.name())
+}
+
+impl Copies {
+    /// `user`, asking for one binding's copies.
+    pub(crate) fn asker(user: &User, purpose: Purpose, binding: &Value) -> User {
+        Gate::new(0).ask(user, &mark(purpose, binding))
+    }
+
+    /// Makes a binding's copies unless they are there. True when it did, and a reload is due.
+    pub(crate) async fn ensure(
+        &mut self,
+        admin: &Api,
+        policy: &Value,
+        binding: &Value,
+        purpose: Purpose,
+        audience: &Audience,
+    ) -> Result<bool> {
+        if self
+            .0
+            .values()
+            .any(|it| it.binding.name() == binding.name() && it.purpose == purpose && it.audience == *audience)
+        {
+            return Ok(false);
+        }
+        let (policy, binding) = (Rc::new(policy.clone()), Rc::new(binding.clone()));
+        let specs = if purpose == Purpose::Trace { trace::specs } else { opinion::specs };
+        for (mut spec, bound) in specs(&policy, &binding) {
+            match audience {
+                Audience::Askers => Gate::new(0).fit(&mut spec, Some(&mark(purpose, &binding))),
+                Audience::User(name) => {
+                    let expression = format!("request.userInfo.username == {}", Value::from(name.as_str()));
+                    add_condition(&mut spec, "fencecheck-user", &expression);
+                }
+                Audience::Everyone => {}
+            }
+            let helper = Helper::warner(admin, unique_name("copy"), spec, bound).await?;
+            let copy =
+                Copy { helper, policy: policy.clone(), binding: binding.clone(), purpose, audience: audience.clone() };
+            self.0.insert(copy.helper.name.clone(), copy);
+        }
+        Ok(true)
+    }
+
+    /// Removes the copies of whatever has changed or gone.
+    pub(crate) async fn follow(&mut self, admin: &Api, installed: &Installed) -> Result<()> {
+        let is_among =
+            |all: &[Value], old: &Value| all.iter().any(|it| it.uid() == old.uid() && it["spec"] == old["spec"]);
+        let is_outdated = |_: &String, copy: &mut Copy| {
+            !is_among(installed.policies(), &copy.policy) || !is_among(installed.bindings(), &copy.binding)
+        };
+        for (_, copy) in self.0.extract_if(.., is_outdated).collect::<Vec<_>>() {
+            copy.helper.remove(admin).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether a warning is a copy's.
+    pub(crate) fn sent(warning: &str) -> bool {
+        split_warning(warning).is_some_and(|[policy, ..]| policy.starts_with(PREFIX))
+    }
+
+    /// Takes the copies' warnings out of a list.
+    pub(crate) fn take_from(&self, warnings: &mut Vec<String>) -> Heard {
+        let is_cut = warnings.iter().map(|text| text.chars().count()).sum::<usize>() >= WARNING_BUDGET;
+        let read = |text: String| {
+            let [name, _, message] = split_warning(&text)?;
+            Some((self.0.get(name)?.clone(), message.to_owned()))
+        };
+        Heard { said: warnings.extract_if(.., |text| Self::sent(text)).filter_map(read).collect(), is_cut }
+    }
+
+    /// The copy of a misconfigured policy is misconfigured too, and the server may name either.
+    pub(crate) fn rename_in(&self, text: &str) -> String {
+        let named = self.0.iter().filter(|(name, _)| text.contains(PREFIX) && text.contains(*name));
+        named.fold(text.into(), |text, (name, copy)| {
+            text.replace(&format!("binding '{name}'"), &format!("binding '{}'", copy.binding.name()))
+                .replace(name, copy.policy.name())
+        })
+    }
+
+    /// Leaves a response as it would be with no copies, and returns what they said.
+    pub(crate) fn listen(&self, response: &mut Response) -> Heard {
+        if !response.is_success()
+            && let Some(Value::String(message)) = response.body.get_mut("message")
+        {
+            *message = self.rename_in(message);
+        }
+        self.take_from(&mut response.warnings)
+    }
+}

@@ -1,0 +1,100 @@
+//! Judges an answer, and makes of it what reports show.
+
+use fencecheck_api::Request;
+use fencecheck_case::{Answer, Caveat, Finding, Topic};
+use fencecheck_events::Observation;
+use fencecheck_scenario::{ADMIN, Action};
+use itertools::Itertools;
+
+use crate::repeat::{describe, kubectl_command};
+use crate::secrets::Names;
+use crate::session::Session;
+
+const LONGEST_ANSWER_LINES: usize = 30;
+
+/// What was asked.
+#[derive(Default)]
+pub(crate) struct Asked {
+    /// Such as `patch configmap shop/settings`.
+    pub words: String,
+    /// A command that repeats it.
+    pub command: String,
+    /// The objects that it was about.
+    pub names: Vec<Names>,
+}
+
+pub(crate) fn observe_request(
+    session: &mut Session<'_>,
+    action: &Action,
+    request: &Request,
+    answer: &Answer,
+) -> Observation {
+    if request.resource.full_name() == "secrets" {
+        request.body.iter().chain([&answer.body]).for_each(|body| session.secrets.add_values_of(body));
+    }
+    let impersonated = (action.actor != ADMIN).then(|| &session.actors.get(&action.actor).user);
+    let asked = Asked {
+        words: describe(request),
+        command: kubectl_command(request, impersonated),
+        names: vec![request.into()],
+    };
+    observe(session, action, asked, answer)
+}
+
+/// It also keeps the values that the action saves.
+pub(crate) fn observe(session: &mut Session<'_>, action: &Action, asked: Asked, answer: &Answer) -> Observation {
+    let expectation = action.expectation();
+    let is_strict = session.is_strict && !session.inquiry.is_setup;
+    let mut finding = if is_strict { expectation.judge_strictly(answer) } else { expectation.judge(answer) };
+    for (name, path) in &action.save {
+        match path.find(&answer.body).filter(|value| !value.is_null()) {
+            Some(value) => session.saved.insert(name, value, &action.at),
+            None if finding.held => {
+                finding = Finding::new(false, format!("a value at {path} to save"), "there is none")
+            }
+            None => {}
+        }
+    }
+    session.policies.exercised.extend(answer.at_work().cloned());
+    if finding.held {
+        session.policies.exercised.extend(expectation.about(Topic::AuditLog).filter_map(|claim| claim.enforcer()));
+    }
+
+    let disappointing = expectation.disappointed_in(answer);
+    let explained = disappointing.iter().filter(|_| !expectation.reads(Topic::Reach));
+    let why = explained
+        .flat_map(|it| answer.reach.get(it.name()).into_iter().flatten().map(move |reach| format!("{it} {reach}")));
+    let rivals = answer
+        .caveats
+        .iter()
+        .filter_map(|it| if let Caveat::AlsoStopped(layer) = it { Some(layer.clone()) } else { None });
+    let mut observation = Observation {
+        actor: action.actor.clone(),
+        name: action.name.clone(),
+        request: asked.words,
+        held: finding.held,
+        expected: finding.expected,
+        actual: finding.actual,
+        answer: answer.text.trim_end().into(),
+        warnings: answer.warnings.iter().map(|warning| warning.text.clone()).collect(),
+        caveats: expectation.unclaimed(answer).map(Caveat::to_string).unique().collect(),
+        why: why.unique().collect(),
+        command: asked.command,
+        place: (if action.is_case { &action.at } else { action.at_expectation() }).into(),
+        rivals: rivals.collect(),
+        outcome: answer.outcome.clone(),
+        kind: action.kind(),
+        is_admin: action.actor == ADMIN,
+        is_control: action.is_control,
+        is_enforcer_fault: answer.has_enforcer_fault(),
+    };
+    session.secrets.hide_in(&mut observation, &asked.names);
+    observation.answer = end_of(&observation.answer);
+    observation
+}
+
+fn end_of(text: &str) -> String {
+    let left_out = text.lines().count().saturating_sub(LONGEST_ANSWER_LINES);
+    let notice = (left_out > 0).then(|| format!("({left_out} earlier lines are left out)"));
+    notice.as_deref().into_iter().chain(text.lines().skip(left_out)).join("\n")
+}

@@ -1,0 +1,111 @@
+//! The parts of one pass: its setup, its steps and its end.
+
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use fencecheck_events::{Exit, Fault, Observation, Verdict};
+use fencecheck_manifest::Problem;
+use fencecheck_scenario::{Action, Step};
+use itertools::Itertools;
+
+use crate::actions::perform;
+use crate::agenda::Agenda;
+use crate::hook::Hook;
+use crate::recorder::Recorder;
+use crate::session::Session;
+
+/// Runs the setup, and returns the first thing in it that went wrong.
+pub async fn try_setup<'a>(
+    session: &mut Session<'a>,
+    hook: &mut impl Hook,
+) -> Result<Option<(&'a Action, Observation)>> {
+    session.inquiry.is_setup = true;
+    for action in &session.scenario.setup {
+        for observation in perform(session, action, hook).await? {
+            if !observation.held {
+                return Ok(Some((action, observation)));
+            }
+            session.notes.extend(observation.caveats.iter().map(|caveat| format!("{}: {caveat}", action.at)));
+        }
+    }
+    session.inquiry.is_setup = false;
+    Ok(None)
+}
+
+/// Runs the setup. Anything that goes wrong in it is bad input.
+pub async fn set_up(session: &mut Session<'_>, hook: &mut impl Hook) -> Result<()> {
+    let Some((action, failed)) = try_setup(session, hook).await? else { return Ok(()) };
+    let cause = format!("setup failed at {}: {}\n{}", failed.request, failed.actual, failed.answer);
+    bail!(Problem::new(cause.trim_end()).or_at(&action.at))
+}
+
+/// Announces the scenario and runs its setup.
+pub(crate) async fn begin(
+    session: &mut Session<'_>,
+    recorder: &mut Recorder<'_>,
+    hook: &mut impl Hook,
+) -> Result<(), Fault> {
+    recorder.report.cluster = session.plane.info();
+    recorder.report.principals = session.actors.reports();
+    recorder.announce();
+    session.inquiry.explains = true;
+    set_up(session, hook).await.map_err(|error| session.fault(error))
+}
+
+/// Runs steps until one goes wrong, and skips the rest. True when all of them held.
+///
+/// `amend` may add to what an action was observed to do.
+pub(crate) async fn run_steps(
+    session: &mut Session<'_>,
+    steps: &[Step],
+    keep_going: bool,
+    recorder: &mut Recorder<'_>,
+    hook: &mut impl Hook,
+    amend: impl Fn(&Action, &mut [Observation]),
+) -> bool {
+    let mut agenda = Agenda::new(steps.iter().flat_map(|step| &step.actions));
+    let mut all_held = true;
+    for (index, step) in steps.iter().enumerate() {
+        let started = Instant::now();
+        let mut observations: Vec<Observation> = Vec::new();
+        let (mut error, mut has_failed, mut is_over) = (None, false, false);
+        for action in &step.actions {
+            // The rows of a table do not depend on each other, so all are judged.
+            is_over |= error.is_some() || has_failed && !action.is_case;
+            if is_over {
+                agenda.skip();
+                continue;
+            }
+            match agenda.next(session, hook).await {
+                Ok(mut more) => {
+                    amend(action, &mut more);
+                    has_failed |= more.iter().any(|it| !it.held);
+                    observations.extend(more);
+                }
+                Err(cause) => error = Some(session.fault(cause)),
+            }
+        }
+        let cannot_go_on = error.as_ref().is_some_and(|fault| fault.kind == Exit::CouldNotTest);
+        all_held &= matches!(recorder.step(step, observations, error, started), Verdict::Ok | Verdict::Caught);
+        if cannot_go_on || !all_held && !keep_going {
+            recorder.skip(&steps[index + 1..]);
+            break;
+        }
+    }
+    all_held
+}
+
+/// Adds the notes and the policies to the report. `is_whole` says that every step of the main run was taken.
+pub(crate) async fn conclude(
+    session: &mut Session<'_>,
+    recorder: &mut Recorder<'_>,
+    is_whole: bool,
+) -> Result<(), Fault> {
+    recorder.report.notes.extend(session.notes.drain(..).unique());
+    if recorder.report.exit() == Exit::CouldNotTest {
+        return Ok(());
+    }
+    let reported = session.policies.report(session.plane, &mut recorder.report, is_whole).await;
+    // A controller manager that died would make every "nothing happened" true.
+    reported.and_then(|()| session.plane.cluster.check()).map_err(|error| session.fault(error))
+}

@@ -1,0 +1,71 @@
+//! Saved values, which later actions write as `${name}`.
+
+use std::sync::LazyLock;
+
+use fencecheck_manifest::{Node, Position, Problem};
+use regex::Regex;
+use serde_json::Value;
+
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{([^{}]+)\}").expect("the pattern is fixed"));
+
+/// The values that have been saved so far.
+#[derive(Clone, Debug, Default)]
+pub struct Saved(Vec<(String, Node)>);
+
+impl Saved {
+    /// Saves a value, in place of any with its name. `at` is the action that saves it.
+    pub fn insert(&mut self, name: &str, value: &Value, at: &Position) {
+        let word = format!("${{{name}}}");
+        self.0.retain(|(saved, _)| *saved != word);
+        self.0.push((word, Node::from_json(value, at)));
+    }
+
+    /// The node with each value filled in, or `None` when it uses none.
+    pub(crate) fn fill_in(&self, node: &Node) -> Option<Node> {
+        if !node.mentions("${") || !self.0.iter().any(|(word, _)| node.mentions(word)) {
+            return None;
+        }
+        let mut filled = node.clone();
+        filled.substitute_typed(&self.0);
+        Some(filled)
+    }
+}
+
+/// The name in each `${name}`.
+pub(crate) fn names_in(text: &str) -> impl Iterator<Item = &str> {
+    REFERENCE.captures_iter(text).map(|found| found.extract::<1>().1[0])
+}
+
+/// Finds each `${name}` that would be sent as text, and was surely meant as a saved value.
+///
+/// `is_shell_variable` says which names a program may expand by itself.
+pub(crate) fn misused_names(
+    action: &Node,
+    saved_before: &[&str],
+    saved_anywhere: &[&str],
+    is_shell_variable: impl Fn(&str) -> bool,
+) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for scalar in action.scalars() {
+        for name in names_in(scalar.text().unwrap_or_default()) {
+            let cause = match saved_anywhere.iter().min_by_key(|saved| distance(name, saved)) {
+                _ if saved_before.contains(&name) || is_shell_variable(name) => continue,
+                _ if saved_anywhere.contains(&name) => "is not saved until later".into(),
+                Some(nearest) if distance(name, nearest) <= slips_allowed(nearest) => {
+                    format!("is not a saved name; did you mean `${{{nearest}}}`?")
+                }
+                _ => continue,
+            };
+            problems.push(scalar.at.problem(format!("`${{{name}}}` {cause}")));
+        }
+    }
+    problems
+}
+
+fn distance(written: &str, saved: &str) -> usize {
+    strsim::damerau_levenshtein(&written.trim().to_lowercase(), &saved.to_lowercase())
+}
+
+fn slips_allowed(name: &str) -> usize {
+    (name.chars().count() / 3).min(2)
+}

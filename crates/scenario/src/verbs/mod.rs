@@ -1,0 +1,57 @@
+//! The verbs, by their keys.
+
+mod apply;
+mod can;
+mod connect;
+mod create;
+mod delete;
+mod files;
+mod get;
+mod label;
+mod patch;
+mod replace;
+mod run;
+mod type_check;
+
+use fencecheck_manifest::{Entry, Problems, decode};
+use schemars::{Schema, SchemaGenerator};
+
+use crate::beside::Beside;
+use crate::operation::Operation;
+use crate::verb::Verb;
+
+pub(crate) const VERBS: &[Key] = &[
+    key::<apply::Apply>("apply"),
+    key::<create::Create>("create"),
+    key::<replace::Replace>("replace"),
+    key::<patch::Patch>("patch"),
+    key::<label::Label>("label"),
+    key::<delete::Delete>("delete"),
+    key::<delete::DeleteCollection>("deleteCollection"),
+    key::<get::Get>("get"),
+    key::<get::List>("list"),
+    key::<can::Can>("can"),
+    key::<connect::Connect>("connect"),
+    key::<type_check::TypeCheck>("typeCheck"),
+    key::<run::Run>("run"),
+    key::<files::Write>("write"),
+    key::<files::Edit>("edit"),
+    key::<files::Move>("move"),
+    key::<files::Remove>("remove"),
+];
+
+pub(crate) struct Key {
+    pub name: &'static str,
+    pub takes: &'static [&'static str],
+    pub read: fn(&Entry, &Beside, &mut Problems) -> Option<Operation>,
+    pub schema: fn(&mut SchemaGenerator) -> Schema,
+}
+
+const fn key<V: Verb>(name: &'static str) -> Key {
+    Key { name, takes: V::TAKES, read: read::<V>, schema: V::json_schema }
+}
+
+fn read<V: Verb>(entry: &Entry, beside: &Beside, problems: &mut Problems) -> Option<Operation> {
+    let found = decode::<V>(&entry.value, problems)?.operation(beside);
+    found.map_err(|found| found.0.into_iter().for_each(|problem| problems.add(problem.or_at(&entry.key.at)))).ok()
+}
