@@ -28,9 +28,9 @@ lint:
 gate *flags:
     ci/gate "$@"
 
-# Run the shipped scenarios on every pinned Kubernetes version
-versions:
-    cargo run --quiet --locked -- run scenarios examples --both --cluster local --kubernetes 1.30,1.31,1.32,1.33,1.34
+# Run the shipped scenarios on these Kubernetes versions, by default every pinned one
+versions list="1.30,1.31,1.32,1.33,1.34":
+    ${FENCECHECK:-cargo run --quiet --locked --} run scenarios examples --both --cluster local --kubernetes "$1"
 
 # Repeat the twelve steps and a shuffled suite with every core busy
 soak:
@@ -40,7 +40,7 @@ soak:
 test-install:
     ci/install-check
 
-# Measure against the targets. Parts: scenario, kind, suite, estate, mutate
+# Measure against the targets. Parts: scenario, kind, cases, suite, estate, mutate
 bench *parts:
     cargo build --release --locked
     target/release/fencecheck-bench "$@"

@@ -3,7 +3,7 @@
 //! They all use the same namespace, object name and rule, so any leak from one into the next changes a verdict.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -12,17 +12,17 @@ pub const SCENARIOS: usize = 60;
 pub const CASES: usize = 10;
 
 pub fn suite(folder: &Path, cases: usize) -> Result<()> {
-    for number in 0..SCENARIOS {
-        let own: PathBuf = folder.join(format!("s{number:02}"));
-        fs::create_dir_all(&own)?;
-        fs::write(
-            own.join("policy.json"),
-            format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": objects(number)})),
-        )?;
-        fs::write(own.join("object.json"), object().to_string())?;
-        fs::write(own.join("scenario.yaml"), format!("{:#}", scenario(number, cases)))?;
-    }
-    Ok(())
+    (0..SCENARIOS).try_for_each(|number| one(&folder.join(format!("s{number:02}")), number, cases))
+}
+
+pub fn one(folder: &Path, number: usize, cases: usize) -> Result<()> {
+    fs::create_dir_all(folder)?;
+    fs::write(
+        folder.join("policy.json"),
+        format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": objects(number)})),
+    )?;
+    fs::write(folder.join("object.json"), object().to_string())?;
+    Ok(fs::write(folder.join("scenario.yaml"), format!("{:#}", scenario(number, cases)))?)
 }
 
 fn limit(number: usize) -> usize {

@@ -1,8 +1,9 @@
 //! Benchmarks. Each figure is a ratio of two things measured side by side in this run.
 //!
-//! `fencecheck-bench [scenario] [kind] [suite] [estate] [mutate]` runs those parts, by default all. It uses the
+//! `fencecheck-bench [scenario] [kind] [cases] [suite] [estate] [mutate]` runs those parts, by default all. It uses the
 //! `fencecheck` and `estate` beside it, from the repository's root. `fencecheck-bench generate DIR` only writes the suite.
 
+mod cases;
 mod estates;
 mod generate;
 mod measure;
@@ -33,6 +34,9 @@ async fn main() -> Result<ExitCode> {
     }
     if wants("kind") {
         scenario::on_kind(&mut bench)?;
+    }
+    if wants("cases") {
+        cases::run(&mut bench)?;
     }
     if wants("suite") {
         suite::run(&mut bench).await?;

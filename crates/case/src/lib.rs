@@ -32,3 +32,6 @@ pub use mechanisms::validating_policy::lease_rule;
 pub use mechanisms::{MECHANISMS, VALIDATING_POLICY};
 pub use reach::{Part, Reach};
 pub use words::{Reader, default_message, is_droppable, split_warning};
+
+#[cfg(test)]
+mod tests;

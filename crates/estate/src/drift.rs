@@ -294,3 +294,6 @@ impl<'a> Member<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -8,7 +8,7 @@ mod reports;
 
 pub use event::{Event, Sink};
 pub use fault::{Exit, Fault};
-pub use fencecheck_case::{ActionKind, Layer, Outcome};
+pub use fencecheck_case::{ActionKind, Layer, Outcome, Refusal};
 pub use findings::*;
 pub use place::Place;
 pub use reports::*;

@@ -216,3 +216,56 @@ impl ScenarioReport {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Exit::{Against, BadInput, CouldNotTest, Held};
+    use Verdict::{Caught, Error, Failed, Missed, Skipped};
+
+    #[test]
+    fn a_steps_verdict_follows_from_its_observations() {
+        let (holds, fails, caught, missed) = ((true, false), (false, false), (true, true), (false, true));
+        for (actions, has_error, verdict) in [
+            (vec![holds, holds], false, Verdict::Ok),
+            (vec![holds, fails], false, Failed),
+            (vec![holds], true, Error),
+            (vec![fails], true, Failed),
+            (vec![caught, holds], false, Caught),
+            (vec![caught], true, Error),
+            (vec![caught, fails], false, Missed),
+            (vec![missed, caught], false, Missed),
+        ] {
+            let seen: Vec<_> = actions
+                .iter()
+                .map(|&(held, is_control)| Observation { held, is_control, ..Observation::default() })
+                .collect();
+            assert_eq!(Verdict::of_step(&seen, has_error), verdict, "{actions:?} {has_error}");
+        }
+    }
+
+    #[test]
+    fn bad_input_outranks_a_verdict_and_a_verdict_outranks_a_failure_to_test() {
+        for (steps, faults, is_control, exit, verdict) in [
+            (vec![Verdict::Ok], vec![], false, Held, Verdict::Ok),
+            (vec![Verdict::Ok], vec![], true, Held, Skipped),
+            (vec![Verdict::Ok, Caught], vec![], true, Held, Caught),
+            (vec![Caught, Missed], vec![], true, Against, Missed),
+            (vec![Failed, Skipped], vec![], false, Against, Failed),
+            (vec![Verdict::Ok], vec![CouldNotTest], false, CouldNotTest, Error),
+            (vec![Failed], vec![CouldNotTest], false, Against, Failed),
+            (vec![Failed], vec![BadInput, CouldNotTest], false, BadInput, Error),
+        ] {
+            let errors = faults.iter().map(|kind| StepReport {
+                verdict: Error,
+                error: Some(Fault::new(*kind, "")),
+                ..StepReport::default()
+            });
+            let all = steps.iter().map(|&verdict| StepReport { verdict, ..StepReport::default() }).chain(errors);
+            let report =
+                ScenarioReport { steps: all.collect(), negative_control: is_control, ..ScenarioReport::default() };
+            assert_eq!((report.exit(), report.folded_verdict()), (exit, verdict), "{steps:?} {faults:?}");
+        }
+        assert_eq!([Held, Against, BadInput, CouldNotTest].map(Exit::code), [0, 1, 2, 3]);
+    }
+}

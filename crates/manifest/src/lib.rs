@@ -13,7 +13,7 @@ pub use field_path::FieldPath;
 pub use node::{Entry, Node, Shape};
 pub use objects::{is_manifest_file, manifest_files, objects, read_objects};
 pub use parse::documents;
-pub use source::{Position, Problem, Problems, Source, did_you_mean};
+pub use source::{Position, Problem, Problems, Source, did_you_mean, nearest};
 
 /// Writes a value as YAML that both YAML 1.1 and 1.2 read back unchanged.
 pub fn to_yaml(value: &serde_json::Value) -> String {

@@ -9,7 +9,7 @@ use fencecheck_api::{Resource, Response};
 use fencecheck_case::{Enforcer, Installed};
 use fencecheck_cluster::Tools;
 use fencecheck_events::{Event, Exit, Fault, Listing, MutantReport, MutantVerdict, Sink};
-use fencecheck_manifest::{Node, Problem, Problems, did_you_mean};
+use fencecheck_manifest::{Node, Problem, Problems, did_you_mean, nearest};
 use fencecheck_runner::{Pool, Session, Worker, copy_of, declared_objects, fault_of};
 use fencecheck_scenario::Scenario;
 use serde_json::Value;
@@ -108,8 +108,7 @@ impl<'a> Campaign<'a> {
         {
             let similar =
                 campaign.mutants.iter().filter(|it| it.policy == entry.policy).map(|it| it.description.as_str());
-            let hint: String =
-                Some(did_you_mean(&entry.mutant, similar)).filter(|hint| hint.ends_with('?')).unwrap_or_default();
+            let hint = did_you_mean(&entry.mutant, nearest(&entry.mutant, similar));
             problems.add(
                 entry.at.problem(format!("this entry is stale: policy {} has no such mutant{hint}", entry.policy)),
             );

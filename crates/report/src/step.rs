@@ -106,3 +106,34 @@ fn story(actions: &[Observation]) -> Vec<String> {
     };
     groups.into_iter().map(tell).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use fencecheck_events::Layer;
+
+    use super::*;
+
+    #[test]
+    fn a_passing_step_fits_the_width_and_says_what_it_leaves_out() {
+        let refused = |number: usize| Observation {
+            actor: format!("user-{number}"),
+            request: "界".repeat(200),
+            held: true,
+            outcome: Outcome::Refused(fencecheck_events::Refusal::by(Layer::Rbac, "")),
+            caveats: vec!["word ".repeat(60)],
+            warnings: vec![format!("{number} {}", "w".repeat(300))],
+            ..Observation::default()
+        };
+        let step = StepReport {
+            name: "n".repeat(300),
+            verdict: Verdict::Ok,
+            actions: (0..9).map(refused).collect(),
+            ..StepReport::default()
+        };
+        let text = step_text(&step, false);
+        assert!(text.lines().all(|line| display_width(line) <= WIDTH), "{text}");
+        assert!(text.contains("user-0: refused by RBAC: 界") && text.contains("界…"), "{text}");
+        assert!(text.contains("and 5 more lines;") && text.contains("and 5 more warnings;"), "{text}");
+        assert_eq!(step_text(&step, true).matches("warning: ").count(), 9);
+    }
+}

@@ -156,3 +156,29 @@ impl Secrets {
         texts.chain(warnings).chain(caveats).chain(why).chain(name).for_each(|text| *text = self.hide(text, names));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use fencecheck_api::Resource;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_value_is_hidden_everywhere_but_in_a_name() {
+        let mut secrets = Secrets::default();
+        secrets.add_values_of(&json!({"stringData": {"user": "postgres", "password": "postgres-4711"}}));
+        secrets.add_credential("shop-token");
+        let names = [(&Resource::config_maps().get("postgres", "postgres")).into()];
+        for (text, shown) in [
+            ("get configmap postgres/postgres", "get configmap postgres/postgres"),
+            (r#"services "postgres" not found"#, r#"services "postgres" not found"#),
+            (r#"/data/user is "postgres""#, r#"/data/user is "(hidden)""#),
+            ("cG9zdGdyZXM= and postgres-4711", "(hidden) and (hidden)"),
+            ("configmap/postgres-4711", "configmap/(hidden)"),
+            (r#"User "shop-token" cannot get"#, r#"User "(hidden)" cannot get"#),
+        ] {
+            assert_eq!(secrets.hide(text, &names), shown);
+        }
+    }
+}

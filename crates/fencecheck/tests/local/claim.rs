@@ -27,6 +27,7 @@ fn the_twelve_steps_hold_from_an_empty_folder() {
     let ran = sandbox.local(&format!("run {CLAIM}")).exits(0);
     assert_eq!(ran.verdicts(), ["ok"; 12]);
     insta::assert_snapshot!(ran.stdout);
+    assert!(ran.stdout.lines().all(|line| line.chars().count() <= 120));
     assert_eq!(std::fs::read_dir(sandbox.path("")).unwrap().count(), 0);
 }
 
@@ -91,9 +92,8 @@ fn a_second_policy_leaves_the_main_run_green_and_the_control_missed() {
         "  - apply: rbac.yaml",
         "  - apply: [rbac.yaml, ../../live/second.yaml]",
     );
-    sandbox.local(&format!("run {CLAIM}")).exits(0);
-    let ran = sandbox.local(&format!("run {CLAIM} --break")).exits(1).says("refused by policy second-fence");
-    assert_eq!(ran.verdicts(), ["ok", "ok", "ok", "MISSED", "MISSED"]);
+    let ran = sandbox.local(&format!("run {CLAIM} --both")).exits(1).says("also refused by policy second-fence");
+    assert_eq!(ran.verdicts(), [vec!["ok"; 15], vec!["MISSED"; 2]].concat());
 }
 
 #[test]

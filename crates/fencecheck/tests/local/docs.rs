@@ -72,29 +72,32 @@ fn the_generated_pages_are_current() {
     }
 }
 
+/// The words inside a page's code spans, without its fenced blocks.
+fn code_words(text: &str) -> Vec<&str> {
+    let spans = text.split("```").step_by(2).flat_map(|prose| prose.split('`').skip(1).step_by(2));
+    spans.flat_map(|span| span.split(|c: char| !c.is_alphanumeric() && !"-_./".contains(c))).collect()
+}
+
 #[test]
-fn every_key_and_route_is_documented_and_every_source_file_has_its_job_named() {
-    let (format, probes, architecture) = (
-        page("docs/scenario-format.md") + &page("docs/identities.md"),
-        page("docs/mutate-and-probe.md"),
-        page("docs/architecture.md"),
-    );
+fn every_key_and_route_is_documented() {
+    let format = page("docs/scenario-format.md") + &page("docs/expectations.md") + &page("docs/identities.md");
     let schema = fencecheck_scenario::schema();
     let definitions = schema["definitions"].as_object().unwrap().values().chain([&schema]);
-    for key in definitions.filter_map(|it| it["properties"].as_object()).flat_map(|properties| properties.keys()) {
-        assert!(regex::Regex::new(&format!("`[^`]*\\b{key}\\b[^`]*`")).unwrap().is_match(&format), "{key}");
-    }
+    let keys = definitions.filter_map(|it| it["properties"].as_object()).flat_map(|properties| properties.keys());
+    let missing: Vec<_> = keys.filter(|key| !code_words(&format).contains(&key.as_str())).collect();
+    assert!(missing.is_empty(), "{missing:?}");
     for route in fencecheck_scenario::ROUTES {
-        assert!(probes.contains(&format!("`{route}`")), "{route}");
+        assert!(code_words(&page("docs/mutate-and-probe.md")).contains(&route), "{route}");
     }
-    let files = walkdir::WalkDir::new(repository().join("crates")).into_iter().flatten().map(|entry| entry.into_path());
-    for file in files.filter(|it| it.extension().is_some_and(|it| it == "rs") && it.to_str().unwrap().contains("/src/"))
-    {
-        let name = file.file_stem().unwrap().to_str().unwrap();
-        assert!(
-            ["lib", "mod", "main"].contains(&name) || architecture.contains(&format!("`{name}`")),
-            "{}",
-            file.display()
-        );
+}
+
+#[test]
+fn the_architecture_page_names_every_crate_and_only_files_that_exist() {
+    let (text, crates) = (page("docs/architecture.md"), repository().join("crates"));
+    for name in fs::read_dir(&crates).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()) {
+        assert!(text.contains(&format!("\n| {name} |")), "{name}");
     }
+    let files: Vec<_> = code_words(&text).into_iter().filter(|word| word.contains("/src/")).collect();
+    assert!(files.len() > 10);
+    files.iter().for_each(|file| assert!(crates.join(file).exists(), "{file}"));
 }

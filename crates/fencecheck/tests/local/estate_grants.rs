@@ -5,10 +5,18 @@ use serde_json::json;
 
 use crate::support::*;
 
+/// An error also exits with 1, and must not pass for a no.
+#[track_caller]
+fn can_use(server: &Server, arguments: &str) -> bool {
+    let ran = server.run(&format!("estate can-use {arguments}"));
+    assert!(matches!((ran.code, ran.stdout.as_str()), (0, "yes\n") | (1, "no\n")), "{}", ran.all());
+    ran.code == 0
+}
+
 #[test]
 fn each_kind_of_holder_is_granted_listed_handed_over_and_revoked() {
     let server = Server::new();
-    let holds = |arguments: &str| server.run(&format!("estate can-use {arguments}")).stdout == "yes\n";
+    let holds = |arguments: &str| can_use(&server, arguments);
     let odd_user = "'user:https://issuer.example/#a b%'";
     for holder in ["ci/deployer", "group:platform", odd_user] {
         assert!(!holds(&format!("app {holder}")));
@@ -77,14 +85,14 @@ fn a_printed_grant_is_the_template_as_sed_fills_it_in() {
         .exits(0)
         .says("remove the ClusterRoleBinding \"estate:app:a:b\"")
         .says("name: c");
-    sandbox.run("estate grant app --print").exits(1);
+    sandbox.run("estate grant app --print").exits(1).says("required arguments");
     sandbox.run("estate grant app groups:platform --print").exits(1).says("group:NAME");
 }
 
 #[test]
 fn a_workspaces_account_is_handed_over_and_revoked_under_both_names() {
     let server = Server::new();
-    let holds = |arguments: &str| server.run(&format!("estate can-use app ci/deployer {arguments}")).stdout == "yes\n";
+    let holds = |arguments: &str| can_use(&server, &format!("app ci/deployer {arguments}"));
     server.run("estate grant app ci/deployer --home-cluster blue").exits(0);
     assert!(holds("--home-cluster blue") && holds("") && !holds("--home-cluster green"));
     server

@@ -15,5 +15,8 @@ mod input;
 mod mutation;
 mod outcomes;
 mod processes;
+mod refusals_need_their_enforcer;
+mod released;
 mod reports;
 mod suites;
+mod verdicts;

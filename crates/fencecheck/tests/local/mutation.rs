@@ -35,7 +35,10 @@ fn the_fast_way_and_the_plain_way_agree() {
     let sandbox = half_tested();
     let fast =
         sandbox.local("mutate --format json --html r.html --junit r.xml").exits(1).never_says("one mutant each").json();
-    assert_eq!(verdicts(&fast), verdicts(&sandbox.local("mutate --plain --format json").exits(1).json()));
+    assert_eq!(
+        verdicts(&fast),
+        verdicts(&sandbox.local("mutate --plain --format json").exits(1).says("one mutant each").json())
+    );
     insta::assert_snapshot!(
         verdicts(&fast).iter().map(|(what, verdict)| format!("{verdict:9}{what}\n")).collect::<String>()
     );
@@ -87,7 +90,12 @@ fn neither_a_programs_own_failure_nor_a_second_policys_refusal_is_a_catch() {
         ),
     );
     let report = sandbox.local("mutate --policy a --format json").exits(1).json();
-    assert!(verdicts(&report).len() > 5 && verdicts(&report).iter().all(|(_, it)| *it != "caught"), "{report:#}");
+    assert!(verdicts(&report).iter().all(|(_, it)| *it != "caught"), "{report:#}");
+    // This mutant makes both policies refuse, and its run is not the first to make the folder.
+    assert!(
+        verdicts(&report).contains(&("matchConstraints.objectSelector: drop the selector", "missed")),
+        "{report:#}"
+    );
 }
 
 #[test]
@@ -123,6 +131,41 @@ fn accepted_mutants_need_to_be_missed_and_no_mutants_is_no_pass() {
         .exits(1)
         .says("no mutants");
     sandbox.local("probe").exits(1).says("nothing to probe");
+}
+
+#[test]
+fn neither_a_changed_default_message_nor_the_fast_ways_own_mark_is_a_catch() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.yaml", config_map("a", ""));
+    for (name, expression, message) in [
+        ("quoted", "size(object.data) <= 2", "size(object.data) <= 2"),
+        ("curious", "has(request.userInfo.extra) || size(object.data) < 3", ""),
+    ] {
+        sandbox.write(
+            &format!("{name}/policy.yaml"),
+            policy(name, expression).replace("CREATE, UPDATE, DELETE", "CREATE"),
+        );
+        sandbox.write(
+            &format!("{name}/scenario.yaml"),
+            format!(
+                "version: 1
+principals: {{dev: {{user: dev, groups: ['system:masters']}}}}
+setup: [{{apply: policy.yaml}}]
+steps:
+  - name: s
+    as: dev
+    do:
+      - create: ../a.yaml
+        cases: [{{}}, {{set: {{/data: {{a: a, b: b, c: c, d: d}}}}, expect: {{refused: {{policy: {name}, message: '{message}'}}}}}}]"
+            ),
+        );
+    }
+    let report = sandbox.local("mutate . --format json").exits(1).json();
+    for change in ["swap `<=` for `<`", "replace `has(request.userInfo.extra)` with false"] {
+        let found = verdicts(&report).into_iter().find(|(what, _)| what.contains(change));
+        assert_eq!(found.unwrap().1, "missed", "{change}");
+    }
+    assert!(verdicts(&report).contains(&("validations[0]: replace `size(object.data) < 3` with true", "caught")));
 }
 
 fn through(report: &Value) -> BTreeSet<&str> {

@@ -1,12 +1,6 @@
 //! Each layer is told from the others, and no wrong expectation passes.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
-use std::sync::Arc;
-
-use base64::Engine;
 use fencecheck_api::Object;
-use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -18,10 +12,11 @@ pub fn fixtures() -> Sandbox {
 fn no_wrong_expectation_passes() {
     let report = fixtures().local("run fixtures/fails --keep-going --format json").exits(1).json();
     let actions: Vec<_> = report.list("/scenarios/0/steps").iter().flat_map(|step| step.list("/actions")).collect();
-    assert_eq!(actions.len(), 38, "{report:#}");
-    for action in actions {
-        assert_eq!(action["held"], false, "{action:#}");
-    }
+    assert!(actions.iter().all(|action| action["held"] == false), "{report:#}");
+    // Each must fail for its own reason, and not because the cluster is amiss.
+    let lines =
+        actions.iter().map(|it| format!("{}: {}\n", it["place"]["line"], it.text("/actual").lines().next().unwrap()));
+    insta::assert_snapshot!(lines.collect::<String>());
 }
 
 #[test]
@@ -50,7 +45,7 @@ steps:
         "apply: [policy.yaml, other.yaml]",
     );
     assert_eq!(
-        sandbox.local("run --break").exits(1).says("refused by policy other").verdicts(),
+        sandbox.local("run --break").exits(1).says("also refused by policy other").verdicts(),
         ["caught", "MISSED", "MISSED"]
     );
 }
@@ -84,14 +79,13 @@ fn a_control_with_nothing_to_catch_is_no_pass() {
         "scenario.yaml",
         "version: 1\nsetup: [{apply: policy.yaml}]\nsteps: [{name: reads, do: [{get: ns/default}]}]",
     );
-    sandbox.local("run").exits(0).says("policy idle was never seen to refuse, warn or audit");
     sandbox.local("run --break").exits(1).says("nothing to catch");
 
     sandbox.write("other/policy.yaml", policy("busy", "false")).write("other/a.yaml", config_map("a", "")).write(
         "other/scenario.yaml",
         "version: 1\nsetup: [{apply: policy.yaml}]\nsteps: [{name: s, do: [{create: a.yaml, expect: {refused: {policy: busy}}}]}]",
     );
-    sandbox.local("run . --both").exits(0);
+    sandbox.local("run . --both").exits(0).says("policy idle was never seen to refuse, warn or audit");
     sandbox
         .local("run . --both --strict")
         .exits(1)
@@ -116,73 +110,20 @@ fn faults_that_only_the_server_can_find_are_bad_input() {
     sandbox.write("e/scenario.yaml", step("{get: ns/default}") + "\ncluster: {featureGates: {NoSuchGate: true}}");
     sandbox.write("f/scenario.yaml", step("{get: ns/missing}"));
     sandbox.write("g/scenario.yaml", step("{can: {verb: get, resource: secrest}, expect: {refused: {rbac: true}}}"));
-    let ran = sandbox
-        .local("run . -j1")
-        .exits(2)
-        .says("a/scenario.yaml:2: setup failed")
-        .says("policy `absent` is not installed")
-        .says("so a no would prove nothing; did you mean `secrets`?");
-    ran.says("did you mean `ConfigMap`?").says("cannot start `no-such-program`").says("NoSuchGate").says("FAIL");
-}
-
-#[test]
-fn a_no_about_a_verb_or_subresource_that_nothing_knows_is_not_accepted() {
-    let sandbox = Sandbox::new();
-    let run = |question: &str| {
-        let scenario = format!(
-            "version: 1
-principals: {{dev: {{user: dev}}}}
-setup: [{{run: [kubectl, create, -f, role.yaml]}}]
-steps: [{{name: s, do: [{{as: dev, can: {question}, expect: {{refused: {{rbac: true}}}}}}]}}]"
-        );
-        sandbox.write("scenario.yaml", scenario).local("run")
-    };
-    sandbox.write(
-        "role.yaml",
-        "apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: own}
-rules: [{apiGroups: [''], resources: [pods/thaw], verbs: [freeze]}]",
-    );
-    run("{verb: delte, resource: pods}").exits(2).says("scenario.yaml:4").says("did you mean `delete`?");
-    run("{verb: create, resource: pods/exce}").exits(2).says("did you mean `exec`?");
-    run("{verb: freeze, resource: pods/thaw}").exits(0);
-}
-
-/// A real webhook on loopback, which refuses objects called `bad` with a policy's words.
-fn serve_webhook() -> (u16, String) {
-    let certified = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let key = rustls::pki_types::PrivateKeyDer::Pkcs8(certified.signing_key.serialize_der().into());
-    #[allow(deprecated, reason = "it takes the one provider that is compiled in")]
-    let builder = rustls::ServerConfig::builder();
-    let config =
-        Arc::new(builder.with_no_client_auth().with_single_cert(vec![certified.cert.der().clone()], key).unwrap());
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || {
-        for socket in listener.incoming() {
-            let mut stream = BufReader::new(rustls::StreamOwned::new(
-                rustls::ServerConnection::new(config.clone()).unwrap(),
-                socket.unwrap(),
-            ));
-            let headers: Vec<_> =
-                (&mut stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let Some(length) = headers.iter().find_map(|line| line.strip_prefix("Content-Length: ")) else { continue };
-            let review: Value = serde_json::from_reader((&mut stream).take(length.parse().unwrap())).unwrap();
-            let answer = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": {
-                "uid": review["request"]["uid"],
-                "allowed": review["request"]["name"] != "bad",
-                "status": {"message": "is forbidden: ValidatingAdmissionPolicy 'idle' with binding 'idle' denied request: no"},
-            }});
-            let answer = answer.to_string();
-            let head = format!(
-                "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n",
-                answer.len()
-            );
-            stream.get_mut().write_all((head + &answer).as_bytes()).unwrap();
-        }
-    });
-    (port, base64::prelude::BASE64_STANDARD.encode(certified.cert.pem()))
+    let report = sandbox.local("run . -j1 --format json").exits(2).json();
+    for (at, said) in [
+        (0, "a/scenario.yaml:2: setup failed"),
+        (1, "policy `absent` is not installed"),
+        (2, "did you mean `ConfigMap`?"),
+        (3, "cannot start `no-such-program`"),
+        (4, "NoSuchGate"),
+        (6, "so a no would prove nothing; did you mean `secrets`?"),
+    ] {
+        let scenario = &report["scenarios"][at];
+        let error = scenario.get("error").unwrap_or(&scenario["steps"][0]["error"]);
+        assert!(error["kind"] == "bad-input" && error.text("/message").contains(said), "{scenario:#}");
+    }
+    assert_eq!(report["scenarios"][5]["verdict"], "failed");
 }
 
 #[test]
@@ -222,4 +163,8 @@ steps:
     );
     let ran = sandbox.local("run --keep-going").exits(1).says("failed calling webhook");
     assert_eq!(ran.verdicts(), ["ok", "ok", "FAIL", "FAIL"], "{}", ran.all());
+
+    let scenario = sandbox.read("scenario.yaml");
+    sandbox.write("scenario.yaml", scenario.split("  - {name: not a policy").next().unwrap());
+    assert_eq!(sandbox.local("run --break").exits(0).verdicts(), ["caught", "caught"]);
 }

@@ -1,6 +1,8 @@
 //! Runs the real programs in a folder of their own.
 #![allow(dead_code, reason = "each tier of tests uses a part")]
 
+mod webhook;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -10,6 +12,8 @@ use fencecheck_cluster::{Cluster, DEFAULT_VERSION, Program, Provider, ServerSpec
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
+#[allow(unused_imports, reason = "each tier of tests uses a part")]
+pub use webhook::serve_webhook;
 
 pub const CLAIM: &str = "k8s-the-label-is-the-boundary";
 pub const FENCE: &str = "live/kubernetes/estate-boundary.yaml";
@@ -166,7 +170,7 @@ impl Sandbox {
             other => other.into(),
         });
         command.args(&words[1..]).current_dir(self.folder.path());
-        for name in ["GITHUB_ACTIONS", "NO_COLOR", "CLICOLOR_FORCE", "FENCECHECK_BIN_DIR"] {
+        for name in ["GITHUB_ACTIONS", "NO_COLOR", "CLICOLOR_FORCE", "FENCECHECK_BIN_DIR", "RUST_LOG"] {
             command.env_remove(name);
         }
         command.env("TMPDIR", self.temporary.path()).envs(self.env.iter().cloned());

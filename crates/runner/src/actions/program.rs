@@ -40,9 +40,9 @@ pub(super) async fn run(
     let mut answer = what_it_showed(session.plane, &finished, entries.iter().flatten());
     let (expectation, is_read) = (action.expectation(), only_reads(arguments, &session.scratch.folder.path));
     let expected = expectation.refusal();
-    let quoted = expected.as_ref().map_or("", |it| &it.message);
     let denials = denials(session.plane.reader(), &answer.text, entries.as_deref());
-    let denials = denials.into_iter().map(|denial| unless_stopped_at_read(denial, is_read, quoted)).collect_vec();
+    let denials =
+        denials.into_iter().map(|denial| unless_stopped_at_read(denial, is_read, expected.as_ref())).collect_vec();
     let is_expected = |denial: &&Denial| {
         denial.outcome.refusal().zip(expected.as_ref()).is_some_and(|(it, expected)| expected.is(it))
     };

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use fencecheck_api::Object;
-use fencecheck_case::{Failure, Layer, Outcome, Reader};
+use fencecheck_case::{Expected, Failure, Layer, Outcome, Reader};
 use fencecheck_cluster::AuditEntry;
 use itertools::Itertools;
 
@@ -52,8 +52,13 @@ pub(super) fn denials<'e>(reader: Reader<'_>, output: &str, entries: Option<&'e 
     logged.chain(in_output.map(|outcome| Denial { outcome, entry: None })).collect()
 }
 
-/// A program that was to write, and was refused a read, has had no write judged. `message` is what the claim quotes.
-pub(super) fn unless_stopped_at_read<'e>(denial: Denial<'e>, only_reads: bool, message: &str) -> Denial<'e> {
+/// A program that was to write, and was refused a read, has had no write judged.
+pub(super) fn unless_stopped_at_read<'e>(
+    denial: Denial<'e>,
+    only_reads: bool,
+    expected: Option<&Expected>,
+) -> Denial<'e> {
+    let Some(Expected { layer: Layer::Rbac, message, .. }) = expected else { return denial };
     match denial.outcome.refusal().and_then(Reader::refused_read) {
         Some(verb) if denial.entry.is_none() && !only_reads && !message.contains(&format!("cannot {verb}")) => {
             Denial { outcome: Outcome::Failed(Failure::StoppedAtRead), entry: None }

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use fencecheck_api::{Access, Discovery, Object, Resource};
 use fencecheck_case::{Answer, Layer, Outcome, Refusal};
 use fencecheck_events::Observation;
-use fencecheck_manifest::{Problem, did_you_mean};
+use fencecheck_manifest::{Problem, did_you_mean, nearest};
 use fencecheck_scenario::{Action, Review};
 use itertools::Itertools;
 use serde_json::Value;
@@ -21,6 +21,8 @@ const ESTATES: (&str, &str) = ("choudoufu.intentius.io", "estates");
 /// The verbs that the server itself asks about, and the fence's `use`.
 const VERBS: &str =
     "* get list watch create update patch delete deletecollection impersonate bind escalate approve sign attest use";
+/// The built-in roles still name this group, and no supported server has it.
+const RETIRED_GROUP: &str = "extensions";
 /// Any kind may be asked about these, and none serves them.
 const UNSERVED_SUBRESOURCES: [&str; 3] = ["", "*", "finalizers"];
 
@@ -96,37 +98,35 @@ async fn unknown_word(session: &mut Session<'_>, access: &Access) -> Result<Opti
         |word: &str| enforcers.contains(&format!("('{word}')")) || enforcers.contains(&format!("(\\\"{word}\\\")"));
     let has = |rule: &Value, field: &str, word: &str| rule.texts(field).contains(&word);
     let is_coined = |field: &str, word: &str| is_asked(word) || rules.iter().any(|rule| has(rule, field, word));
-    let is_coined_here = is_asked(group) && is_asked(resource)
-        || rules.iter().any(|rule| has(rule, "/apiGroups", group) && has(rule, "/resources", resource));
+    let in_group =
+        || rules.iter().filter(|rule| has(rule, "/apiGroups", group)).flat_map(|rule| rule.texts("/resources"));
+    let siblings = || discovery.resources.iter().filter(|it| group.is_empty() || it.group == *group);
     let path = format!("{resource}/{subresource}");
-    Ok(Some(if !knows_verb && !is_coined("/verbs", verb) {
-        (format!("no role has the verb `{verb}`"), did_you_mean(verb, VERBS.split(' ')))
-    } else if !knows_group && !is_coined("/apiGroups", group) {
-        (format!("neither the server nor any role has the group `{group}`"), did_you_mean(group, groups()))
-    } else if !knows_resource && !is_coined_here && !is_wildcard_in_own_group(&discovery, &rules, group) {
-        let siblings = discovery.resources.iter().filter(|it| group.is_empty() || it.group == *group);
-        let place = if group.is_empty() { String::new() } else { format!(" in {group}") };
-        (
-            format!("the server has no resource `{resource}`{place}"),
-            did_you_mean(resource, siblings.map(|it| it.plural.as_str())),
-        )
-    } else if !knows_part && !is_coined("/resources", &path) {
-        (format!("the server has no `{path}`"), did_you_mean(subresource, parts()))
-    } else {
-        return Ok(None);
-    }))
-}
 
-/// Where roles give all of a group that the server does not serve, nothing says what its resources are called.
-fn is_wildcard_in_own_group(discovery: &Discovery, rules: &[&Value], group: &str) -> bool {
-    let mut named = rules
-        .iter()
-        .filter(|rule| rule.texts("/apiGroups").contains(&group))
-        .flat_map(|rule| rule.texts("/resources"))
-        .peekable();
-    discovery.resources.iter().all(|it| it.group != group)
-        && named.peek().is_some()
-        && named.all(|resource| resource == "*")
+    if !knows_verb && !is_coined("/verbs", verb) {
+        return Ok(Some((format!("no role has the verb `{verb}`"), did_you_mean(verb, VERBS.split(' ')))));
+    }
+    if !knows_group && (group == RETIRED_GROUP || !is_coined("/apiGroups", group)) {
+        let home = discovery.named(resource).map(|it| it.group.as_str());
+        let meant =
+            home.or_else(|| nearest(group, groups().chain(rules.iter().flat_map(|rule| rule.texts("/apiGroups")))));
+        let flaw = format!("the server has no group `{group}`");
+        return Ok(
+            meant.map(|meant| (flaw, format!("; did you mean `{}`?", if meant.is_empty() { "\"\"" } else { meant })))
+        );
+    }
+    if !(knows_resource || in_group().contains(resource.as_str()) || is_asked(group) && is_asked(resource)) {
+        let names =
+            siblings().map(|it| it.plural.as_str()).chain(in_group()).chain((group == ESTATES.0).then_some(ESTATES.1));
+        let names = names.unique().collect_vec();
+        // A group of the user's own may have names that nothing has asked about yet.
+        let is_misspelt = siblings().any(Resource::has_built_in_group) || nearest(resource, names.clone()).is_some();
+        let place = if group.is_empty() { String::new() } else { format!(" in {group}") };
+        return Ok(is_misspelt
+            .then(|| (format!("the server has no resource `{resource}`{place}"), did_you_mean(resource, names))));
+    }
+    let is_misspelt = !knows_part && !is_coined("/resources", &path);
+    Ok(is_misspelt.then(|| (format!("the server has no `{path}`"), did_you_mean(subresource, parts()))))
 }
 
 fn describe(access: &Access) -> String {
