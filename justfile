@@ -40,10 +40,14 @@ soak:
 test-install:
     ci/install-check
 
-# Measure against the targets. Parts: scenario, kind, cases, suite, estate, mutate
+# Measure against the targets. Parts: scenario, kind, cases, suite, estate, hardening, mutate
 bench *parts:
     cargo build --release --locked
     target/release/fencecheck-bench "$@"
+
+# Write the list of exempt controllers into the files under live/
+generate:
+    ci/generate
 
 # Write the generated pages under docs/ again
 docs:

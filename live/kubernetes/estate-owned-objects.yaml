@@ -33,7 +33,7 @@ spec:
     - name: not-a-component
       expression: >-
         !(request.userInfo.username in ['system:apiserver', 'system:kube-scheduler', 'system:kube-controller-manager'])
-    # The accounts that the controller manager's own controllers run as, in Kubernetes 1.30 to 1.34.
+    # The accounts that the controller manager's own controllers run as, generated from exempt-controllers.txt.
     - name: not-a-controller
       expression: >-
         !(request.userInfo.username in [
@@ -61,11 +61,13 @@ spec:
           'system:serviceaccount:kube-system:persistent-volume-binder',
           'system:serviceaccount:kube-system:pod-garbage-collector',
           'system:serviceaccount:kube-system:podcertificaterequestcleaner',
+          'system:serviceaccount:kube-system:podgroup-protection-controller',
           'system:serviceaccount:kube-system:pv-protection-controller',
           'system:serviceaccount:kube-system:pvc-protection-controller',
           'system:serviceaccount:kube-system:replicaset-controller',
           'system:serviceaccount:kube-system:replication-controller',
           'system:serviceaccount:kube-system:resource-claim-controller',
+          'system:serviceaccount:kube-system:resourcepoolstatusrequest-controller',
           'system:serviceaccount:kube-system:resourcequota-controller',
           'system:serviceaccount:kube-system:root-ca-cert-publisher',
           'system:serviceaccount:kube-system:route-controller',

@@ -2,12 +2,21 @@ version: 1
 name: k8s-exemptions
 claim: >-
   Behind the fence the real controllers still make their copies and collect garbage, and a node is exempt.
-  Living in kube-system exempts nobody.
+  Living in kube-system exempts nobody, and a distribution's own controllers need a grant.
 
 principals:
   alice: { serviceAccount: accounts/alice }
+  bob: { serviceAccount: accounts/bob }
   node: { user: "system:node:worker-1", groups: ["system:nodes"] }
   add-on: { serviceAccount: kube-system/add-on }
+  pod-groups: { user: "system:serviceaccount:kube-system:podgroup-protection-controller" }
+  resource-pools: { user: "system:serviceaccount:kube-system:resourcepoolstatusrequest-controller" }
+  openshift: { user: "system:serviceaccount:openshift-infra:namespace-security-allocation-controller" }
+  eks-cloud: { user: "eks:cloud-controller-manager" }
+  eks-fargate: { user: "eks:fargate-scheduler" }
+  k3s: { user: "system:k3s-controller" }
+  k3s-cloud: { user: k3s-cloud-controller-manager }
+  gke-ingress: { user: "system:controller:glbc" }
 
 setup:
   - apply: [../common/shop.yaml, ../common/settings.yaml]
@@ -49,6 +58,21 @@ steps:
         apply: ../../live/kubernetes/estate-grant.yaml
         substitute: { ESTATE: app, NAMESPACE: kube-system, ACCOUNT: add-on }
       - { replay: add-on-writes, expect: allowed }
+
+  - name: The controllers of newer servers are exempt
+    do:
+      - label: &label { object: configmap/settings, namespace: shop, labels: { seen: "yes" } }
+        cases: [{ as: pod-groups }, { as: resource-pools }]
+
+  - name: A distribution's controllers are not, until estate-distributions.yaml grants them every estate
+    do:
+      - label: *label
+        cases: &distributions
+          [{ as: openshift }, { as: eks-cloud }, { as: eks-fargate }, { as: k3s }, { as: k3s-cloud }, { as: gke-ingress }]
+        expect: &refused { refused: { policy: estate-boundary } }
+      - apply: ../../live/kubernetes/estate-distributions.yaml
+      - { label: *label, cases: *distributions }
+      - { as: bob, label: *label, expect: *refused }
 
 probe:
   accept:

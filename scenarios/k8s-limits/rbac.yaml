@@ -1,18 +1,5 @@
 # What Bob needs, beyond the shop namespace, to reach the limits.
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: { name: container-deleter }
-rules:
-  - { apiGroups: ["", apiextensions.k8s.io], resources: [namespaces, customresourcedefinitions], verbs: [delete] }
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: { name: container-deleter }
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: container-deleter }
-subjects:
-  - { kind: ServiceAccount, namespace: accounts, name: bob }
----
-apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: { name: bob-edits, namespace: accounts }
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: edit }

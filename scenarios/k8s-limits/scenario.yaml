@@ -1,7 +1,7 @@
 version: 1
 name: k8s-limits
 claim: >-
-  The fence has eight limits, and each is exactly as docs/limits.md states it.
+  The fence has nine limits, and each is exactly as docs/limits.md states it.
   Alice holds estate app, and Bob holds nothing.
 
 principals:
@@ -15,7 +15,7 @@ x-shorthands:
   - &spare { apiVersion: v1, kind: Namespace, metadata: { name: spare } }
 
 setup:
-  - apply: [../common/shop.yaml, rbac.yaml, ../common/widgets.yaml, *spare]
+  - apply: [../common/shop.yaml, ../common/containers.yaml, rbac.yaml, ../common/widgets.yaml, *spare]
   - apply: [../common/settings.yaml, ../common/service.yaml, ../common/pod.yaml, ../common/deployment.yaml]
   - { apply: ../common/settings.yaml, set: { /metadata/namespace: spare } }
   - apply: { apiVersion: example.com/v1, kind: Widget, metadata: { name: dial, namespace: shop, labels: { tofu-estate: app } } }
@@ -119,6 +119,13 @@ steps:
       - name: write with a token for Alice, which the built-in edit role lets him request
         run: [sh, with-alices-token.sh]
       - { as: admin, get: *settings, expect: { fields: { /data/mode: taken } } }
+
+  - name: "Limit 9: the autoscaler acts for anyone, and resizes Alice's Deployment for Bob"
+    as: bob
+    do:
+      - { as: alice, patch: { object: deployment/web, namespace: shop, merge: { spec: { replicas: 1 } } } }
+      - create: ../common/autoscaler.yaml
+      - { as: admin, get: { object: deployment/web, namespace: shop }, expect: { fields: { /spec/replicas: 4 } }, eventually: 40s }
 
 probe:
   accept:

@@ -14,7 +14,7 @@ principals:
   scheduler: { user: "system:kube-scheduler" }
   controller-manager: { user: "system:kube-controller-manager" }
   attach-detach: { user: "system:serviceaccount:kube-system:attachdetach-controller" }
-  volume-binder: { user: "system:serviceaccount:kube-system:persistent-volume-binder" }
+  pod-collector: { user: "system:serviceaccount:kube-system:pod-garbage-collector" }
   class-protection: { user: "system:serviceaccount:kube-system:volumeattributesclass-protection-controller" }
   add-on: { user: "system:serviceaccount:kube-system:add-on" }
   namesake: { user: "system:serviceaccount:shop:deployment-controller" }
@@ -77,7 +77,7 @@ steps:
           - { as: scheduler }
           - { as: controller-manager }
           - { as: attach-detach }
-          - { as: volume-binder }
+          - { as: pod-collector }
           - { as: class-protection }
           - { as: add-on, name: an add-on in kube-system, expect: *getting }
           - { as: namesake, name: a controller's name in another namespace, expect: *getting }

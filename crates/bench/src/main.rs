@@ -1,11 +1,12 @@
 //! Benchmarks. Each figure is a ratio of two things measured side by side in this run.
 //!
-//! `fencecheck-bench [scenario] [kind] [cases] [suite] [estate] [mutate]` runs those parts, by default all. It uses the
+//! `fencecheck-bench [scenario] [kind] [cases] [suite] [estate] [hardening] [mutate]` runs those parts, by default all. It uses the
 //! `fencecheck` and `estate` beside it, from the repository's root. `fencecheck-bench generate DIR` only writes the suite.
 
 mod cases;
 mod estates;
 mod generate;
+mod hardening;
 mod measure;
 mod mutants;
 mod scenario;
@@ -43,6 +44,9 @@ async fn main() -> Result<ExitCode> {
     }
     if wants("estate") {
         estates::run(&mut bench).await?;
+    }
+    if wants("hardening") {
+        hardening::run(&mut bench).await?;
     }
     if wants("mutate") {
         mutants::run(&mut bench)?;

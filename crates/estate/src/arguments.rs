@@ -32,7 +32,7 @@ pub(crate) struct Arguments {
     /// The context, in place of the current one
     #[arg(long, global = true, value_name = "NAME")]
     pub context: Option<String>,
-    /// The namespace of objects that name none, in place of the context's
+    /// The namespace of objects that name none, in place of estate.yaml's or the context's
     #[arg(short, long, global = true, value_name = "NAME")]
     pub namespace: Option<String>,
     /// The user to impersonate
@@ -56,17 +56,18 @@ pub(crate) enum Command {
         /// Plan to destroy the whole estate
         #[arg(long)]
         destroy: bool,
-        /// Take in unlabelled objects that are in the way
-        #[arg(long)]
-        adopt: bool,
+        #[command(flatten)]
+        choices: Choices,
     },
     /// Carry the plan out
     Apply {
         #[command(flatten)]
         writing: Writing,
-        /// Take in unlabelled objects that are in the way
+        #[command(flatten)]
+        choices: Choices,
+        /// Then wait until each Deployment, StatefulSet and DaemonSet has rolled out and each Job has completed
         #[arg(long)]
-        adopt: bool,
+        wait: bool,
     },
     /// Delete the estate's objects
     Destroy(Writing),
@@ -81,6 +82,14 @@ pub(crate) enum Command {
         #[arg(long, value_name = "ESTATE", value_parser = estate_name)]
         from_estate: Option<String>,
         /// Have the server judge the move and store nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Take a block's objects out of the estate, and leave them running
+    Release {
+        /// The block's address, or KIND/NAME for an object that no block declares
+        block: String,
+        /// Have the server judge the release and store nothing
         #[arg(long)]
         dry_run: bool,
     },
@@ -141,9 +150,25 @@ pub(crate) struct Writing {
     /// Do not ask first
     #[arg(long)]
     pub auto_approve: bool,
-    /// How long to wait for a deletion before reporting it as held
-    #[arg(long, default_value = "60s", value_parser = humantime::parse_duration)]
-    pub timeout: Duration,
+    /// How long to wait for a deletion, by default 60s, and for -wait, by default 5m
+    #[arg(long, value_parser = humantime::parse_duration)]
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Args, Default)]
+pub(crate) struct Choices {
+    /// Take in unlabelled objects that are in the way
+    #[arg(long)]
+    pub adopt: bool,
+    /// Delete this object and create it again; may be repeated
+    #[arg(long, value_name = "KIND/[NAMESPACE/]NAME")]
+    pub replace: Vec<String>,
+    /// Destroy objects in one namespace and create them in another, when the default namespace has changed
+    #[arg(long)]
+    pub move_namespace: bool,
+    /// Show the fields of each new object, however many there are
+    #[arg(long)]
+    pub verbose: bool,
 }
 
 #[derive(Args)]

@@ -1,21 +1,25 @@
 //! Runs the command that the arguments name.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 use fencecheck_api::{Api, Connection};
 use fencecheck_identity::User;
 
-use crate::apply::Applier;
-use crate::arguments::{Arguments, Command, Granting, Writing, holder, with_two_dashes};
+use crate::apply::carry_out;
+use crate::arguments::{Arguments, Choices, Command, Granting, Writing, holder, with_two_dashes};
+use crate::estate::Estate;
 use crate::grant::{self, Holder};
-use crate::plan::{Estate, Plan};
 use crate::root::Root;
 use crate::terminal::{complain, confirm, say};
-use crate::{holders, live_mv, render};
+use crate::write::Writer;
+use crate::{holders, live_mv, planner, render, rollout};
 
 const CHANGES_PENDING: u8 = 2;
+const DELETION: Duration = Duration::from_secs(60);
+const ROLLOUT: Duration = Duration::from_secs(300);
 
 /// The `estate` program.
 pub fn main() -> ExitCode {
@@ -51,24 +55,36 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
     let open = async |destroy: bool| {
         let root: Root = Root::read(&chdir)?;
         let api: Api = connect().await?;
-        let estate: Estate =
-            Estate::bind(root, &api, namespace.as_deref().unwrap_or(api.default_namespace()), destroy).await?;
+        let estate: Estate = Estate::bind(root, &api, namespace.as_deref(), destroy).await?;
         anyhow::Ok((api, estate))
     };
     let named = |granting: Granting| {
         anyhow::Ok((granting.estate, granting.who.holder()?.context("name a holder")?, granting.print))
     };
     match command {
-        Command::Plan { detailed_exitcode, json, destroy, adopt } => {
+        Command::Plan { detailed_exitcode, json, destroy, choices } => {
             let (api, estate) = open(destroy).await?;
-            let plan: Plan = estate.plan(&api, destroy, adopt).await?;
-            say(if json { format!("{:#}", render::json(&plan)) } else { render::text(&plan) });
+            let plan = planner::plan(&api, &estate, destroy, &choices).await?;
+            say(if json { format!("{:#}", render::json(&plan)) } else { render::text(&plan, choices.verbose) });
             if detailed_exitcode && !plan.steps.is_empty() {
                 return Ok(CHANGES_PENDING.into());
             }
         }
-        Command::Apply { writing, adopt } => return write(open(false).await?, &writing, false, adopt).await,
-        Command::Destroy(writing) => return write(open(true).await?, &writing, true, false).await,
+        Command::Apply { writing, choices, wait } => {
+            let (api, estate) = open(false).await?;
+            let has_landed = write(&api, &estate, &writing, false, &choices).await?;
+            return Ok(success_if(
+                has_landed && (!wait || rollout::await_all(&api, &estate, writing.timeout.unwrap_or(ROLLOUT)).await?),
+            ));
+        }
+        Command::Destroy(writing) => {
+            let (api, estate) = open(true).await?;
+            return write(&api, &estate, &writing, true, &Choices::default()).await.map(success_if);
+        }
+        Command::Release { block, dry_run } => {
+            let (api, estate) = open(false).await?;
+            live_mv::release(&api, &estate, &block, dry_run).await?;
+        }
         Command::LiveMv { old, new, from_estate, dry_run } => {
             let ((api, estate), new) = (open(false).await?, new.as_deref().unwrap_or(&old));
             match from_estate {
@@ -109,17 +125,16 @@ async fn run(arguments: Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn write((api, estate): (Api, Estate), writing: &Writing, destroy: bool, adopt: bool) -> Result<ExitCode> {
-    let plan: Plan = estate.plan(&api, destroy, adopt).await?;
-    say(render::text(&plan));
+/// True when everything landed.
+async fn write(api: &Api, estate: &Estate, writing: &Writing, destroy: bool, choices: &Choices) -> Result<bool> {
+    let plan = planner::plan(api, estate, destroy, choices).await?;
+    say(render::text(&plan, choices.verbose));
     if plan.steps.is_empty() {
-        return Ok(ExitCode::SUCCESS);
+        return Ok(true);
     }
     if !writing.auto_approve {
         confirm()?;
     }
     say("");
-    let applier: Applier =
-        Applier { api: &api, estate: &estate, destroy, patience: writing.timeout, warned: Default::default() };
-    applier.carry_out(&plan).await.map(success_if)
+    carry_out(&Writer::new(api, estate, destroy, writing.timeout.unwrap_or(DELETION)), &plan).await
 }

@@ -9,8 +9,8 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::fields::{Owners, Role};
-use crate::{APPLIED_HASH, LABEL, quantity};
+use crate::fields::{Member, Owners, Role};
+use crate::{APPLIED_HASH, KEEP, LABEL, SCOPE, quantity};
 
 /// The maps whose values are quantities.
 const QUANTITY_MAPS: [&str; 10] =
@@ -87,7 +87,7 @@ impl Drift {
         for (key, value) in declared {
             let is_identity: bool =
                 matches!((path, key.as_str()), ("", "apiVersion" | "kind") | ("metadata", "name" | "namespace"));
-            let value: Option<Value> = if is_identity || key == APPLIED_HASH {
+            let value: Option<Value> = if is_identity || key == APPLIED_HASH || key == SCOPE {
                 Some(value.clone())
             } else {
                 self.compare(
@@ -102,9 +102,9 @@ impl Drift {
         for (member, key) in
             owners.members().into_iter().filter_map(|member| Some((member, member.strip_prefix("f:")?)))
         {
-            if let Some(extra) =
-                live.and_then(|it| it.get(key)).filter(|_| !declared.contains_key(key) && (path, key) != ("", "status"))
-            {
+            // Undoing a guard that was put on by hand would be a trap.
+            let stays = (path, key) == ("", "status") || key == KEEP && !owners.below(member).has(Role::Ours);
+            if let Some(extra) = live.and_then(|it| it.get(key)).filter(|_| !declared.contains_key(key) && !stays) {
                 self.undeclared(&join(path, key), extra, &owners.below(member));
             }
         }
@@ -195,7 +195,9 @@ impl Drift {
 
     /// A live value that the file does not have. It is drift as far as it is ours or was added by hand.
     fn undeclared(&mut self, path: &str, live: &Value, owners: &Owners<'_>) {
-        if !owners.has(Role::Ours) && !owners.has(Role::Hand) {
+        // A plain create makes the server's defaults ours too, and those were never in the file.
+        let was_declared = owners.has(Role::Ours) && (self.file_changed || self.is_pending);
+        if !was_declared && !owners.has(Role::Hand) {
             return;
         }
         let is_shared: bool = owners.has(Role::Controller) || owners.has(Role::Autoscaler);
@@ -257,41 +259,6 @@ fn has_same_keys(a: &Value, b: &Value) -> bool {
         }
         (Value::Array(a), Value::Array(b)) => a.iter().zip(b).all(|(it, other)| has_same_keys(it, other)),
         _ => true,
-    }
-}
-
-/// One item of a list in a field set: `k:` and its key fields, or `v:` and its value.
-struct Member<'a> {
-    text: &'a str,
-    key: Value,
-}
-
-impl<'a> Member<'a> {
-    fn parse(text: &'a str) -> Option<Self> {
-        let key: &str = text.strip_prefix("k:").or(text.strip_prefix("v:"))?;
-        Some(Self { text, key: serde_json::from_str(key).ok()? })
-    }
-
-    /// A manifest may leave out a key field that has a default.
-    fn names(&self, item: &Value) -> bool {
-        let Some(fields) = self.key.as_object().filter(|_| self.text.starts_with("k:")) else {
-            return self.key == *item;
-        };
-        fields
-            .iter()
-            .all(|(field, value)| item.get(field).map_or(field != "protocol" || *value == "TCP", |it| it == value))
-    }
-
-    fn label(&self) -> String {
-        let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-        match self.key.as_object() {
-            Some(fields) => fields
-                .iter()
-                .map(|(field, value)| format!("{field}={}", plain(value)))
-                .collect::<Vec<String>>()
-                .join(","),
-            None => plain(&self.key),
-        }
     }
 }
 

@@ -3,22 +3,30 @@
 //! It knows nothing of the test harness, and never refuses on the fence's behalf: each write goes out under the caller's
 //! credential, and the server's answer is shown whole.
 
+mod access;
 mod apply;
 mod arguments;
 mod commands;
 mod containers;
 mod drift;
+mod estate;
 mod fields;
 mod grant;
 mod holders;
 mod live_mv;
 mod name;
 mod plan;
+mod planner;
 mod quantity;
+mod rejection;
 mod render;
+mod replicas;
+mod rollout;
 mod root;
+mod secret;
 mod sweep;
 mod terminal;
+mod write;
 
 pub use commands::main;
 pub use holders::estates_held_by;
@@ -27,8 +35,14 @@ pub use holders::estates_held_by;
 const LABEL: &str = "tofu-estate";
 /// The annotation that holds the hash of what was last applied.
 const APPLIED_HASH: &str = "choudoufu.intentius.io/applied-hash";
+/// The annotation that keeps an object from being destroyed.
+const KEEP: &str = "choudoufu.intentius.io/keep";
+/// On a cluster-scoped object, the annotation that holds the `namespaces` of the root that wrote it.
+const SCOPE: &str = "choudoufu.intentius.io/namespaces";
 /// Our field manager.
 const MANAGER: &str = "estate";
+/// Our field manager for the objects that server-side apply will not take.
+const UPDATER: &str = "estate-update";
 /// How many requests are on their way at once.
 const IN_FLIGHT: usize = 12;
 /// How often a write is tried when others keep changing its object.

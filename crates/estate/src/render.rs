@@ -5,9 +5,11 @@ use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
 
 use crate::drift::{Drift, FieldChange};
-use crate::plan::{Action, Plan, Step};
+use crate::plan::{Action, Content, Plan, Step};
+use crate::secret::HIDDEN;
 
-const HIDDEN: &str = "(sensitive value)";
+/// Past this much text, the bodies of new objects would bury the rest of a plan.
+const MOST_BODY_BYTES: usize = 4000;
 const ADDED: Style = AnsiColor::Green.on_default();
 const CHANGED: Style = AnsiColor::Yellow.on_default();
 const REMOVED: Style = AnsiColor::Red.on_default();
@@ -17,6 +19,7 @@ fn verb(action: Action) -> (&'static str, char, Style) {
         Action::Add => ("add", '+', ADDED),
         Action::Change => ("change", '~', CHANGED),
         Action::Adopt => ("adopt", '~', CHANGED),
+        Action::Replace => ("replace", '±', REMOVED),
         Action::Destroy => ("destroy", '-', REMOVED),
     }
 }
@@ -60,19 +63,31 @@ pub(crate) fn partial(plan: &Plan<'_>) -> &'static str {
     if plan.unseen.is_empty() { "" } else { " The sweep was partial." }
 }
 
-pub(crate) fn text(plan: &Plan<'_>) -> String {
+pub(crate) fn text(plan: &Plan<'_>, verbose: bool) -> String {
+    let new_objects = plan.steps.iter().filter(|step| step.action == Action::Add).filter_map(|step| step.declared);
+    let mut bytes = 0;
+    let shows_bodies = verbose
+        || new_objects.into_iter().all(|it| {
+            bytes += it.object.to_string().len();
+            bytes <= MOST_BODY_BYTES
+        });
     let mut lines: Vec<String> = Vec::new();
     for step in &plan.steps {
         let (word, mark, style) = verb(step.action);
         let block: String = step.declared.map(|declared| format!(" (block {})", declared.block)).unwrap_or_default();
         lines.push(format!("{style}{mark} {word}{style:#} {}{block}", step.describe()));
-        let changes: Vec<FieldChange> = field_changes(step);
+        lines.extend(step.contents.iter().map(|it| format!("    {REMOVED}- with it goes{REMOVED:#} {it}")));
+        if step.action == Action::Add && !shows_bodies {
+            continue;
+        }
+        let changes = field_changes(step);
         lines.extend(changes.iter().map(field_lines));
-        if changes.is_empty() && step.declared.is_some() {
+        if changes.is_empty() && matches!(step.action, Action::Change | Action::Adopt) {
             lines.push("    no value differs; the manifest is recorded as applied".into());
         }
     }
     lines.extend(plan.notes.iter().map(|note| format!("Note: {note}.")));
+    lines.extend((!shows_bodies).then(|| "Note: -verbose shows the fields of each new object.".into()));
     if !plan.unseen.is_empty() {
         lines.push(format!("{CHANGED}Warning:{CHANGED:#} the sweep could not list {}.", plan.unseen.join(", ")));
     }
@@ -87,6 +102,7 @@ pub(crate) fn text(plan: &Plan<'_>) -> String {
 }
 
 pub(crate) fn json(plan: &Plan<'_>) -> Value {
+    let content = |it: &Content| json!({"kind": it.kind, "namespace": it.namespace, "name": it.name});
     let change = |step: &Step<'_>| {
         json!({
             "action": verb(step.action).0,
@@ -96,6 +112,7 @@ pub(crate) fn json(plan: &Plan<'_>) -> Value {
             "namespace": step.key.namespace,
             "name": step.key.name,
             "fields": field_changes(step),
+            "contents": step.contents.iter().map(content).collect::<Vec<_>>(),
         })
     };
     let [add, change_count, destroy] = plan.counts();

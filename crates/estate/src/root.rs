@@ -2,25 +2,29 @@
 
 use std::path::{Path, PathBuf};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use fencecheck_api::Object;
-use fencecheck_manifest::{Node, Position, Problem, Problems, Source, decode, documents, manifest_files, read_objects};
+use fencecheck_manifest::{
+    Allowance, Node, Position, Problem, Problems, Source, decode, documents, manifest_files, read_objects,
+};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::name::estate_name;
-use crate::{APPLIED_HASH, LABEL};
+use crate::{APPLIED_HASH, LABEL, SCOPE, secret};
 
 const SETTINGS: &str = "estate.yaml";
 /// What the server fills in, and an exported manifest still carries.
 const SERVER_METADATA: [&str; 7] =
     ["uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "managedFields", "selfLink"];
 
+/// The API server takes no larger request.
+const MAX_OBJECT_BYTES: usize = 3 << 20;
+
 #[derive(Deserialize)]
 struct Settings {
     estate: String,
+    namespace: Option<String>,
     namespaces: Option<Vec<String>>,
 }
 
@@ -28,7 +32,11 @@ pub(crate) struct Root {
     pub estate: String,
     /// The namespaces to sweep. Empty for the whole cluster.
     pub namespaces: Vec<String>,
+    /// The namespace of objects that name none.
+    pub namespace: Option<String>,
     pub objects: Vec<Declared>,
+    /// The manifest files that hold no object.
+    pub empty_files: Vec<String>,
 }
 
 /// One object of one block.
@@ -38,6 +46,8 @@ pub(crate) struct Declared {
     pub at: Position,
     /// What to apply, with the label and the hash.
     pub object: Value,
+    /// Whether its manifest says which namespace it is in.
+    pub names_its_namespace: bool,
 }
 
 impl Root {
@@ -53,6 +63,7 @@ impl Root {
         }
         let mut root: Self = Self::from_settings(&settings_file, &shown(&settings_file))?;
         let mut problems: Problems = Problems::default();
+        let mut allowance = Allowance::default();
         for file in manifest_files(folder)?.iter().filter(|file| **file != settings_file) {
             if file.ends_with(SETTINGS) {
                 problems.add(Problem::new(format!(
@@ -62,12 +73,24 @@ impl Root {
                 continue;
             }
             let block: String = file.strip_prefix(folder).unwrap_or(file).with_extension("").display().to_string();
-            for node in problems
-                .keep(Source::read(file, &shown(file)).and_then(|source| read_objects(&source)))
-                .unwrap_or_default()
-            {
-                let object: Option<Value> = problems.keep(prepare(&node, &root.estate));
-                root.objects.extend(object.map(|object| Declared { block: block.clone(), at: node.at, object }));
+            let read = Source::read(file, &shown(file)).and_then(|source| {
+                let nodes = read_objects(&source)?;
+                allowance.charge_for(&source).map(|()| nodes)
+            });
+            // Any line of a manifest could be a Secret's value in the wrong place, so none is quoted.
+            match problems.keep(read.map_err(Problem::unquoted)) {
+                Some(nodes) if nodes.is_empty() => root.empty_files.push(shown(file)),
+                Some(nodes) => root.objects.extend(nodes.into_iter().filter_map(|node| {
+                    let object = problems.keep(prepare(&node, &root.estate).map_err(Problem::unquoted))?;
+                    Some(Declared {
+                        block: block.clone(),
+                        at: node.at,
+                        names_its_namespace: !object.namespace().is_empty(),
+                        object,
+                    })
+                })),
+                None if allowance.is_spent() => break,
+                None => {}
             }
         }
         problems.or(Some(root))
@@ -90,7 +113,18 @@ impl Root {
                     "write a list such as [shop, billing], or leave `namespaces` out to cover the whole cluster",
                 ));
             }
-            Some(Self { estate, namespaces, objects: Vec::new() })
+            if node.get("namespace").is_some()
+                && settings.namespace.as_ref().is_none_or(|it| it.is_empty() || it.contains([' ', ',']))
+            {
+                problems.add(node.at_key("namespace").problem("write one name, or use `namespaces` for a list"));
+            }
+            Some(Self {
+                estate,
+                namespaces,
+                namespace: settings.namespace,
+                objects: Vec::new(),
+                empty_files: Vec::new(),
+            })
         });
         problems.or(root)
     }
@@ -122,18 +156,25 @@ fn prepare(node: &Node, estate: &str) -> Result<Value, Problem> {
         return Err(at("/metadata/ownerReferences")
             .problem("an object with an owner belongs to no estate; remove `ownerReferences`"));
     }
-    if object.kind() == "Secret" && object.group().is_empty() {
-        fold_string_data(&mut object).map_err(|cause| at("/stringData").problem(cause).unquoted())?;
-    }
     remove_keys(&mut object, &["status"]);
-    let metadata: &mut Value = &mut object["metadata"];
-    remove_keys(metadata, &SERVER_METADATA);
+    remove_keys(&mut object["metadata"], &SERVER_METADATA);
+    if secret::is_secret(&object) {
+        secret::check_shape(&object, node)?;
+        secret::fold_string_data(&mut object);
+    }
+    let metadata = &mut object["metadata"];
     metadata["labels"][LABEL] = "".into();
     metadata["annotations"][APPLIED_HASH] = "".into();
-    remove_keys(&mut metadata["annotations"], &["kubectl.kubernetes.io/last-applied-configuration"]);
+    remove_keys(&mut metadata["annotations"], &["kubectl.kubernetes.io/last-applied-configuration", SCOPE]);
     // The estate is not hashed, so that a block which has moved to another root is unchanged there.
     object.sort_all_objects();
-    let hash: String = hex::encode(&Sha256::digest(object.to_string())[..16]);
+    let text = object.to_string();
+    if text.len() > MAX_OBJECT_BYTES {
+        return Err(node
+            .at
+            .problem(format!("this object is over the API server's limit of {} MiB", MAX_OBJECT_BYTES >> 20)));
+    }
+    let hash = hex::encode(&Sha256::digest(text)[..16]);
     object["metadata"]["labels"][LABEL] = estate.into();
     object["metadata"]["annotations"][APPLIED_HASH] = hash.into();
     Ok(object)
@@ -155,17 +196,4 @@ fn drop_nulls(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         _ => {}
     }
-}
-
-/// `stringData` is never stored, so a key that was applied through it could be neither compared nor removed.
-fn fold_string_data(secret: &mut Value) -> Result<(), &'static str> {
-    let cause: &str = "`data` and `stringData` map keys to text; put numbers and booleans in quotes";
-    let Some(strings) = secret.as_object_mut().and_then(|map| map.remove("stringData")) else { return Ok(()) };
-    let mut data: Map<String, Value> =
-        secret.get("data").map_or(Some(Map::new()), |data| data.as_object().cloned()).ok_or(cause)?;
-    for (key, value) in strings.as_object().ok_or(cause)? {
-        data.insert(key.clone(), BASE64_STANDARD.encode(value.as_str().ok_or(cause)?).into());
-    }
-    secret["data"] = data.into();
-    Ok(())
 }

@@ -9,11 +9,16 @@ use indicatif::ProgressBar;
 use serde_json::Value;
 
 use crate::terminal::progress;
-use crate::{APPLIED_HASH, IN_FLIGHT, LABEL};
+use crate::{APPLIED_HASH, IN_FLIGHT, KEEP, LABEL};
 
 /// The estate that an object belongs to: the one in its label, unless it has an owner.
 pub(crate) fn estate_of(object: &Value) -> Option<&str> {
     object.label(LABEL).filter(|_| !object.is_owned())
+}
+
+/// Whether its annotation keeps an object from being destroyed. A misspelt value keeps it too.
+pub(crate) fn is_kept(object: &Value) -> bool {
+    object["metadata"]["annotations"].get(KEEP).is_some_and(|value| value != "false")
 }
 
 /// Controllers copy a Service's labels to its Endpoints, and a StatefulSet's to its volume claims, and set no owner.

@@ -116,8 +116,7 @@ impl Selection {
         failures
             .into_iter()
             .chain(scenarios.iter().map(more_checks))
-            .flat_map(|it| it.0)
-            .for_each(|problem| problems.add(problem));
+            .for_each(|more| problems.absorb(more, |problem| problem));
         problems.or(Some(scenarios))
     }
 }

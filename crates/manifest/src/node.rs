@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::allowance::BYTES_PER_VALUE;
 use crate::{Position, Problem};
 
 /// One value of a document, with aliases and merge keys expanded.
@@ -107,6 +108,15 @@ impl Node {
     pub fn blank_entries(&self) -> impl Iterator<Item = &Entry> {
         let is_blank = |value: &Self| !value.at.source.text[value.at.range.clone()].starts_with(['~', 'n', 'N']);
         self.entries().iter().filter(move |entry| entry.value.is_null() && is_blank(&entry.value))
+    }
+
+    /// How many values it counts for.
+    pub fn weight(&self) -> usize {
+        1 + match &self.shape {
+            Shape::Scalar { text, .. } => text.len() / BYTES_PER_VALUE,
+            Shape::List(items) => items.iter().map(Self::weight).sum(),
+            Shape::Map(entries) => entries.iter().map(|entry| entry.key.weight() + entry.value.weight()).sum(),
+        }
     }
 
     /// Each key and each scalar in it.

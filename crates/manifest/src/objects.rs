@@ -21,7 +21,7 @@ pub fn objects(documents: Vec<Node>) -> Result<Vec<Node>, Problem> {
         }
         let text = |key: &str| document.get(key).filter(|node| !node.is_null()).and_then(Node::text);
         if let Some(missing) = ["apiVersion", "kind"].into_iter().find(|key| text(key).is_none()) {
-            return Err(document.at.problem(format!("this object has no `{missing}`")));
+            return Err(document.at.problem(format!("this object has no `{missing}`")).unquoted());
         }
         // The later of two keys counts, so the earlier object would vanish.
         if let Some(second) = document.entries().iter().filter(|it| it.name() == "kind" && !it.merged).nth(1) {

@@ -1,4 +1,4 @@
-//! Builds nodes from the YAML parser's events, within the limits on nesting and alias expansion.
+//! Builds nodes from the YAML parser's events, within the limits on nesting, values and alias expansion.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -7,12 +7,11 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 use serde_saphyr::granit_parser::{Event, Marker, Parser, ScalarStyle};
 
+use crate::allowance::{BYTES_PER_VALUE, MAX_VALUES};
 use crate::{Entry, Node, Position, Problem, Shape, Source, scalar};
 
 const MAX_DEPTH: usize = 100;
 const MAX_ALIASED_VALUES: usize = 500_000;
-/// A long string weighs as much as the values that would fill the same memory.
-const BYTES_PER_VALUE: usize = 128;
 
 /// The documents of a YAML or JSON source, without the empty ones.
 pub fn documents(source: &Arc<Source>) -> Result<Vec<Node>, Problem> {
@@ -22,6 +21,7 @@ pub fn documents(source: &Arc<Source>) -> Result<Vec<Node>, Problem> {
         let hide = |problem: Problem| if source.text.contains("Secret") { problem.unquoted() } else { problem };
         builder.read(source, part).map_err(hide)?;
     }
+    source.values.set(builder.values).ok();
     Ok(builder.documents)
 }
 
@@ -56,6 +56,7 @@ struct Builder {
     open: Vec<Open>,
     anchors: HashMap<usize, Sized>,
     aliased: usize,
+    values: usize,
 }
 
 impl Builder {
@@ -73,6 +74,7 @@ impl Builder {
                     let tag: Option<&str> = tag.as_ref().map(|tag| tag.suffix());
                     let value = scalar::resolve(&text, plain, tag).map_err(|cause| at.problem(cause))?;
                     let weight: usize = 1 + text.len() / BYTES_PER_VALUE;
+                    self.count(weight, &at)?;
                     let node: Node = Node { at, shape: Shape::Scalar { text: text.into(), value, plain } };
                     self.finish(Sized { node, weight, depth: 0 }, anchor_id)?;
                 }
@@ -88,6 +90,11 @@ impl Builder {
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                     let Open { mut collection, anchor, .. } = self.open.pop().expect("the parser balances its events");
                     collection.node.at.range.end = at.range.end;
+                    match &mut collection.node.shape {
+                        Shape::List(items) => items.shrink_to_fit(),
+                        Shape::Map(entries) => entries.shrink_to_fit(),
+                        Shape::Scalar { .. } => {}
+                    }
                     self.finish(collection, anchor)?;
                 }
                 _ => {}
@@ -98,6 +105,7 @@ impl Builder {
 
     fn start(&mut self, shape: Shape, at: Position, anchor: usize) -> Result<(), Problem> {
         self.check_depth(1, &at)?;
+        self.count(1, &at)?;
         self.open.push(Open { collection: Sized { node: Node { at, shape }, weight: 1, depth: 1 }, anchor, key: None });
         Ok(())
     }
@@ -113,6 +121,14 @@ impl Builder {
         self.aliased += weight;
         if self.aliased > MAX_ALIASED_VALUES {
             return Err(at.problem(format!("aliases expand beyond the limit of {MAX_ALIASED_VALUES} values")));
+        }
+        self.count(weight, at)
+    }
+
+    fn count(&mut self, weight: usize, at: &Position) -> Result<(), Problem> {
+        self.values += weight;
+        if self.values > MAX_VALUES {
+            return Err(at.problem(format!("this file is over the limit of {MAX_VALUES} values")).unquoted());
         }
         Ok(())
     }

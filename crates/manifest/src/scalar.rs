@@ -23,7 +23,7 @@ fn unquoted(text: &str) -> Result<Value, String> {
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => true.into(),
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => false.into(),
         _ if matches!(text.trim_start_matches(['+', '-']), ".inf" | ".Inf" | ".INF" | ".nan" | ".NaN" | ".NAN") => {
-            return Err(format!("JSON has no number `{text}`; put it in quotes"));
+            return Err("JSON has no infinity and no NaN; put this value in quotes".into());
         }
         _ => number(text).unwrap_or_else(|| text.into()),
     })

@@ -18,6 +18,8 @@ pub struct Source {
     /// The text, without a byte-order mark.
     pub text: String,
     line_starts: OnceLock<Vec<usize>>,
+    /// How many values it holds, once it has been parsed.
+    pub(crate) values: OnceLock<usize>,
 }
 
 impl PartialEq for Source {
@@ -31,7 +33,7 @@ impl Eq for Source {}
 impl Source {
     /// Text that is already in memory.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), text: text.into(), line_starts: OnceLock::new() })
+        Arc::new(Self { name: name.into(), text: text.into(), line_starts: OnceLock::new(), values: OnceLock::new() })
     }
 
     /// Reads a file, which messages call `name`.
@@ -161,57 +163,3 @@ impl fmt::Display for Problem {
 }
 
 impl std::error::Error for Problem {}
-
-/// Every problem that a check found.
-#[derive(Clone, Debug, Default)]
-pub struct Problems(pub Vec<Problem>);
-
-impl Problems {
-    /// Records a problem once.
-    pub fn add(&mut self, problem: Problem) {
-        if !self.0.contains(&problem) {
-            self.0.push(problem);
-        }
-    }
-
-    /// The value, or `None` with its problem recorded.
-    pub fn keep<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
-        result.map_err(|problem| self.add(problem)).ok()
-    }
-
-    /// `value` when nothing was recorded, and otherwise the problems in source order.
-    pub fn or<T>(mut self, value: Option<T>) -> Result<T, Self> {
-        self.0.sort_by_key(|problem| problem.at.as_ref().map(|at| (at.source.name.clone(), at.range.start)));
-        value.filter(|_| self.0.is_empty()).ok_or(self)
-    }
-}
-
-impl From<Problem> for Problems {
-    fn from(problem: Problem) -> Self {
-        Self(vec![problem])
-    }
-}
-
-impl fmt::Display for Problems {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(Problem::to_string).collect::<Vec<String>>().join("\n"))
-    }
-}
-
-impl std::error::Error for Problems {}
-
-/// The end of a message about an unknown word: the nearest known one, or all of them when they are few.
-pub fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: Vec<&str> = known.into_iter().collect();
-    match nearest(word, known.iter().copied()) {
-        Some(nearest) => format!("; did you mean `{nearest}`?"),
-        None if (1..=40).contains(&known.len()) => format!("; expected one of: {}", known.join(", ")),
-        _ => String::new(),
-    }
-}
-
-/// The known word that `word` could be a misspelling of.
-pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let likeness = |other: &str| strsim::normalized_damerau_levenshtein(&word.to_lowercase(), &other.to_lowercase());
-    known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|other| likeness(other) >= 0.6)
-}

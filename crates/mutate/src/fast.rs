@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use fencecheck_api::{Object, Resource, Response};
+use fencecheck_api::{Object, Request, Resource, Response};
 use fencecheck_case::{ActionKind, Installed, Layer, Outcome, Reader, Topic, cel};
 use fencecheck_runner::{Gate, Hook, Session, Write, copy_of, may_drop_warnings, perform, set_up};
 use fencecheck_scenario::{Action, Operation};
@@ -67,6 +67,15 @@ struct Subject {
     copied_at: Option<Vec<(Value, Value)>>,
     /// The scenario has changed the policy in a way that the copies do not follow.
     is_lost: bool,
+}
+
+impl Subject {
+    /// No mutant adds a resource, so a request for one that the policy never names need not go to its copies.
+    fn may_judge(&self, request: &Request) -> bool {
+        let rules = self.written.iter().flat_map(|part| part.list("/spec/matchConstraints/resourceRules"));
+        let mut named = rules.flat_map(|rule| rule.texts("/resources")).filter_map(|it| it.split('/').next());
+        !self.is_lost && named.any(|plural| plural == "*" || plural == request.resource.plural)
+    }
 }
 
 struct Copies<'a> {
@@ -185,10 +194,9 @@ impl Hook for Copies<'_> {
         let (session, request) = (&*session, case.request.rehearsal());
         let control = session.rehearse(&session.admin().impersonating(case.user.clone()), &request).await?;
         let is_comparable = !session.has_real_credential(case) && expectation.judge(&control).held;
-        let asked = self
-            .copies
-            .iter_mut()
-            .filter(|it| it.is_installed && !it.is_done && !self.subjects[it.mutant.policy.as_str()].is_lost);
+        let asked = self.copies.iter_mut().filter(|it| {
+            it.is_installed && !it.is_done && self.subjects[it.mutant.policy.as_str()].may_judge(&request)
+        });
         let ask = async |copy: &mut Copy<'_>| {
             let (mutant, subject) = (copy.mutant, &self.subjects[copy.mutant.policy.as_str()]);
             // Only the plain way has a witness for the mutant's own warnings.

@@ -12,7 +12,12 @@ pub fn faults_in(error: &anyhow::Error) -> Vec<Fault> {
     };
     match (error.downcast_ref::<Problem>(), error.downcast_ref::<Problems>()) {
         (Some(problem), _) => vec![bad(problem)],
-        (_, Some(problems)) => problems.0.iter().map(bad).collect(),
+        (_, Some(problems)) => problems
+            .kept()
+            .iter()
+            .map(bad)
+            .chain(problems.remainder().map(|line| Fault::new(Exit::BadInput, line)))
+            .collect(),
         _ if error.is::<BadSetting>() => vec![Fault::new(Exit::BadInput, format!("{error:#}"))],
         _ => vec![Fault::new(Exit::CouldNotTest, format!("{error:#}"))],
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use fencecheck_manifest::{Node, Problem, Source, is_manifest_file, manifest_files, read_objects};
+use fencecheck_manifest::{Allowance, Node, Problem, Source, is_manifest_file, manifest_files, read_objects};
 use glob::{MatchOptions, Pattern};
 
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -49,7 +49,7 @@ impl Folder {
     }
 
     /// What a file, a folder or a glob holds, in the order of the names.
-    pub fn read(&self, relative: &str) -> Result<Vec<Found>, Problem> {
+    pub fn read(&self, relative: &str, allowance: &mut Allowance) -> Result<Vec<Found>, Problem> {
         let path = self.path.join(relative);
         let paths = if is_glob(relative) && !path.exists() { self.matches(relative)? } else { vec![path] };
         let mut found = Vec::new();
@@ -60,10 +60,10 @@ impl Folder {
                 found.push(Found::Kustomization(path.with_file_name(".")));
             } else if path.is_dir() {
                 for file in manifest_files(&path)?.iter().filter(|file| !is_named(file, &SCENARIO_FILES)) {
-                    found.push(self.objects_in(file)?);
+                    found.push(self.objects_in(file, allowance)?);
                 }
             } else {
-                found.push(self.objects_in(&path)?);
+                found.push(self.objects_in(&path, allowance)?);
             }
         }
         Ok(found)
@@ -75,13 +75,16 @@ impl Folder {
         self.path.join(fixed.collect::<PathBuf>())
     }
 
-    fn objects_in(&self, file: &Path) -> Result<Found, Problem> {
+    fn objects_in(&self, file: &Path, allowance: &mut Allowance) -> Result<Found, Problem> {
         let name = self.name_of(file);
         // Bases and overlays side by side would install the same objects twice, or a patch as if it were an object.
         if is_named(file, &KUSTOMIZATIONS) && file.is_file() {
             return Err(Problem::new(format!("{name} is a kustomization; name its folder by itself to have it built")));
         }
-        read_objects(&Source::read(file, &name)?).map(Found::Objects)
+        let source = Source::read(file, &name)?;
+        let objects = read_objects(&source)?;
+        allowance.charge_for(&source)?;
+        Ok(Found::Objects(objects))
     }
 
     fn matches(&self, relative: &str) -> Result<Vec<PathBuf>, Problem> {

@@ -6,6 +6,9 @@ use fencecheck_manifest::{Node, Position, Problem};
 use regex::Regex;
 use serde_json::Value;
 
+/// Keeps the check linear in a scenario that saves thousands of names.
+const MOST_COMPARED: usize = 200;
+
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{([^{}]+)\}").expect("the pattern is fixed"));
 
 /// The values that have been saved so far.
@@ -48,8 +51,11 @@ pub(crate) fn misused_names(
     let mut problems = Vec::new();
     for scalar in action.scalars() {
         for name in names_in(scalar.text().unwrap_or_default()) {
-            let cause = match saved_anywhere.iter().min_by_key(|saved| distance(name, saved)) {
-                _ if saved_before.contains(&name) || is_shell_variable(name) => continue,
+            if saved_before.contains(&name) || is_shell_variable(name) {
+                continue;
+            }
+            let cause = match saved_anywhere.iter().rev().take(MOST_COMPARED).min_by_key(|saved| distance(name, saved))
+            {
                 _ if saved_anywhere.contains(&name) => "is not saved until later".into(),
                 Some(nearest) if distance(name, nearest) <= slips_allowed(nearest) => {
                     format!("is not a saved name; did you mean `${{{nearest}}}`?")

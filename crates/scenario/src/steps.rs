@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use fencecheck_api::{Object, Resource};
 use fencecheck_case::ActionKind;
-use fencecheck_manifest::{Node, Problem, Problems, decode, did_you_mean};
+use fencecheck_manifest::{Allowance, Node, Problem, Problems, decode, did_you_mean};
 use itertools::Itertools;
 use serde_json::json;
 
@@ -43,13 +43,23 @@ pub(crate) struct StepReader<'a> {
     actors: Vec<&'a str>,
     by_id: HashMap<String, Vec<Action>>,
     step_ids: HashMap<String, usize>,
+    /// For the manifests, and for the actions with each case and replay written out.
+    allowance: Allowance,
     pub survey: Survey,
 }
 
 impl<'a> StepReader<'a> {
     pub(crate) fn new(folder: &'a Folder, principals: Vec<&'a str>, problems: &'a mut Problems) -> Self {
         let actors = [vec![ADMIN], principals].concat();
-        Self { folder, problems, actors, by_id: HashMap::new(), step_ids: HashMap::new(), survey: Survey::default() }
+        Self {
+            folder,
+            problems,
+            actors,
+            by_id: HashMap::new(),
+            step_ids: HashMap::new(),
+            allowance: Allowance::default(),
+            survey: Survey::default(),
+        }
     }
 
     pub(crate) fn steps(&mut self, nodes: &[Node], section: Section) -> Vec<Step> {
@@ -94,9 +104,13 @@ impl<'a> StepReader<'a> {
         Some(Control { at: node.at_key("remove").clone(), after, remove, steps })
     }
 
+    fn hint<'k>(&self, word: &str, known: impl Iterator<Item = &'k str>) -> String {
+        if self.problems.is_full() { String::new() } else { did_you_mean(word, known.sorted()) }
+    }
+
     fn check_actor(&mut self, actor: Option<&str>, node: &Node) {
         if let Some(actor) = actor.filter(|actor| !self.actors.contains(actor)) {
-            let hint = did_you_mean(actor, self.actors.iter().copied());
+            let hint = self.hint(actor, self.actors.iter().copied());
             self.problems.add(node.at_key("as").problem(format!("`{actor}` is not among the principals{hint}")));
         }
     }
@@ -138,8 +152,11 @@ impl<'a> StepReader<'a> {
             self.problems
                 .add(entry.key.at.problem("a control replays the very same write, and expects it to be allowed"));
         }
+        if self.allowance.is_spent() {
+            return Vec::new();
+        }
         let Some(originals) = self.by_id.get(id).cloned() else {
-            let hint = did_you_mean(id, self.by_id.keys().map(String::as_str).sorted());
+            let hint = self.hint(id, self.by_id.keys().map(String::as_str));
             self.problems.add(node.at_key("replay").problem(format!("no earlier action has the id `{id}`{hint}")));
             return Vec::new();
         };
@@ -179,6 +196,9 @@ impl<'a> StepReader<'a> {
         }
         let mut actions = Vec::new();
         for case in &table.beside.cases {
+            if self.allowance.is_spent() {
+                break;
+            }
             let Some(alone) = Written::read(case, self.problems) else { continue };
             if let Some(entry) = case.entry("cases").or(case.entry("replay")) {
                 self.problems.add(entry.key.at.problem(format!("a case cannot have `{}`", entry.name())));
@@ -203,11 +223,15 @@ impl<'a> StepReader<'a> {
 
     fn action(&mut self, node: Node, actor: Option<&str>, section: Section) -> Option<Action> {
         self.check_actor(node.get("as").filter(|name| !name.is_null()).and_then(Node::text), &node);
+        if self.allowance.is_spent() {
+            return None;
+        }
+        self.problems.keep(self.allowance.charge(node.weight()).map_err(|problem| problem.or_at(&node.at)))?;
         let action = Action::read(node, actor.unwrap_or(ADMIN), self.problems)?;
         if let Some(manifests) = action.operation.manifests() {
             match self.survey_manifests(&action, manifests, section) {
                 Ok(()) => {}
-                Err(_) if self.survey.files_may_change => self.survey.is_partial = true,
+                Err(_) if self.survey.files_may_change && !self.allowance.is_spent() => self.survey.is_partial = true,
                 Err(problem) => self.problems.add(problem.or_at(&action.at)),
             }
         }
@@ -224,7 +248,7 @@ impl<'a> StepReader<'a> {
                 Origin::Path(path) if !path.contains("${") => {
                     let found = self.survey.files.entry(path.clone()).or_insert_with(|| {
                         self.survey.inputs.push(self.folder.watched_for(path));
-                        self.folder.read(path)
+                        self.folder.read(path, &mut self.allowance)
                     });
                     for found in found.clone()? {
                         match found {

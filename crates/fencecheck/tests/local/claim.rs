@@ -117,15 +117,20 @@ fn the_exempt_accounts_are_exactly_the_controllers_that_the_servers_bootstrap() 
     }
     // This one is a cloud's own controller manager.
     assert!(bootstrapped.remove("cloud-provider"));
-    let account = regex::Regex::new("'system:serviceaccount:kube-system:([^']+)'").unwrap();
-    for file in [FENCE, "live/kubernetes/estate-owned-objects.yaml"] {
-        let text = std::fs::read_to_string(repository().join(file)).unwrap();
-        assert_eq!(
-            account.captures_iter(&text).map(|it| it[1].to_owned()).collect::<BTreeSet<_>>(),
-            bootstrapped,
-            "{file}"
-        );
-    }
+    let source = std::fs::read_to_string(repository().join("live/exempt-controllers.txt")).unwrap();
+    let listed = source.lines().filter(|line| !line.starts_with('#') && !line.ends_with(" newer"));
+    assert_eq!(listed.map(String::from).collect::<BTreeSet<_>>(), bootstrapped);
+}
+
+#[test]
+fn every_list_of_exempt_controllers_is_generated_from_the_one_source() {
+    let sandbox = Sandbox::with(&["live", "ci"]);
+    sandbox.run("bash ci/generate --check").exits(0);
+    sandbox.edit("live/exempt-controllers.txt", "ttl-controller\n", "ttl-controller\nunheard-of\n");
+    sandbox.run("bash ci/generate --check").exits(1).says("estate-boundary.yaml").says("estate-owned-objects.yaml");
+    sandbox.run("bash ci/generate").exits(0);
+    let lists = |name: &str| sandbox.run(&format!("grep -rl :kube-system:{name} live")).exits(0).stdout;
+    assert_eq!(lists("unheard-of"), lists("ttl-controller"));
 }
 
 #[test]

@@ -9,16 +9,16 @@ use rustix::process::Signal;
 use crate::estate_converges::{APPLY, PLAN};
 use crate::support::*;
 
-const DESTROY: &str = "estate destroy -chdir=app -auto-approve";
+pub const DESTROY: &str = "estate destroy -chdir=app -auto-approve";
 
-fn with_root() -> Server {
+pub fn with_root() -> Server {
     let server = Server::new();
     server.write("app/estate.yaml", "estate: app").write("app/a.yaml", config_map("a", ""));
     server
 }
 
 /// Runs a command up to its question, does something behind its back, and says yes.
-fn after_the_plan(server: &Server, command: &str, meanwhile: &str) -> Ran {
+pub fn after_the_plan(server: &Server, command: &str, meanwhile: &str) -> Ran {
     let mut child = server.command(command).stdin(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap().starts_with("Plan:")));
@@ -48,7 +48,7 @@ fn bad_input_stops_the_run_before_any_write() {
         ("b.yaml", (config_map("b", "") + &config_map("c", "")).replace("---\n", ""), "app/b.yaml:6: this object has two `kind`"),
         ("b.yaml", "apiVersion: v1\nkind: List\nitems:\n  kind: ConfigMap".into(), "app/b.yaml:3: `items` must be a list"),
         ("estate.yaml", "estate: two words".into(), "app/estate.yaml:1: `two words` is not a valid estate name"),
-        ("estate.yaml", "estate: app\nnamespace: default".into(), "did you mean `namespaces`?"),
+        ("estate.yaml", "estate: app\nnamespacs: [default]".into(), "did you mean `namespace"),
         ("estate.yaml", "estate: app\nnamespaces: [other]".into(), "outside the `namespaces`"),
     ] {
         server.write(&format!("app/{file}"), text).run(APPLY).exits(1).says(said).never_says("hunter2");

@@ -69,6 +69,30 @@ fn input_beyond_the_limits_is_refused() {
 }
 
 #[test]
+fn too_many_values_are_refused_within_2_gb_and_errors_are_capped() {
+    let sandbox = Sandbox::new();
+    let capped = |line: &str| {
+        let folder = std::path::Path::new(env!("CARGO_BIN_EXE_estate")).parent().unwrap();
+        sandbox.run(&format!("sh -c 'ulimit -v 2000000; exec {}/{line}'", folder.display()))
+    };
+    sandbox.write("app/estate.yaml", "estate: app");
+    sandbox.write("scenario.yaml", "version: 1\nsteps: [{name: s, do: [{apply: app/big.yaml}]}]");
+    sandbox.write("app/big.yaml", format!("{HEAD}spec: [{}]", "1,".repeat(30 << 20)));
+    capped("estate plan -chdir=app").exits(1).says("big.yaml:4").says("values");
+    capped("fencecheck check").exits(2).says("big.yaml:4").says("values");
+
+    sandbox.write("app/big.yaml", "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {}\n".repeat(20_000));
+    sandbox
+        .write("scenario.yaml", format!("version: 1\nsteps:\n{}", "- {name: s, do: [{craete: a}]}\n".repeat(20_000)));
+    for (ran, file) in [
+        (capped("estate plan -chdir=app").exits(1), "big.yaml:"),
+        (capped("fencecheck check").exits(2), "scenario.yaml:"),
+    ] {
+        assert_eq!(ran.says("19980 more").stderr.matches(file).count(), 20);
+    }
+}
+
+#[test]
 fn check_reports_every_error_with_its_line() {
     let sandbox = Sandbox::new();
     sandbox.write("policy.yaml", policy("limits", "true")).write("empty.yaml", "# nothing\n");
@@ -94,6 +118,15 @@ steps:
       - run: kubectl get pods
       - {get: settings, eventually: 1s}
       - {delete: {object: cm/a}, eventually: 1s}
+",
+    );
+    sandbox.write(
+        "aa/scenario.yaml",
+        "version: 1
+steps:
+  - name: more faults
+    as: bob
+    do:
       - {delete: {object: cm/a}, expect: {refused: {}}}
       - {delete: {object: cm/a}, expect: {refused: {polcy: limits}}}
       - {delete: {object: cm/a}, expect: refused}
@@ -108,11 +141,13 @@ steps:
       - {get: cm/a, expect: {absent: [/metadata/labels/example.com/team]}}
 break: {after: nowhere, steps: []}
 probe: {accept: [{route: add-owners, reason: ''}]}
+principals: {bob: {user: bob}}
 ",
     );
     let uninstalled = "version: 1\nsetup: [{apply: ../policy.yaml}]\nsteps: [{name: s, do: [{delete: {object: cm/a}, expect: {refused: {policy: limit}}}]}]";
     sandbox.write("b/scenario.yaml", uninstalled).write("c/scenario.yaml", "version: 2\nsteps: []");
-    insta::assert_snapshot!(sandbox.run("fencecheck check .").exits(2).stderr);
+    let errors = ["a", "aa", "b c"].map(|folders| sandbox.run(&format!("fencecheck check {folders}")).exits(2).stderr);
+    insta::assert_snapshot!(errors.concat());
     assert_eq!(sandbox.run("fencecheck run b --format json").exits(2).json()["errors"][0]["place"]["line"], 3);
     assert_eq!(sandbox.run("fencecheck run --format json --no-such-flag").exits(2).json()["version"], 1);
     sandbox.run("fencecheck run").exits(2).says("no scenario is selected");

@@ -28,3 +28,23 @@ fn the_scenarios_of_2290c4f_keep_their_verdicts_and_json_fields() {
     released.lines().for_each(|field| assert!(current.contains(field), "{field}"));
     sandbox.run("fencecheck mutate scenarios --list --accept ci/accepted-mutants.yaml").exits(0);
 }
+
+/// `stored.json` is what that release's `estate apply` and `estate grant` left on a server, with `root` as the root.
+#[test]
+fn the_objects_and_grants_that_2290c4f_stored_plan_empty() {
+    let server =
+        Server::start(Sandbox::with(&["crates/fencecheck/tests/released/2290c4f/."]), "1.34", &Default::default());
+    let stored: Vec<Value> = serde_json::from_str(&server.read("stored.json")).unwrap();
+    for object in stored {
+        server.write("object.json", object.to_string());
+        wait_until(object.name(), || server.run("kubectl create -f object.json").code == 0);
+        let owners = serde_json::json!({"metadata": {"managedFields": object["metadata"]["managedFields"]}});
+        server.write("owners.json", owners.to_string());
+        server.kubectl("patch -f object.json --type=merge --patch-file=owners.json");
+    }
+    server.run("estate plan -chdir=root -detailed-exitcode").exits(0).says("No changes.");
+    server.run("estate can-use app ci/deployer").exits(0);
+    server.run("estate list").exits(0).says("ci/deployer");
+    server.run("estate revoke app ci/deployer").exits(0);
+    server.run("estate destroy -chdir=root -auto-approve").exits(0).says("22 destroyed");
+}

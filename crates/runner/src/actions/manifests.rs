@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use fencecheck_api::{Object, Resource};
 use fencecheck_cluster::{Program, RunFolder, Tools, run_to_end};
-use fencecheck_manifest::{Node, Problem, Source, read_objects};
+use fencecheck_manifest::{Allowance, Node, Problem, Source, read_objects};
 use fencecheck_scenario::{Folder, Found, Manifests, Origin, Scenario};
 use itertools::Itertools;
 use serde_json::Value;
@@ -21,7 +21,7 @@ const KUSTOMIZE: Duration = Duration::from_secs(120);
 /// The objects in a file, a folder or a glob. A kustomization is built as `kubectl apply -k` builds it.
 pub async fn objects_at(folder: &Folder, path: &str, tools: &Tools) -> Result<Vec<Node>> {
     let mut objects = Vec::new();
-    for found in folder.read(path)? {
+    for found in folder.read(path, &mut Allowance::default())? {
         objects.extend(match found {
             Found::Objects(read) => read,
             Found::Kustomization(root) => {
@@ -104,9 +104,12 @@ pub(super) fn in_order_of_need<T>(objects: Vec<(Value, T)>, installs: bool) -> V
 pub async fn declared_objects(scenario: &Scenario, tools: &Tools) -> Result<Vec<Node>> {
     let mut objects = scenario.definitions.clone();
     let is_built = |origin: &Origin| match origin {
-        Origin::Path(path) => {
-            scenario.folder.read(path).iter().flatten().any(|found| matches!(found, Found::Kustomization(_)))
-        }
+        Origin::Path(path) => scenario
+            .folder
+            .read(path, &mut Allowance::default())
+            .iter()
+            .flatten()
+            .any(|found| matches!(found, Found::Kustomization(_))),
         origin => matches!(origin, Origin::Command(_)),
     };
     let actions = scenario.main_actions().filter(|action| scenario.has_unread_manifests && !action.dry_run);

@@ -53,5 +53,5 @@ const fn key<V: Verb>(name: &'static str) -> Key {
 
 fn read<V: Verb>(entry: &Entry, beside: &Beside, problems: &mut Problems) -> Option<Operation> {
     let found = decode::<V>(&entry.value, problems)?.operation(beside);
-    found.map_err(|found| found.0.into_iter().for_each(|problem| problems.add(problem.or_at(&entry.key.at)))).ok()
+    found.map_err(|found| problems.absorb(found, |problem| problem.or_at(&entry.key.at))).ok()
 }
