@@ -26,7 +26,7 @@ steps:
     do:
       - name: install of the policy and its binding
         apply: ../../live/kubernetes/estate-boundary.yaml
-      - typeCheck: { policy: estate-boundary, kinds: [configmaps, services, deployments] }
+      - { id: type-check, typeCheck: { policy: estate-boundary, kinds: [configmaps, services, deployments] } }
       - get: validatingadmissionpolicy/estate-boundary
         expect: &names-no-estate { notMatches: '\b(app|net|data)\b' }
         save: { policy-version: /metadata/generation, policy-uid: /metadata/uid }

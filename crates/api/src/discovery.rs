@@ -54,6 +54,7 @@ impl Resource {
     well_known! {
         namespaces: "", "Namespace", "namespaces", false;
         config_maps: "", "ConfigMap", "configmaps", true;
+        secrets: "", "Secret", "secrets", true;
         pods: "", "Pod", "pods", true;
         replica_sets: "apps", "ReplicaSet", "replicasets", true;
         service_accounts: "", "ServiceAccount", "serviceaccounts", true;

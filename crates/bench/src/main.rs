@@ -1,6 +1,6 @@
 //! Benchmarks. Each figure is a ratio of two things measured side by side in this run.
 //!
-//! `fencecheck-bench [scenario] [kind] [cases] [suite] [estate] [hardening] [mutate]` runs those parts, by default all. It uses the
+//! `fencecheck-bench [scenario] [opa] [kind] [cases] [suite] [estate] [hardening] [mutate]` runs those parts, by default all. It uses the
 //! `fencecheck` and `estate` beside it, from the repository's root. `fencecheck-bench generate DIR` only writes the suite.
 
 mod cases;
@@ -32,6 +32,9 @@ async fn main() -> Result<ExitCode> {
     let wants = |part: &str| parts.is_empty() || parts.iter().any(|it| it == part);
     if wants("scenario") {
         scenario::local(&mut bench).await?;
+    }
+    if wants("opa") {
+        scenario::on_opa(&mut bench)?;
     }
     if wants("kind") {
         scenario::on_kind(&mut bench)?;

@@ -1,4 +1,4 @@
-//! The twelve steps from cold: against a bare control plane's boot, and on kind.
+//! The twelve steps from cold: against a bare control plane's boot, on OPA, and on kind.
 
 use std::fs;
 use std::net::TcpListener;
@@ -36,6 +36,19 @@ pub async fn local(bench: &mut Bench) -> Result<()> {
         "MB",
         Target::AtMost(100.0),
     );
+    Ok(())
+}
+
+pub fn on_opa(bench: &mut Bench) -> Result<()> {
+    let on_opa = bench.program("fencecheck", &["run", "k8s-opa-the-label-is-the-boundary", "--cluster", "local"]);
+    let mut times = [Vec::new(), Vec::new()];
+    for _ in 0..ROUNDS {
+        times[0].push(cost(&twelve_steps(bench, "local"))?.seconds);
+        times[1].push(cost(&on_opa)?.seconds);
+    }
+    let [built_in, opa] = times.map(median);
+    bench.report("the twelve steps on OPA", opa, "s", Target::None);
+    bench.report("  against the built-in fence", opa / built_in, "x", Target::AtMost(2.0));
     Ok(())
 }
 

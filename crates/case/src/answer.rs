@@ -7,6 +7,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::compare::Difference;
 use crate::enforcer::Enforcer;
 use crate::reach::Reach;
 
@@ -24,6 +25,12 @@ pub struct Answer {
     pub annotations: Vec<(String, String)>,
     /// How far the request got in each policy that was asked, by each of its bindings.
     pub reach: BTreeMap<String, Vec<Reach>>,
+    /// The policies and webhooks that changed the object.
+    pub mutators: Vec<Enforcer>,
+    /// What came of sending the result again, where that was asked.
+    pub second_pass: Option<SecondPass>,
+    /// The object to compare the body with, where a claim needs one.
+    pub reference: Option<Value>,
     /// What the response itself does not show.
     pub caveats: Vec<Caveat>,
     /// The object or list, or what a program printed when that is JSON.
@@ -43,7 +50,15 @@ impl Answer {
         })
     }
 
-    /// What each Warn binding said, of the warnings that arrived.
+    /// The enforcers that failed, and let the request by.
+    pub fn failed_open(&self) -> impl Iterator<Item = &Enforcer> {
+        self.caveats.iter().filter_map(|caveat| match caveat {
+            Caveat::FailedOpen { enforcer, .. } => Some(enforcer),
+            _ => None,
+        })
+    }
+
+    /// What each Warn binding or known webhook said, of the warnings that arrived.
     pub fn policy_warnings(&self) -> impl Iterator<Item = &Refusal> {
         self.warnings.iter().filter_map(|warning| warning.policy.as_ref())
     }
@@ -61,7 +76,18 @@ impl Answer {
     /// Whether an enforcer answered with an error, and not with a yes or a no.
     pub fn has_enforcer_fault(&self) -> bool {
         self.statements().chain(self.dropped_warnings()).any(|statement| statement.layer.is_fault())
+            || self.failed_open().any(|enforcer| enforcer.policy().is_some())
     }
+}
+
+/// What became of an allowed object that was sent through admission again.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum SecondPass {
+    /// It was allowed, with these changes.
+    Changed(Vec<Difference>),
+    /// It was not, with this message.
+    Stopped(String),
 }
 
 /// What became of a request.
@@ -241,7 +267,7 @@ impl fmt::Display for Layer {
 pub struct Warning {
     /// Its text.
     pub text: String,
-    /// What it would have been as a refusal, when a policy sent it.
+    /// What it would have been as a refusal, when it is known who sent it.
     pub policy: Option<Refusal>,
 }
 
@@ -271,8 +297,15 @@ impl fmt::Display for Stored {
 pub enum Caveat {
     /// A Warn binding failed the request, and the server dropped the warning.
     DroppedWarning(Refusal),
-    /// This webhook could not be called, and `failurePolicy: Ignore` let the request by.
-    FailedOpen(String),
+    /// A webhook or a mutating policy failed, and `failurePolicy: Ignore` let the request by.
+    FailedOpen {
+        /// Which.
+        enforcer: Enforcer,
+        /// Why, where that is known.
+        cause: String,
+    },
+    /// These policies each changed the object, in an order that changes from reload to reload.
+    Unordered(Vec<Enforcer>),
     /// These writes were stored although the action was refused.
     Landed(Vec<Stored>),
     /// The same, of a program's record of its own attempt.
@@ -288,7 +321,7 @@ pub enum Caveat {
 impl Caveat {
     /// Whether `--strict` fails an action that has it.
     pub fn fails_strict(&self) -> bool {
-        matches!(self, Self::FailedOpen(_) | Self::Landed(_) | Self::UnusedNamespace(_))
+        matches!(self, Self::FailedOpen { .. } | Self::Landed(_) | Self::UnusedNamespace(_))
     }
 }
 
@@ -301,7 +334,19 @@ impl fmt::Display for Caveat {
                 layer.policy().unwrap_or_default(),
                 message.split_whitespace().join(" ")
             ),
-            Self::FailedOpen(webhook) => write!(f, "webhook {webhook} failed open, so it judged nothing"),
+            Self::FailedOpen { enforcer, cause } if cause.is_empty() => {
+                write!(f, "{enforcer} failed open, so it judged nothing")
+            }
+            Self::FailedOpen { enforcer, cause } => {
+                write!(
+                    f,
+                    "{enforcer} failed open: `failurePolicy: Ignore` hides an error: {}",
+                    cause.split_whitespace().join(" ")
+                )
+            }
+            Self::Unordered(policies) => {
+                write!(f, "{} each change this write, and their order is not fixed", policies.iter().join(" and "))
+            }
             Self::Landed(writes) => write!(f, "stored despite the refusal: {}", writes.iter().join(", ")),
             Self::Recorded(writes) => write!(f, "the program recorded its attempt: {}", writes.iter().join(", ")),
             Self::AlsoStopped(layer) => write!(f, "also {layer}"),

@@ -92,10 +92,11 @@ pub fn one_line(source: &str) -> String {
     line
 }
 
-/// Every expression of a validating policy.
+/// Every expression of a policy.
 pub fn expressions(policy: &Value) -> impl Iterator<Item = &str> {
     let lists = ["/spec/matchConditions", "/spec/variables", "/spec/validations", "/spec/auditAnnotations"];
-    let items = lists.into_iter().flat_map(|list| policy.list(list));
+    let patches = policy.list("/spec/mutations").iter().flat_map(|it| [&it["jsonPatch"], &it["applyConfiguration"]]);
+    let items = lists.into_iter().flat_map(|list| policy.list(list)).chain(patches);
     items
         .flat_map(|item| ["expression", "messageExpression", "valueExpression"].map(|key| item[key].as_str()))
         .flatten()

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use itertools::Itertools;
 
 use crate::answer::{Answer, Caveat, Layer, Refusal};
+use crate::compare::Difference;
 use crate::enforcer::Enforcer;
 
 /// The kinds of action, which differ in what their answers hold.
@@ -27,12 +28,19 @@ pub enum ActionKind {
     TypeCheck,
     /// A change to the scratch copy.
     File,
+    /// The start or the end of a webhook's process.
+    Process,
 }
 
 impl ActionKind {
     /// Whether admission judges it.
     pub fn meets_admission(self) -> bool {
         matches!(self, Self::Write | Self::Connect | Self::Program)
+    }
+
+    /// Whether it asks the server nothing, and so has no answer.
+    pub fn is_local(self) -> bool {
+        matches!(self, Self::File | Self::Process)
     }
 
     /// Whether it only looks at the server.
@@ -54,6 +62,12 @@ pub enum Topic {
     AuditLog,
     /// How far it got in a policy.
     Reach,
+    /// Who changed the object.
+    Mutation,
+    /// The errors of mutating policies that ignore them.
+    IgnoredError,
+    /// What sending the result again comes to.
+    SecondPass,
     /// The object or list.
     Body,
     /// The text.
@@ -86,6 +100,16 @@ pub trait Claim: Debug {
         self.refusal()?.layer.denier().cloned()
     }
 
+    /// Its other kind of control: the enforcer without which the request must come out otherwise.
+    fn mutator(&self) -> Option<Enforcer> {
+        None
+    }
+
+    /// The file that holds the answer's reference.
+    fn file(&self) -> Option<&str> {
+        None
+    }
+
     /// Whether the claim expects what a caveat reports.
     fn accounts_for(&self, _caveat: &Caveat) -> bool {
         false
@@ -101,18 +125,27 @@ pub struct Finding {
     pub expected: String,
     /// What happened.
     pub actual: String,
+    /// The lines that differ between two objects.
+    pub diff: String,
 }
 
 impl Finding {
     /// A finding with both sides.
     pub fn new(held: bool, expected: impl Into<String>, actual: impl Into<String>) -> Self {
-        Self { held, expected: expected.into(), actual: actual.into() }
+        Self { held, expected: expected.into(), actual: actual.into(), diff: String::new() }
     }
 
     /// `expected` happened, unless something else is given.
     pub(crate) fn unless(expected: impl Into<String>, instead: Option<String>) -> Self {
         let expected = expected.into();
-        Self { held: instead.is_none(), actual: instead.unwrap_or_else(|| expected.clone()), expected }
+        Self::new(instead.is_none(), expected.clone(), instead.unwrap_or(expected))
+    }
+
+    /// `expected` happened, unless there are differences. `lead` goes before the first of them.
+    pub(crate) fn unless_different(expected: &str, lead: &str, differences: &[Difference]) -> Self {
+        let more = if differences.len() > 1 { format!(" and {} more", differences.len() - 1) } else { String::new() };
+        let instead = differences.first().map(|first| format!("{lead} {}{more}", first.path));
+        Self { diff: differences.iter().join("\n"), ..Self::unless(expected, instead) }
     }
 }
 
@@ -162,6 +195,15 @@ impl Expected {
 
 pub(crate) fn needs_admission(kind: ActionKind) -> Option<String> {
     (!kind.meets_admission()).then(|| "admission never sees a read, so no policy can answer this".into())
+}
+
+pub(crate) fn needs_one_write(kind: ActionKind) -> Option<String> {
+    match kind {
+        ActionKind::Program | ActionKind::Connect => {
+            Some("this is about the object of one write, such as `create`".into())
+        }
+        _ => needs_admission(kind),
+    }
 }
 
 pub(crate) fn needs_a_body(kind: ActionKind) -> Option<String> {

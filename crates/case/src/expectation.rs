@@ -11,7 +11,7 @@ use serde_json::Map;
 
 use crate::answer::{Answer, Caveat, Outcome};
 use crate::claim::{ActionKind, Claim, Expected, Finding, Topic};
-use crate::claims::{Allowed, KEYS, NoWarnings, NotFound};
+use crate::claims::{Allowed, ComesOutOtherwise, KEYS, NoWarnings, NotFound};
 use crate::enforcer::Enforcer;
 
 /// The claims under one `expect`. With none about the outcome, the request must be allowed.
@@ -68,9 +68,12 @@ impl Expectation {
         let success = Answer { exit: Some(0), ..Answer::default() };
         Some(match kind {
             ActionKind::File => "a change to a file has no answer to expect",
+            ActionKind::Process => "`start` and `stop` have no answer to expect; `ready` takes an action that has",
             _ if self.about(Topic::Outcome).count() > 1 => "a request has one outcome, and this expects two",
             _ if self.about(Topic::Warnings).count() > 1 => "`warned` and `noWarnings` cannot both hold",
-            _ if is_refusal && self.reads(Topic::Body) => {
+            _ if is_refusal
+                && [Topic::Body, Topic::Mutation, Topic::SecondPass].into_iter().any(|it| self.reads(it)) =>
+            {
                 "a refused request has no object to look into; read it back with `get`"
             }
             _ if is_refusal
@@ -113,6 +116,21 @@ impl Expectation {
     /// The enforcer that the negative control takes away.
     pub fn control(&self) -> Option<Enforcer> {
         self.0.iter().find_map(|claim| claim.control())
+    }
+
+    /// The enforcer that must change the object.
+    pub fn mutator(&self) -> Option<Enforcer> {
+        self.0.iter().find_map(|claim| claim.mutator())
+    }
+
+    /// What must hold of the same request once its enforcer is gone.
+    pub fn for_control(&self) -> Self {
+        Self(self.mutator().into_iter().map(|enforcer| Rc::new(ComesOutOtherwise(enforcer)) as Rc<dyn Claim>).collect())
+    }
+
+    /// The file that holds the object which must come back.
+    pub fn file(&self) -> Option<&str> {
+        self.0.iter().find_map(|claim| claim.file())
     }
 
     /// The enforcers whose claims the answer does not bear out.

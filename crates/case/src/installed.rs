@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::enforcer::Enforcer;
 use crate::mechanism::Mechanism;
 use crate::mechanisms::MECHANISMS;
+use crate::service::Service;
 
 /// What a validating policy's binding does with a request that fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +31,12 @@ impl BindingAction {
         };
         binding.texts("/spec/validationActions").contains(&word)
     }
+}
+
+/// Whether a policy has a rule for this resource, in whatever group and for whatever operation.
+pub fn names_resource(policy: &Value, resource: &Resource) -> bool {
+    let named = policy.list("/spec/matchConstraints/resourceRules").iter().flat_map(|rule| rule.texts("/resources"));
+    named.filter_map(|it| it.split('/').next()).any(|plural| plural == "*" || plural == resource.plural)
 }
 
 /// The stored objects of every mechanism.
@@ -87,6 +94,40 @@ impl Installed {
     /// The validating policy of this name.
     pub fn policy(&self, name: &str) -> Option<&Value> {
         self.policies().iter().find(|policy| policy.name() == name)
+    }
+
+    /// The mutating policies.
+    pub fn mutating_policies(&self) -> &[Value] {
+        self.of("mutatingadmissionpolicies")
+    }
+
+    /// The mutating policy that this is.
+    pub fn mutating_policy(&self, enforcer: &Enforcer) -> Option<&Value> {
+        self.mutating_policies().iter().find(|policy| enforcer.policy() == Some(policy.name()))
+    }
+
+    /// The bindings that name a mutating policy.
+    pub fn mutating_bindings_of<'a>(&'a self, policy: &'a str) -> impl Iterator<Item = &'a Value> {
+        self.of("mutatingadmissionpolicybindings").iter().filter(move |it| it.text("/spec/policyName") == policy)
+    }
+
+    /// Each mutating policy that ignores its errors, with each of its bindings.
+    pub fn lenient_mutators(&self) -> impl Iterator<Item = (&Value, &Value)> {
+        let lenient = self.mutating_policies().iter().filter(|policy| policy["spec"]["failurePolicy"] == "Ignore");
+        lenient.flat_map(|policy| self.mutating_bindings_of(policy.name()).map(move |binding| (policy, binding)))
+    }
+
+    /// Whether it is a mutating policy or a mutating webhook.
+    pub fn can_mutate(&self, enforcer: &Enforcer) -> bool {
+        self.holders()
+            .any(|(mechanism, object)| mechanism.mutates() && mechanism.enforcers_in(object).contains(enforcer))
+    }
+
+    /// The authority that the webhooks on a Service trust. Empty when none has one.
+    pub fn ca_bundle_for(&self, service: &Service) -> &str {
+        let configs = self.holders().flat_map(|(_, object)| object.list("/webhooks")).map(|it| &it["clientConfig"]);
+        let mut own = configs.filter(|config| Service::named_by(config).as_ref() == Some(service));
+        own.find_map(|config| config["caBundle"].as_str()).unwrap_or_default()
     }
 
     /// The bindings of validating policies.

@@ -13,25 +13,30 @@ mod case;
 pub mod cel;
 mod claim;
 mod claims;
+mod compare;
 mod enforcer;
 mod expectation;
 mod installed;
 mod mechanism;
 mod mechanisms;
 mod reach;
+mod service;
 mod words;
 
-pub use answer::{Answer, Caveat, Failure, Layer, Outcome, Refusal, Stored, Warning};
+pub use answer::{Answer, Caveat, Failure, Layer, Outcome, Refusal, SecondPass, Stored, Warning};
 pub use case::Case;
 pub use claim::{ActionKind, Claim, Expected, Finding, Topic};
+pub use compare::{Difference, as_new, comparable, differences, replace_texts};
 pub use enforcer::Enforcer;
 pub use expectation::Expectation;
-pub use installed::{BindingAction, Installed};
+pub use installed::{BindingAction, Installed, names_resource};
 pub use mechanism::{Marker, Mechanism};
 pub use mechanisms::validating_policy::lease_rule;
-pub use mechanisms::{MECHANISMS, VALIDATING_POLICY};
+pub use mechanisms::webhook::call_marker;
+pub use mechanisms::{MECHANISMS, MUTATING_POLICY, MUTATING_WEBHOOKS, VALIDATING_POLICY};
 pub use reach::{Part, Reach};
-pub use words::{Reader, default_message, is_droppable, split_warning};
+pub use service::{Service, client_configs};
+pub use words::{Reader, default_message, is_droppable, is_kind_unready, never_reached, split_warning};
 
 #[cfg(test)]
 mod tests;

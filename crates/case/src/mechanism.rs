@@ -15,6 +15,14 @@ pub trait Mechanism: Sync {
     /// The enforcers in an object of the first kind.
     fn enforcers_in(&self, object: &Value) -> Vec<Enforcer>;
 
+    /// The JSON Pointer to the settings of one of them, by its place among them.
+    fn spec_pointer(&self, _at: usize) -> String {
+        "/spec".into()
+    }
+
+    /// Whether its enforcers can change an object.
+    fn mutates(&self) -> bool;
+
     /// That object without one enforcer, or `None` when it must go whole.
     fn without(&self, object: &Value, enforcer: &Enforcer) -> Option<Value>;
 
@@ -39,8 +47,8 @@ pub trait Mechanism: Sync {
 pub struct Marker {
     /// What to create, each with its kind and with no metadata.
     pub objects: Vec<(Resource, Value)>,
-    /// The request that it answers, by a warning or a refusal that holds its name.
-    pub question: Request,
+    /// The requests that it answers, by a warning or a refusal that holds its name. One answer is enough.
+    pub questions: Vec<Request>,
 }
 
 impl Marker {

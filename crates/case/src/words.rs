@@ -15,6 +15,7 @@ use crate::mechanisms::{MECHANISMS, validating_policy};
 
 const VALIDATION_FAILURE: &str = "validation.policy.admission.k8s.io/validation_failure";
 const FAILED_OPEN: &str = "failed-open.";
+const MUTATION: &str = "mutation.webhook.admission.k8s.io/";
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is fixed")
@@ -79,6 +80,23 @@ static PAST_ADMISSION: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// How a call fails before the webhook's process has seen it.
+static NEVER_REACHED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        "failed calling webhook .*(fencecheck's proxy|proxyconnect|x509: |tls: |TLS handshake|gave HTTP response|connection reset)",
+    )
+});
+
+/// Whether a webhook was to be called, and the call did not get as far as its process.
+pub fn never_reached(response: &Response) -> bool {
+    NEVER_REACHED.is_match(response.message())
+}
+
+/// Whether a mutating policy has still to learn the schema of a new custom kind.
+pub fn is_kind_unready(response: &Response) -> bool {
+    response.code == 503 && response.message().contains("There can be a delay")
+}
+
 /// The policy, the binding and the message of a Warn binding's warning.
 pub fn split_warning(text: &str) -> Option<[&str; 3]> {
     WARNING.captures(text).map(|found| found.extract().1)
@@ -141,6 +159,12 @@ impl Reader<'_> {
                 if causes.iter().any(|cause| !self.is_rule_error(cause.text("/message"))) =>
             {
                 by(Layer::Schema)
+            }
+            // What a mutation has left cannot be decoded. The request's own faults are 400.
+            (Some(outcome), 500)
+                if outcome.layer() == Some(&Layer::Schema) && message.contains("strict decoding error") =>
+            {
+                Outcome::Failed(Failure::Status(code))
             }
             (Some(outcome), _) => outcome,
             (None, 404) => by(Layer::NotFound),
@@ -205,9 +229,16 @@ impl Reader<'_> {
                 let read = |it: &Value| self.by_policy(it.text("/policy"), it.text("/binding"), it.text("/message"));
                 answer.audits.extend(failures.list("").iter().map(read));
             }
-            let failed_open = Caveat::FailedOpen(value.clone());
+            let failed_open = Caveat::FailedOpen { enforcer: Enforcer::Webhook(value.clone()), cause: String::new() };
             if key.starts_with(FAILED_OPEN) && !answer.caveats.contains(&failed_open) {
                 answer.caveats.push(failed_open);
+            }
+            if key.starts_with(MUTATION) {
+                let call: Value = serde_json::from_str(value).unwrap_or_default();
+                let webhook = Enforcer::Webhook(call.text("/webhook").into());
+                answer
+                    .mutators
+                    .extend((call["mutated"] == true && !answer.mutators.contains(&webhook)).then_some(webhook));
             }
             answer.annotations.push((key.clone(), value.clone()));
         }

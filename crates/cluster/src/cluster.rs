@@ -1,55 +1,28 @@
 //! A running cluster, whoever started it.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use fencecheck_api::{Api, ApiError, Object, Poll, Resource, Response};
 use fencecheck_identity::User;
-use fencecheck_identity::token_file::Row;
 
 use crate::error::{BadSetting, Died};
 use crate::kind::Kind;
+use crate::kind_proxy;
 use crate::local::Local;
 use crate::pki::{Authority, Pair};
+use crate::proxy::Proxy;
 use crate::run_folder::Record;
 use crate::server_files::server_folder;
-use crate::{ADMIN_USER, AuditLog, Kubeconfig, Provider, RunFolder, Tools};
+use crate::{ADMIN_USER, AuditLog, Kubeconfig, Provider, RunFolder, ServerSpec, Tools, Webhooks, write_private};
 
 const CONTROLLERS: Duration = Duration::from_secs(120);
 const SUPERVISION: Duration = Duration::from_millis(100);
-
-/// What an API server is started with, beyond the usual.
-#[derive(Clone, Debug, Default)]
-pub struct ServerSpec {
-    /// Flags, without their dashes.
-    pub flags: BTreeMap<String, String>,
-    /// Flags whose value is a file, with that file's text.
-    pub files: BTreeMap<String, String>,
-    /// Feature gates.
-    pub gates: BTreeMap<String, bool>,
-    /// The token file's rows.
-    pub tokens: Vec<Row>,
-}
-
-impl ServerSpec {
-    /// Whether it sets any flag or gate.
-    pub fn has_settings(&self) -> bool {
-        !self.flags.is_empty() || !self.files.is_empty() || !self.gates.is_empty()
-    }
-
-    /// Whether it asks for nothing.
-    pub fn is_plain(&self) -> bool {
-        !self.has_settings() && self.tokens.is_empty()
-    }
-
-    pub(crate) fn gates_flag(&self) -> Option<(String, String)> {
-        let gates: Vec<String> = self.gates.iter().map(|(name, on)| format!("{name}={on}")).collect();
-        (!gates.is_empty()).then(|| ("feature-gates".into(), gates.join(",")))
-    }
-}
 
 enum Backend {
     Local(Local),
@@ -68,6 +41,8 @@ pub struct Cluster {
     /// The admin's kubeconfig.
     pub kubeconfig: Kubeconfig,
     pub(crate) authority: Option<Authority>,
+    /// The scenario's webhook processes.
+    pub webhooks: Webhooks,
     // Fields drop in order, and the servers must stop before their folder goes.
     backend: RefCell<Backend>,
     /// Private space for as long as the cluster lives.
@@ -87,13 +62,19 @@ impl Cluster {
         let folder: RunFolder = RunFolder::new()?;
         let authority: Authority = Authority::new()?;
         let admin: Pair = authority.client(&User::new(ADMIN_USER, ["system:masters"]))?;
+        let (spec, mut proxy) = (&spec.spelt_out(), None);
         let (backend, kubeconfig) = match provider {
             Provider::Local(minor) => {
-                let (local, kubeconfig) = Local::start(folder.path(), tools, minor, &authority, &admin, spec).await?;
+                let proxy = proxy.insert(Proxy::start(Ipv4Addr::LOCALHOST.into())?).address;
+                let (local, kubeconfig) =
+                    Local::start(folder.path(), tools, minor, &authority, &admin, spec, proxy).await?;
                 (Backend::Local(local), kubeconfig)
             }
             Provider::Kind(image) => {
-                let (kind, kubeconfig) = Kind::create(&folder, image, &authority, &admin, spec).await?;
+                let address;
+                (proxy, address) = spec.features.proxy_for_kind.then(kind_proxy::start).transpose()?.unzip();
+                let (kind, kubeconfig) =
+                    Kind::create(&folder, image, &authority, &admin, spec, address.as_deref()).await?;
                 (Backend::Kind(kind), kubeconfig)
             }
             Provider::Existing(connection) => {
@@ -101,7 +82,9 @@ impl Cluster {
                 (Backend::Existing, Kubeconfig(config))
             }
         };
+        proxy.iter().for_each(|proxy| proxy.routes().server = Some(kubeconfig.clone()));
         let mut cluster: Self = Self {
+            webhooks: Webhooks::behind(proxy),
             kind: provider.name(),
             version: String::new(),
             admin: kubeconfig.connect().await?,
@@ -161,8 +144,25 @@ impl Cluster {
         server_folder(self.folder.path()).join("audit.log")
     }
 
-    /// Fails when one of our servers has died.
+    /// Our authority's certificate, as a `caBundle`. Empty for an existing cluster.
+    pub fn ca_bundle(&self) -> String {
+        self.authority.iter().map(|authority| BASE64_STANDARD.encode(&authority.pair.certificate)).collect()
+    }
+
+    /// Writes `tls.crt`, `tls.key` and `ca.crt` for a host into a new folder, and returns the key.
+    pub fn write_serving_certificate(&self, folder: &Path, host: &str) -> Result<String> {
+        let authority = self.authority.as_ref().context("an existing cluster has no authority of ours")?;
+        let Pair { certificate, key } = authority.server(host)?;
+        std::fs::create_dir(folder)?;
+        for (name, text) in [("tls.crt", &certificate), ("tls.key", &key), ("ca.crt", &authority.pair.certificate)] {
+            write_private(&folder.join(name), text)?;
+        }
+        Ok(key)
+    }
+
+    /// Fails when one of our servers or webhooks has died.
     pub fn check(&self) -> Result<()> {
+        self.webhooks.check()?;
         match &mut *self.backend.borrow_mut() {
             Backend::Local(local) => local.check(),
             _ => Ok(()),

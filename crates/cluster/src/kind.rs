@@ -14,13 +14,14 @@ use crate::pki::{Authority, Pair};
 use crate::process::Group;
 use crate::run_folder::Record;
 use crate::server_files::{self, Flags, log_tail, server_folder};
-use crate::{Kubeconfig, RunFolder, ServerSpec};
+use crate::{Kubeconfig, RunFolder, ServerSpec, kind_proxy};
 
 /// Leaves time to pull a node image.
 const CREATE: Duration = Duration::from_secs(900);
 const SHORT_COMMAND: Duration = Duration::from_secs(60);
 const STRAGGLERS: Duration = Duration::from_secs(5);
 const MOUNT: &str = "/etc/fencecheck";
+const PATCHES: &str = "patches";
 
 /// Whether a kind cluster can be created here. The error says what to fix.
 pub fn kind_readiness() -> Result<String> {
@@ -32,7 +33,7 @@ pub fn kind_readiness() -> Result<String> {
 }
 
 /// Runs a short command outside our process group, where a second Ctrl-C cannot cut it off.
-fn short(program: &str, arguments: &[&str], limit: Duration) -> Result<String> {
+pub(crate) fn short(program: &str, arguments: &[&str], limit: Duration) -> Result<String> {
     let command = duct::cmd(program, arguments).stdin_null().stderr_to_stdout().stdout_capture().unchecked();
     let running: duct::Handle = command
         .before_spawn(|command| {
@@ -70,8 +71,12 @@ impl Kind {
         authority: &Authority,
         admin: &Pair,
         spec: &ServerSpec,
+        proxy: Option<&str>,
     ) -> Result<(Self, Kubeconfig)> {
         let api_flags: Flags = server_files::prepare(run.path(), MOUNT.as_ref(), authority, spec)?;
+        let patches = server_folder(run.path()).join(PATCHES);
+        fs::create_dir(&patches)?;
+        proxy.map_or(Ok(()), |address| kind_proxy::write_patch(&patches, address, &spec.named_hosts()))?;
         let [config, kubeconfig, log] = ["kind.json", "kind.kubeconfig", "kind.log"].map(|name| run.path().join(name));
         fs::write(&config, cluster_config(&server_folder(run.path()), &api_flags, spec).to_string())?;
         let output: File = File::create(&log)?;
@@ -101,6 +106,8 @@ impl Kind {
             };
             bail!("{fix}. It said:\n{}", log_tail(&log));
         }
+        proxy
+            .map_or(Ok(()), |address| kind_proxy::ensure_reachable(&format!("{}-control-plane", kind.name), address))?;
         let written: Value = Connection { kubeconfig: Some(kubeconfig), context: None }.resolve()?;
         let url: &str = written.text("/clusters/0/cluster/server");
         Ok((kind, Kubeconfig::new(url, &authority.pair.certificate, admin)))
@@ -157,12 +164,13 @@ fn cluster_config(folder: &Path, api_flags: &Flags, spec: &ServerSpec) -> Value 
         })
         .to_string()
     };
+    let patches = json!({"kind": "InitConfiguration", "patches": {"directory": format!("{MOUNT}/{PATCHES}")}});
     let as_list = |flags: &Flags| flags.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
     json!({
         "apiVersion": "kind.x-k8s.io/v1alpha4",
         "kind": "Cluster",
         "featureGates": spec.gates,
-        "kubeadmConfigPatches": [patch("v1beta3", |flags| json!(flags)), patch("v1beta4", as_list)],
+        "kubeadmConfigPatches": [patch("v1beta3", |flags| json!(flags)), patch("v1beta4", as_list), patches.to_string()],
         "nodes": [{"role": "control-plane", "extraMounts": [
             {"hostPath": folder, "containerPath": MOUNT},
             // kubeadm adopts an authority that it finds, so we can sign for any user, as on the local cluster.

@@ -7,19 +7,23 @@ mod cluster;
 mod credentials;
 mod error;
 mod kind;
+mod kind_proxy;
 mod leftovers;
 mod local;
 mod pins;
 mod pki;
 mod process;
 mod provider;
+mod proxy;
 mod run_folder;
 mod server_files;
+mod spec;
 mod tools;
+mod webhooks;
 
 pub use audit::{AuditEntry, AuditLog, ObjectRef};
 pub use authorship::Authorship;
-pub use cluster::{Cluster, ServerSpec};
+pub use cluster::Cluster;
 pub use credentials::{Kubeconfig, write_private};
 pub use error::BadSetting;
 pub use kind::kind_readiness;
@@ -28,7 +32,9 @@ pub use pins::{DEFAULT_VERSION, Program, VERSIONS};
 pub use process::{Finished, run_to_end};
 pub use provider::{Provider, Want};
 pub use run_folder::RunFolder;
+pub use spec::{Features, ServerSpec};
 pub use tools::{Presence, Tools};
+pub use webhooks::{Placement, Webhooks};
 
 /// The admin's username on every cluster that fencecheck creates.
 pub const ADMIN_USER: &str = "fencecheck-admin";

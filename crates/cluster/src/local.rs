@@ -1,7 +1,7 @@
 //! etcd, kube-apiserver and kube-controller-manager as child processes.
 
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -35,6 +35,8 @@ pub(crate) struct Local {
     /// The controller manager's program and flags, to start it again.
     controllers: Option<(PathBuf, Flags)>,
     pub has_lost_type_checker: bool,
+    /// The settings that send every connection beyond loopback to the proxy.
+    way_out: [(&'static str, String); 3],
 }
 
 impl Local {
@@ -46,6 +48,7 @@ impl Local {
         authority: &Authority,
         admin: &Pair,
         spec: &ServerSpec,
+        proxy: SocketAddr,
     ) -> Result<(Self, Kubeconfig)> {
         let etcd: PathBuf = tools.get(Program::Etcd).await?;
         let api_server: PathBuf = tools.get(Program::ApiServer(minor)).await?;
@@ -63,6 +66,11 @@ impl Local {
                 servers: Vec::new(),
                 controllers: None,
                 has_lost_type_checker: false,
+                way_out: [
+                    ("HTTPS_PROXY", format!("http://{proxy}")),
+                    ("HTTP_PROXY", format!("http://{proxy}")),
+                    ("NO_PROXY", spec.named_hosts().join(",")),
+                ],
             };
             local.start_etcd(&etcd).await?;
             // Another program can take the port between this choice and the server's start.
@@ -119,6 +127,7 @@ impl Local {
         command.args(flags.iter().map(|(name, value)| format!("--{name}={value}"))).current_dir(&self.folder);
         // The user's ETCD_* and proxy settings are not meant for these.
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("GOGC", "400");
+        command.envs(self.way_out.iter().filter(|_| name == API_SERVER).cloned());
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         tracing::info!("starting {name}");
         self.servers.push(self.group.spawn(name, &mut command)?);
@@ -176,7 +185,7 @@ impl Local {
 }
 
 fn write_keys(folder: &Path, authority: &Authority) -> Result<()> {
-    let serving: Pair = authority.server()?;
+    let serving: Pair = authority.server("kube-apiserver")?;
     write_private(&folder.join("server.crt"), serving.certificate)?;
     write_private(&folder.join("server.key"), serving.key)?;
     let accounts: KeyPair = new_key()?;

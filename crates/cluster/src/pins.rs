@@ -73,6 +73,8 @@ const HELM: Package = Package(
     "kubernetes-helm-4.2.0-h519d9b9_0.conda",
     "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
 );
+const OPA: Package =
+    Package("opa-1.17.0-hfc2019e_0.conda", "e3ce2cdba5e28141de81e466294c083f4e2266ebff2c50ebc7e9e4bd6cc235b6");
 const TOFU: Package =
     Package("opentofu-1.11.5-ha770c72_0.conda", "e960bb0f76a530a78c50a36f9e4cbfc69c64dcf2162382a1d250afa7f8dca27b");
 const TOFU_PROVIDER: Package = Package(
@@ -107,6 +109,8 @@ pub enum Program {
     Kubectl,
     /// Helm.
     Helm,
+    /// Open Policy Agent.
+    Opa,
     /// OpenTofu.
     Tofu,
     /// The folder of OpenTofu providers.
@@ -122,6 +126,7 @@ impl Program {
             Self::ControllerManager(_) => "kube-controller-manager",
             Self::Kubectl => "kubectl",
             Self::Helm => "helm",
+            Self::Opa => "opa",
             Self::Tofu => "tofu",
             Self::TofuPlugins => "plugins",
         }
@@ -140,6 +145,7 @@ impl Program {
             }
             Self::Kubectl => CLIENT,
             Self::Helm => HELM,
+            Self::Opa => OPA,
             Self::Tofu => TOFU,
             Self::TofuPlugins => TOFU_PROVIDER,
         }

@@ -37,9 +37,11 @@ impl Authority {
         Ok(Self { issuer: Issuer::new(params, key), pair })
     }
 
-    pub(crate) fn server(&self) -> Result<Pair> {
+    pub(crate) fn server(&self, host: &str) -> Result<Pair> {
         let key: KeyPair = new_key()?;
-        let mut params: CertificateParams = params("kube-apiserver", &["127.0.0.1", "localhost"])?;
+        let mut params: CertificateParams = params("server", &[host, "127.0.0.1", "localhost"])?;
+        // Python 3.13 verifies strictly.
+        params.use_authority_key_identifier_extension = true;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         Ok(Pair { certificate: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
     }

@@ -52,6 +52,9 @@ pub struct Observation {
     /// Why a policy that had to speak did not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub why: Vec<String>,
+    /// The policies and webhooks that changed the object.
+    #[serde(rename = "mutatedBy", skip_serializing_if = "Vec::is_empty")]
+    pub mutators: Vec<fencecheck_case::Enforcer>,
     /// A command that repeats it.
     pub command: String,
     /// Where the expectation is written.
@@ -68,9 +71,12 @@ pub struct Observation {
     /// Whether the admin acted.
     #[serde(skip)]
     pub is_admin: bool,
-    /// Whether the main run expects a refusal here.
+    /// Whether the main run expects a refusal or a mutation here.
     #[serde(skip)]
     pub is_control: bool,
+    /// Whether it is the second.
+    #[serde(skip)]
+    pub is_about_mutation: bool,
     /// Whether an enforcer answered with an error, and not with a yes or a no.
     #[serde(skip)]
     pub is_enforcer_fault: bool,
@@ -139,9 +145,11 @@ pub struct PrincipalReport {
 pub struct PolicyReport {
     /// Its name.
     pub name: String,
+    /// Whether it is a MutatingAdmissionPolicy.
+    pub mutating: bool,
     /// The SHA-256 of its `spec`, as the server stored it, in compact JSON with sorted keys.
     pub sha256: String,
-    /// Whether it was seen to refuse, warn or audit.
+    /// Whether it was seen to refuse, warn or audit, or to change an object.
     pub exercised: bool,
     /// What the type check came to.
     pub type_check: String,

@@ -67,7 +67,7 @@ pub enum Command {
         /// The Kubernetes versions to fetch
         #[arg(long, value_name = "VERSION", value_delimiter = ',')]
         kubernetes: Vec<String>,
-        /// Fetch every version, and Helm and OpenTofu
+        /// Fetch every version, and Helm, OPA and OpenTofu
         #[arg(long, conflicts_with = "kubernetes")]
         all: bool,
     },

@@ -37,7 +37,9 @@ pub fn doctor(tools: &Tools) -> Result<u8> {
         }
     }
     show("kubectl", Program::Kubectl, "");
-    [Program::Helm, Program::Tofu].into_iter().for_each(|program| show(program.name(), program, " --all"));
+    [Program::Helm, Program::Opa, Program::Tofu]
+        .into_iter()
+        .for_each(|program| show(program.name(), program, " --all"));
     row("kind", kind_readiness().unwrap_or_else(|error| format!("not usable: {error}")));
     let leftovers: usize = Leftover::find()?.len();
     row(
@@ -60,7 +62,7 @@ pub async fn fetch(tools: &Tools, versions: &[String], all: bool) -> Result<()> 
     let mut programs: Vec<Program> = vec![Program::Kubectl];
     if all {
         asked.extend(VERSIONS.iter().filter(|_| !tools.has_own_server()).map(|version| Some(version.minor)));
-        programs.extend([Program::Helm, Program::Tofu, Program::TofuPlugins]);
+        programs.extend([Program::Helm, Program::Opa, Program::Tofu, Program::TofuPlugins]);
     }
     for version in if asked.is_empty() { vec![None] } else { asked } {
         if let Provider::Local(minor) = Provider::choose(&Want::Local, version, None, tools)? {

@@ -20,8 +20,12 @@ const CONTAINERS: &str = "containers: [{ name: main, image: registry.example.com
 pub async fn write(policy: &Path, output: &Path, tools: &Tools) -> Result<()> {
     let objects: Vec<Value> =
         objects_at(&Folder::default(), &policy.to_string_lossy(), tools).await?.iter().map(Node::json).collect();
-    if !objects.iter().any(|it| Resource::policies().is_kind_of(it)) {
-        return Err(Problem::new(format!("{} holds no ValidatingAdmissionPolicy", policy.display())).into());
+    if !objects.iter().any(is_policy) {
+        return Err(Problem::new(format!(
+            "{} holds no ValidatingAdmissionPolicy or MutatingAdmissionPolicy",
+            policy.display()
+        ))
+        .into());
     }
     let cannot = |error: std::io::Error| {
         Problem::new(format!("cannot write {}: {error}; --output chooses another file", output.display()))
@@ -36,6 +40,14 @@ pub async fn write(policy: &Path, output: &Path, tools: &Tools) -> Result<()> {
     File::create_new(output).and_then(|mut file| file.write_all(text.as_bytes())).map_err(cannot)?;
     say(format!("Wrote {0}. Run it with `fencecheck run {0}`, then fill in each TODO.", output.display()));
     Ok(())
+}
+
+fn is_mutating(policy: &Value) -> bool {
+    policy.kind() == "MutatingAdmissionPolicy"
+}
+
+fn is_policy(object: &Value) -> bool {
+    Resource::policies().is_kind_of(object) || is_mutating(object)
 }
 
 fn relative(target: &Path, from: &Path) -> String {
@@ -54,17 +66,23 @@ fn scalar(text: &str) -> String {
 }
 
 fn scenario(objects: &[Value], path: &str) -> String {
-    let policies: Vec<&Value> = objects.iter().filter(|it| Resource::policies().is_kind_of(it)).collect();
+    let policies: Vec<&Value> = objects.iter().filter(|it| is_policy(it)).collect();
     let bindings = |policy: &Value| {
-        objects.iter().filter(|it| it.text("/spec/policyName") == policy.name()).collect::<Vec<&Value>>()
+        objects
+            .iter()
+            .filter(|it| it.text("/spec/policyName") == policy.name() && it.kind().starts_with(policy.kind()))
+            .collect::<Vec<&Value>>()
     };
     let setup: String =
         policies.iter().map(|policy| missing_parts(policy, bindings(policy).is_empty(), objects)).collect();
     let installed: String = policies
         .iter()
-        .map(|it| format!("      - get: {}\n", scalar(&format!("validatingadmissionpolicy/{}", it.name()))))
+        .map(|it| format!("      - get: {}\n", scalar(&format!("{}/{}", it.kind().to_lowercase(), it.name()))))
         .collect();
-    let tables: String = policies.iter().map(|policy| table(policy, &bindings(policy))).collect();
+    let tables: String = policies
+        .iter()
+        .map(|policy| if is_mutating(policy) { mutation_table(policy) } else { table(policy, &bindings(policy)) })
+        .collect();
     format!(
         "version: 1\nname: {}\nclaim: TODO, say in one sentence what the policy keeps out.\n\n\
          # TODO: if the policy looks at who is asking, declare them, give them RBAC in `setup`, and use `as: dev`.\n\
@@ -80,6 +98,8 @@ fn missing_parts(policy: &Value, lacks_binding: bool, objects: &[Value]) -> Stri
     let (name, param) = (scalar(policy.name()), &policy["spec"]["paramKind"]);
     let mut text: String = String::new();
     if lacks_binding {
+        let (version, kind) = (scalar(policy.text("/apiVersion")), policy.kind());
+        let actions = if is_mutating(policy) { "" } else { ", validationActions: [Deny]" };
         let param_ref: &str = if param.is_object() {
             ", paramRef: { name: params, namespace: default, parameterNotFoundAction: Deny }"
         } else {
@@ -87,8 +107,8 @@ fn missing_parts(policy: &Value, lacks_binding: bool, objects: &[Value]) -> Stri
         };
         text += &format!(
             "  # TODO: a policy does nothing without a binding. Apply the one that you deploy in place of this.\n  - apply:\n      \
-             apiVersion: admissionregistration.k8s.io/v1\n      kind: ValidatingAdmissionPolicyBinding\n      metadata: {{ name: {name} }}\n      \
-             spec: {{ policyName: {name}, validationActions: [Deny]{param_ref} }}\n"
+             apiVersion: {version}\n      kind: {kind}Binding\n      metadata: {{ name: {name} }}\n      \
+             spec: {{ policyName: {name}{actions}{param_ref} }}\n"
         );
     }
     if param.is_object() && !objects.iter().any(|it| it.kind() == param.kind()) {
@@ -126,6 +146,19 @@ fn table(policy: &Value, bindings: &[&Value]) -> String {
         object.lines().map(|line| format!("        {line}\n")).collect::<String>()
     );
     let advice: &str = "TODO: until a step has a refusal, this scenario proves nothing. Uncomment this one, make the\n  # object one that the policy allows, and have each `set` break it.";
+    format!("\n  # {advice}\n{}", step.lines().map(|line| format!("  # {line}\n")).collect::<String>())
+}
+
+fn mutation_table(policy: &Value) -> String {
+    let (object, field) = sample(policy.text("/spec/matchConstraints/resourceRules/0/resources/0"));
+    let name = scalar(policy.name());
+    let step = format!(
+        "- name: objects are changed once, and only where they should be\n  do:\n    - create:\n{}      cases:\n        \
+         - name: an object that it changes\n          expect: {{ mutated: {{ policy: {name} }}, fields: {{ {field} }}, idempotent: true }}\n        \
+         - name: an object that it leaves alone\n          set: {{ {field} }}\n          expect: {{ notMutated: {{ policy: {name} }} }}\n",
+        object.lines().map(|line| format!("        {line}\n")).collect::<String>()
+    );
+    let advice = "TODO: until a step has `mutated`, this scenario proves nothing. Uncomment this one, and have `fields` name\n  # what the policy writes.";
     format!("\n  # {advice}\n{}", step.lines().map(|line| format!("  # {line}\n")).collect::<String>())
 }
 

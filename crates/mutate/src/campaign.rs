@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use fencecheck_api::{Resource, Response};
+use fencecheck_api::Response;
 use fencecheck_case::{Enforcer, Installed};
 use fencecheck_cluster::Tools;
 use fencecheck_events::{Event, Exit, Fault, Listing, MutantReport, MutantVerdict, Sink};
 use fencecheck_manifest::{Node, Problem, Problems, did_you_mean, nearest};
 use fencecheck_runner::{Pool, Session, Worker, copy_of, declared_objects, fault_of};
 use fencecheck_scenario::Scenario;
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::accepted::Accepted;
@@ -148,8 +149,10 @@ impl<'a> Campaign<'a> {
         };
 
         sink(Event::Progress(format!("trying {} mutants", self.mutants.len())));
+        let screeners: Vec<_> =
+            order.iter().copied().unique_by(|at| self.scenarios[*at].may_install_mutating_policy()).collect();
         let screened =
-            pool.run(jobs(&order[..1]), async |worker, _, at| self.screen(worker, at, &standings, sink).await).await;
+            pool.run(jobs(&screeners), async |worker, _, at| self.screen(worker, at, &standings, sink).await).await;
         if let Some(fault) = screened.into_iter().find_map(Result::err) {
             return sink(Event::Fault(fault));
         }
@@ -178,12 +181,11 @@ impl<'a> Campaign<'a> {
     ) -> Result<(), Fault> {
         let session: Session = worker.session(&self.scenarios[at], sink).await?;
         for (id, mutant) in self.mutants.iter().enumerate() {
-            let kind: Resource = if Resource::policies().is_kind_of(&mutant.mutated) {
-                Resource::policies()
-            } else {
-                Resource::policy_bindings()
+            // A mutating policy is screened by a server that has them.
+            let Some(kind) = session.discovery().resources.iter().find(|it| it.is_kind_of(&mutant.mutated)) else {
+                continue;
             };
-            let create = kind.create(copy_of(&kind, &mutant.mutated, "mutant")).dry();
+            let create = kind.create(copy_of(kind, &mutant.mutated, "mutant")).dry();
             let answer: Response = session.admin().send(&create).await.map_err(|error| session.fault(error))?;
             if answer.code == 422 {
                 let why: &str =

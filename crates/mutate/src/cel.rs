@@ -42,6 +42,29 @@ pub(crate) fn edits(source: &str) -> Vec<Edit> {
     finder.edits.into_iter().unique_by(|edit| edit.apply(source)).collect()
 }
 
+/// The edits of an expression that makes a patch. It is no condition, and the values that it writes matter too.
+pub(crate) fn patch_edits(source: &str) -> Vec<Edit> {
+    let mut all = edits(source);
+    all.retain(|edit| edit.operator != "replace-expression");
+    let words = tokens(source);
+    for (at, (key, colon, value)) in words.iter().tuple_windows().enumerate() {
+        let is_whole = words.get(at + 3).is_some_and(|next| matches!(next.text, "," | "}"));
+        let replacement = match value.text {
+            "true" => "false",
+            "false" => "true",
+            "0" => "1",
+            text if text.ends_with(['\'', '"']) => "'mutant'",
+            text if text.parse::<u64>().is_ok() => "0",
+            _ => continue,
+        };
+        if colon.text == ":" && is_whole && !matches!(key.text, "op" | "path" | "from") {
+            let description = format!("change {}: {} to {replacement}", key.text, value.text);
+            all.push(Edit { operator: "change-value", range: value.range.clone(), replacement, description });
+        }
+    }
+    all
+}
+
 struct Finder<'a> {
     source: &'a str,
     edits: Vec<Edit>,

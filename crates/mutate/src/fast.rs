@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use fencecheck_api::{Object, Request, Resource, Response};
-use fencecheck_case::{ActionKind, Installed, Layer, Outcome, Reader, Topic, cel};
+use fencecheck_case::{ActionKind, Installed, Layer, Outcome, Reader, Topic, cel, names_resource};
 use fencecheck_runner::{Gate, Hook, Session, Write, copy_of, may_drop_warnings, perform, set_up};
 use fencecheck_scenario::{Action, Operation};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -30,7 +30,12 @@ pub(crate) fn goes_unnoticed(installed: &Installed) -> bool {
 pub(crate) fn can_see(action: &Action) -> bool {
     let expectation = action.expectation();
     match &action.operation {
-        _ if action.patience.is_some() || expectation.reads(Topic::AuditLog) || expectation.reads(Topic::Reach) => {
+        _ if action.patience.is_some()
+            || expectation.reads(Topic::AuditLog)
+            || expectation.reads(Topic::Reach)
+            || expectation.reads(Topic::SecondPass)
+            || expectation.file().is_some() =>
+        {
             false
         }
         Operation::Call(call) if call.action.is_read() => {
@@ -72,9 +77,7 @@ struct Subject {
 impl Subject {
     /// No mutant adds a resource, so a request for one that the policy never names need not go to its copies.
     fn may_judge(&self, request: &Request) -> bool {
-        let rules = self.written.iter().flat_map(|part| part.list("/spec/matchConstraints/resourceRules"));
-        let mut named = rules.flat_map(|rule| rule.texts("/resources")).filter_map(|it| it.split('/').next());
-        !self.is_lost && named.any(|plural| plural == "*" || plural == request.resource.plural)
+        !self.is_lost && self.written.iter().any(|part| names_resource(part, &request.resource))
     }
 }
 

@@ -17,19 +17,29 @@ const OPERATIONS: [&str; 3] = ["CREATE", "UPDATE", "DELETE"];
 
 const NEEDS_REFUSAL: &str = "Add a write that must be refused, and that only this part refuses.";
 const NEEDS_EXEMPTION: &str = "Add a write that must be allowed, and that only this part exempts.";
+const NEEDS_RESULT: &str = "Add `fields` or `equals` on what this part writes.";
 const NEEDS_EITHER: &str = "Add a write whose verdict turns on this part of the expression.";
+
+fn is_one_of(object: &Value, suffix: &str) -> bool {
+    let family = object.kind().strip_suffix(suffix);
+    object.group() == Resource::policies().group && matches!(family, Some("Validating" | "Mutating"))
+}
+
+fn is_policy(object: &Value) -> bool {
+    is_one_of(object, "AdmissionPolicy")
+}
 
 /// The name of the policy that a policy or binding is about.
 pub(crate) fn policy_name(object: &Value) -> Option<&str> {
-    if Resource::policies().is_kind_of(object) {
+    if is_policy(object) {
         return Some(object.name());
     }
-    Resource::policy_bindings().is_kind_of(object).then(|| object.text("/spec/policyName"))
+    is_one_of(object, "AdmissionPolicyBinding").then(|| object.text("/spec/policyName"))
 }
 
 pub(crate) fn mutants_of(node: &Node) -> Vec<Mutant> {
     let mut maker: Maker = Maker { node, original: Rc::new(node.json()), mutants: Vec::new() };
-    if Resource::policies().is_kind_of(&maker.original) {
+    if is_policy(&maker.original) {
         maker.policy();
     } else {
         maker.binding();
@@ -45,6 +55,16 @@ pub(crate) fn mutants_of(node: &Node) -> Vec<Mutant> {
         }
     }
     mutants
+}
+
+fn for_a_mutator(advice: &'static str) -> &'static str {
+    if advice == NEEDS_REFUSAL {
+        "Add a write that must be mutated, and that only this part takes in."
+    } else if advice == NEEDS_EXEMPTION {
+        "Add a write that must be `notMutated`, and that only this part exempts."
+    } else {
+        advice
+    }
 }
 
 struct Maker<'a> {
@@ -81,6 +101,12 @@ impl Maker<'_> {
         }
         for pointer in self.pointers("/spec/validations") {
             self.add(&pointer, dropping("drop-validation", "drop the validation", NEEDS_REFUSAL));
+        }
+        for pointer in self.pointers("/spec/mutations") {
+            self.add(&pointer, dropping("drop-mutation", "drop the mutation", NEEDS_RESULT));
+            ["jsonPatch", "applyConfiguration"]
+                .iter()
+                .for_each(|key| self.expression(&format!("{pointer}/{key}/expression")));
         }
         for pointer in self.pointers("/spec/matchConditions") {
             self.add(&pointer, dropping("drop-match-condition", "drop the match condition", NEEDS_EXEMPTION));
@@ -149,7 +175,8 @@ impl Maker<'_> {
 
     fn expression(&mut self, pointer: &str) {
         let Some((scalar, source)) = self.node.pointer(pointer).and_then(|it| Some((it, it.text()?))) else { return };
-        for edit in cel::edits(source) {
+        for edit in if pointer.starts_with("/spec/mutations/") { cel::patch_edits(source) } else { cel::edits(source) }
+        {
             let advice: &str = match (edit.operator, edit.replacement, pointer.contains("/validations/")) {
                 ("replace-expression" | "replace-operand", "true", true) | ("replace-expression", "false", false) => {
                     NEEDS_REFUSAL
@@ -157,6 +184,7 @@ impl Maker<'_> {
                 ("replace-expression" | "replace-operand", "false", true) => {
                     "Add a write that must be allowed, and that only this part allows."
                 }
+                ("change-value", ..) => NEEDS_RESULT,
                 ("swap-comparison", ..) => "Add a write whose value is exactly at the limit.",
                 ("swap-quantifier", ..) => "Add a write whose list has one item that passes and one that does not.",
                 ("swap-object", ..) => "Add an update in which the old and the new object differ here.",
@@ -209,7 +237,11 @@ impl Maker<'_> {
             mutated,
             at: self.node.at.source.at(range),
             replacement,
-            advice: change.advice,
+            advice: if self.original.kind().starts_with("Mutating") {
+                for_a_mutator(change.advice)
+            } else {
+                change.advice
+            },
         });
     }
 
@@ -225,7 +257,7 @@ impl Maker<'_> {
                 (Ok(_), item) => words += &format!("[{}]", item.and_then(|it| it["name"].as_str()).unwrap_or(part)),
             }
         }
-        let is_binding: bool = Resource::policy_bindings().is_kind_of(&self.original);
+        let is_binding: bool = !is_policy(&self.original);
         if is_binding { format!("binding {} {}", self.original.name(), &words[1..]) } else { words[1..].into() }
     }
 }

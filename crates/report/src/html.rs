@@ -2,7 +2,7 @@
 
 use askama::Template;
 use fencecheck_events::{
-    ActionKind, Exit, Listing, MutantReport, MutantVerdict, Observation, Outcome, ProbeReport, ProbeVerdict,
+    Exit, Listing, MutantReport, MutantVerdict, Observation, Outcome, ProbeReport, ProbeVerdict,
     ScenarioReport,
 };
 use indexmap::IndexMap;
@@ -64,7 +64,7 @@ impl<'a> Page<'a> {
     fn grid(&self, scenario: &'a ScenarioReport) -> Grid<'a> {
         let judged = || {
             let all = scenario.steps.iter().flat_map(|step| step.actions.iter().map(|action| (step.number, action)));
-            all.filter(|(_, it)| it.kind.meets_admission() || it.kind != ActionKind::File && !it.is_admin)
+            all.filter(|(_, it)| it.kind.meets_admission() || !it.kind.is_local() && !it.is_admin)
         };
         let principals: Vec<&str> = judged().map(|(_, action)| action.actor.as_str()).unique().collect();
         let mut rows: IndexMap<&str, Vec<Vec<Cell>>> = IndexMap::new();

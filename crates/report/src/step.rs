@@ -1,6 +1,6 @@
 //! One step in the text report: its verdict line, and what a reader needs beneath it.
 
-use fencecheck_events::{ActionKind, Observation, Outcome, StepReport, Verdict};
+use fencecheck_events::{Observation, Outcome, StepReport, Verdict};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use textwrap::core::display_width;
@@ -71,9 +71,10 @@ fn capped(lines: impl Iterator<Item = String>, noun: &str) -> String {
 /// Such as `2 allowed, 1 refused, 3 checked`.
 fn tally(actions: &[Observation]) -> String {
     let class = |action: &Observation| match (&action.outcome, action.outcome.layer()) {
-        _ if action.kind == ActionKind::File => None,
+        _ if action.kind.is_local() => None,
         (_, Some(layer)) if layer.is_fault() => Some((2, "errored")),
         (_, Some(layer)) if layer.is_a_no() => Some((1, "refused")),
+        (Outcome::Allowed, _) if !action.mutators.is_empty() => Some((0, "mutated")),
         (Outcome::Allowed, _) if action.kind.meets_admission() => Some((0, "allowed")),
         _ => Some((3, "checked")),
     };
@@ -87,12 +88,14 @@ fn tally(actions: &[Observation]) -> String {
     if counts.is_empty() { "done".into() } else { counts }
 }
 
-/// Who was refused what, and by what. In a control, who got through.
+/// Who was refused what or had it changed, and by what. In a control, who got through.
 fn story(actions: &[Observation]) -> Vec<String> {
     let mut groups: IndexMap<(&str, String), Vec<&str>> = IndexMap::new();
-    for action in actions.iter().filter(|it| !it.is_admin || it.is_control) {
+    for action in actions.iter().filter(|it| !it.is_admin || it.is_control || it.is_about_mutation) {
         let result = match action.outcome.layer() {
+            _ if action.is_control && action.is_about_mutation => action.actual.clone(),
             _ if action.is_control => "went through".into(),
+            None if !action.mutators.is_empty() => format!("mutated by {}", action.mutators.iter().join(" and ")),
             Some(layer) if layer.is_a_no() || layer.is_fault() => layer.to_string(),
             _ => continue,
         };

@@ -56,6 +56,7 @@ pub(crate) fn observe(session: &mut Session<'_>, action: &Action, asked: Asked, 
         }
     }
     session.policies.exercised.extend(answer.at_work().cloned());
+    session.policies.mutators.extend(answer.mutators.iter().cloned());
     if finding.held {
         session.policies.exercised.extend(expectation.about(Topic::AuditLog).filter_map(|claim| claim.enforcer()));
     }
@@ -75,7 +76,8 @@ pub(crate) fn observe(session: &mut Session<'_>, action: &Action, asked: Asked, 
         held: finding.held,
         expected: finding.expected,
         actual: finding.actual,
-        answer: answer.text.trim_end().into(),
+        answer: if finding.diff.is_empty() { answer.text.trim_end().into() } else { finding.diff },
+        mutators: answer.mutators.clone(),
         warnings: answer.warnings.iter().map(|warning| warning.text.clone()).collect(),
         caveats: expectation.unclaimed(answer).map(Caveat::to_string).unique().collect(),
         why: why.unique().collect(),
@@ -86,6 +88,7 @@ pub(crate) fn observe(session: &mut Session<'_>, action: &Action, asked: Asked, 
         kind: action.kind(),
         is_admin: action.actor == ADMIN,
         is_control: action.is_control,
+        is_about_mutation: action.mutator().is_some(),
         is_enforcer_fault: answer.has_enforcer_fault(),
     };
     session.secrets.hide_in(&mut observation, &asked.names);

@@ -20,6 +20,10 @@ const UNCHECKED: &str = "not type-checked";
 pub(crate) struct PolicyLog {
     /// Each policy that has been installed, as it last was.
     seen: IndexMap<String, Value>,
+    /// The same of the mutating policies.
+    seen_mutating: IndexMap<String, Value>,
+    /// The enforcers that were seen to change an object.
+    pub mutators: BTreeSet<Enforcer>,
     /// The enforcers that were seen to say no.
     pub exercised: BTreeSet<Enforcer>,
     /// What a `typeCheck` action found for each policy: a summary and the warnings.
@@ -58,10 +62,37 @@ pub(crate) async fn type_warnings(plane: &mut Plane, name: &str) -> Result<Optio
 
 impl PolicyLog {
     pub(crate) fn see(&mut self, installed: &Installed) {
-        for policy in installed.policies() {
-            if self.seen.get(policy.name()).is_none_or(|seen| seen.version() != policy.version()) {
-                self.seen.insert(policy.name().into(), policy.clone());
+        for (seen, policies) in
+            [(&mut self.seen, installed.policies()), (&mut self.seen_mutating, installed.mutating_policies())]
+        {
+            for policy in policies {
+                if seen.get(policy.name()).is_none_or(|seen| seen.version() != policy.version()) {
+                    seen.insert(policy.name().into(), policy.clone());
+                }
             }
+        }
+    }
+
+    fn report_mutating(&self, plane: &Plane, report: &mut ScenarioReport, is_whole: bool) {
+        for (name, policy) in self.seen_mutating.iter().filter(|(_, policy)| !plane.was_there_before(policy)) {
+            let enforcer = Enforcer::Policy(name.clone());
+            let exercised = self.mutators.contains(&enforcer);
+            if plane.installed.mutating_policy(&enforcer).is_some()
+                && plane.installed.mutating_bindings_of(name).next().is_none()
+            {
+                report.notes.push(format!("no binding names policy {name}, so it changes nothing"));
+            }
+            report
+                .notes
+                .extend((is_whole && !exercised).then(|| format!("policy {name} was never seen to change an object")));
+            report.policies.push(PolicyReport {
+                name: name.clone(),
+                mutating: true,
+                sha256: hash(policy),
+                exercised,
+                type_check: format!("{UNCHECKED}: the server has no check for mutating policies"),
+                type_warnings: Vec::new(),
+            });
         }
     }
 
@@ -99,11 +130,16 @@ impl PolicyLog {
             if is_whole && !exercised {
                 report.notes.push(format!("policy {name} was never seen to refuse, warn or audit"));
             }
-            let mut spec = policy["spec"].clone();
-            spec.sort_all_objects();
-            let sha256 = hex::encode(Sha256::digest(spec.to_string()));
-            report.policies.push(PolicyReport { name: name.clone(), sha256, exercised, type_check, type_warnings });
+            report.policies.push(PolicyReport {
+                name: name.clone(),
+                mutating: false,
+                sha256: hash(policy),
+                exercised,
+                type_check,
+                type_warnings,
+            });
         }
+        self.report_mutating(plane, report, is_whole);
         if unshown_warnings > 0 {
             report.notes.push(format!(
                 "the server has {unshown_warnings} type warning(s); --verbose or `typeCheck` shows them"
@@ -111,6 +147,12 @@ impl PolicyLog {
         }
         Ok(())
     }
+}
+
+fn hash(policy: &Value) -> String {
+    let mut spec = policy["spec"].clone();
+    spec.sort_all_objects();
+    hex::encode(Sha256::digest(spec.to_string()))
 }
 
 /// A summary of the check that the server makes by itself, and its warnings.

@@ -10,7 +10,7 @@ use futures::future::join_all;
 use itertools::Itertools;
 
 use crate::param_kinds;
-use crate::worker::{Environment, Worker};
+use crate::worker::{Environment, Worker, features};
 
 /// The workers of a run. Dropping it removes their clusters.
 pub struct Pool {
@@ -31,8 +31,9 @@ impl Pool {
         work: impl AsyncFn(&mut Worker, &'s Scenario, J) -> R,
     ) -> Vec<R> {
         // Scenarios with custom params go first, while their server remembers the kinds that it was shown.
-        let (with_kinds, others): (VecDeque<_>, _) =
-            jobs.into_iter().enumerate().partition(|(_, (it, _))| !param_kinds::of(it).is_empty());
+        // Those with the same features stay together, since another feature takes another server.
+        let jobs = jobs.into_iter().enumerate().sorted_by_cached_key(|(_, (it, _))| features(it));
+        let (with_kinds, others): (VecDeque<_>, _) = jobs.partition(|(_, (it, _))| !param_kinds::of(it).is_empty());
         let mut own = self.workers.iter().map(|_| VecDeque::new()).collect_vec();
         with_kinds.into_iter().enumerate().for_each(|(at, job)| own[at % self.workers.len()].push_back(job));
         let (others, work) = (&RefCell::new(others), &work);

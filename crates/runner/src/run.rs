@@ -69,7 +69,9 @@ pub async fn run_scenario(
     report.error = ran.and(released).err();
     report.verdict = report.folded_verdict();
     if report.verdict == Verdict::Skipped {
-        report.notes.push("nothing to catch: no write is expected to be refused by a policy or a webhook".into());
+        report
+            .notes
+            .push("nothing to catch: no write is expected to be refused or mutated by a policy or a webhook".into());
     }
     report.seconds = started.elapsed().as_secs_f64();
     sink(Event::Finished { job, scenario: Box::new(report.clone()) });

@@ -30,6 +30,11 @@ pub(crate) struct Scratch {
     pub tools: Tools,
 }
 
+pub(crate) fn cannot_start(program: &str, error: &std::io::Error) -> Problem {
+    let hint = if matches!(program, "helm" | "opa" | "tofu") { "; list it under `tools`" } else { "" };
+    Problem::new(format!("cannot start `{program}`: {error}{hint}"))
+}
+
 impl Scratch {
     /// `root` is a new folder in a private one.
     pub(crate) async fn new(root: PathBuf, scenario: &Scenario, tools: &Tools) -> Result<Self> {
@@ -92,7 +97,7 @@ impl Scratch {
         fs::create_dir(self.root.join("tmp"))?;
         // Started under this name, fencecheck is the estate tool. The two can then never be of different versions.
         symlink(std::env::current_exe()?, bin.join("estate"))?;
-        let optional = [(Tool::Helm, Program::Helm), (Tool::Tofu, Program::Tofu)];
+        let optional = [(Tool::Helm, Program::Helm), (Tool::Opa, Program::Opa), (Tool::Tofu, Program::Tofu)];
         let asked = optional.into_iter().filter(|(tool, _)| scenario.tools.contains(tool)).map(|(_, program)| program);
         for program in asked.chain([Program::Kubectl]) {
             symlink(tools.get(program).await?, bin.join(program.name()))?;
@@ -118,10 +123,8 @@ impl Scratch {
         command.envs(&launch.env);
         let limit = launch.timeout.unwrap_or(DEFAULT_TIMEOUT);
         tracing::info!(?limit, "waiting for {} to finish", arguments[0]);
-        let finished = run_to_end(command, &launch.stdin, limit).await.map_err(|error| {
-            let hint = if matches!(arguments[0].as_str(), "helm" | "tofu") { "; list it under `tools`" } else { "" };
-            Problem::new(format!("cannot start `{}`: {error}{hint}", arguments[0]))
-        })?;
+        let finished =
+            run_to_end(command, &launch.stdin, limit).await.map_err(|error| cannot_start(&arguments[0], &error))?;
         if finished.timed_out {
             bail!("waited {limit:?} for `{}` to finish; `timeout` allows longer", shell_words(arguments));
         }
@@ -129,7 +132,7 @@ impl Scratch {
     }
 
     /// A command that runs in the copy, sees one kubeconfig, and leaves nothing outside the scratch folder.
-    fn command(&self, arguments: &[String], kubeconfig: &Path) -> Result<Command> {
+    pub(crate) fn command(&self, arguments: &[String], kubeconfig: &Path) -> Result<Command> {
         let inherited: OsString = std::env::var_os("PATH").unwrap_or_default();
         let path: OsString =
             std::env::join_paths([self.root.join("bin")].into_iter().chain(std::env::split_paths(&inherited)))?;

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use fencecheck_api::{Api, Discovery, Request, Response};
-use fencecheck_case::{Answer, Case, Enforcer, Installed};
+use fencecheck_case::{Answer, Case, Enforcer, Installed, Topic};
 use fencecheck_cluster::{Tools, unique_suffix};
 use fencecheck_events::Fault;
 use fencecheck_manifest::Node;
-use fencecheck_scenario::{Credential, Saved, Scenario};
+use fencecheck_scenario::{Action, Credential, Saved, Scenario};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
@@ -33,12 +33,17 @@ pub struct Session<'a> {
     pub(crate) saved: Saved,
     /// What `apply` last sent for each object, by its path.
     pub(crate) applied: HashMap<String, Value>,
+    /// How each write that must be mutated came out, for its control.
+    pub(crate) mutated: HashMap<WriteId, Value>,
     pub(crate) lookups: Lookups,
     pub(crate) policies: PolicyLog,
     pub(crate) inquiry: Inquiry,
     /// A caveat that leaves a claim unproven fails it.
     pub(crate) is_strict: bool,
 }
+
+/// An action's file and offset, with a request's path and the name of its object.
+pub(crate) type WriteId = (String, usize, String, String);
 
 /// What dry runs that go side by side have looked up, and none of them can change.
 #[derive(Default)]
@@ -57,6 +62,12 @@ impl<'a> Session<'a> {
         real_tokens: bool,
     ) -> Result<Self> {
         let scratch = Scratch::new(plane.cluster.folder.path().join(unique_suffix()), scenario, tools).await?;
+        plane.trust.services =
+            scenario.webhooks().filter(|it| it.has_our_certificate()).map(|it| it.serves.clone()).collect();
+        plane.switches.covers_webhooks = scenario.actions().map(Action::expectation).any(|expectation| {
+            let mut warners = expectation.about(Topic::Warnings).filter_map(|claim| claim.enforcer());
+            expectation.file().is_some() || warners.any(|it| it.policy().is_none())
+        });
         let mut secrets = Secrets::default();
         let enrolled = Actors::enrol(plane, scenario, real_tokens, &scratch.root, &mut secrets).await;
         let actors = enrolled.map_err(|error| plane.cluster.explain(error))?;
@@ -77,6 +88,7 @@ impl<'a> Session<'a> {
             secrets,
             saved,
             applied: HashMap::new(),
+            mutated: HashMap::new(),
             lookups: Lookups::default(),
             policies: PolicyLog::default(),
             inquiry: Inquiry::default(),

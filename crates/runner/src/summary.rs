@@ -19,7 +19,7 @@ pub(crate) fn summarize(observations: &[Observation]) -> String {
     let is_read_back = |it: &Observation| {
         matches!(it.kind, ActionKind::Get | ActionKind::List) && it.outcome == Outcome::Allowed && it.is_admin
     };
-    let mut told = observations.iter().filter(|it| it.kind != ActionKind::File && !is_read_back(it)).collect_vec();
+    let mut told = observations.iter().filter(|it| !it.kind.is_local() && !is_read_back(it)).collect_vec();
     let mut reads = observations.iter().filter(|it| is_read_back(it)).count();
     if told.is_empty() {
         (told, reads) = (observations.iter().collect(), 0);

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use fencecheck_api::Resource;
 use fencecheck_case::{ActionKind, Topic};
-use fencecheck_cluster::{Cluster, Provider, ServerSpec, Tools};
+use fencecheck_cluster::{Cluster, Features, Provider, ServerSpec, Tools};
 use fencecheck_events::{ClusterInfo, Event, Exit, Fault, Kept, ScenarioReport, Sink};
 use fencecheck_manifest::{Problems, Source};
-use fencecheck_scenario::{Credential, Scenario};
+use fencecheck_scenario::{Action, Credential, Scenario};
 
 use crate::fault::fault_of;
 use crate::param_kinds::{self, ParamKinds};
@@ -38,6 +38,7 @@ struct Running {
     param_kinds: ParamKinds,
     /// The file of the scenario whose settings it was started with, when it has any.
     started_for: Option<Arc<Source>>,
+    features: Features,
     /// Until it has been reset.
     used_by: Option<Usage>,
 }
@@ -62,13 +63,30 @@ pub struct Worker {
 
 fn server_spec(scenario: &Scenario) -> ServerSpec {
     let needs = scenario.server.clone();
-    ServerSpec { flags: needs.flags, files: needs.files, gates: needs.gates, tokens: needs.tokens }
+    ServerSpec {
+        flags: needs.flags,
+        files: needs.files,
+        gates: needs.gates,
+        tokens: needs.tokens,
+        features: features(scenario),
+    }
+}
+
+pub(crate) fn features(scenario: &Scenario) -> Features {
+    Features {
+        mutating_policies: scenario.may_install_mutating_policy(),
+        proxy_for_kind: scenario.webhooks().next().is_some(),
+    }
 }
 
 impl Running {
-    fn suits(&self, started_for: Option<&Arc<Source>>, kinds: &BTreeSet<Resource>) -> bool {
+    fn suits(&self, started_for: Option<&Arc<Source>>, kinds: &BTreeSet<Resource>, wanted: Features) -> bool {
+        let cluster = &self.plane.cluster;
+        let has_features = self.features.mutating_policies == wanted.mutating_policies
+            && (self.features.proxy_for_kind == wanted.proxy_for_kind || cluster.kind != "kind");
         // A scenario that was read again has new random tokens, even when its text is the same.
         self.started_for.as_ref().map(Arc::as_ptr) == started_for.map(Arc::as_ptr)
+            && (has_features || !cluster.is_ours())
             && (self.param_kinds.can_resolve(&self.plane, kinds) || self.plane.cluster.kind != "local")
     }
 
@@ -95,7 +113,7 @@ impl Worker {
         self.undo().await?;
         let (spec, kinds) = (server_spec(scenario), param_kinds::of(scenario));
         let started_for = (!spec.is_plain()).then(|| scenario.at.source.clone());
-        self.running.take_if(|running| !running.suits(started_for.as_ref(), &kinds));
+        self.running.take_if(|running| !running.suits(started_for.as_ref(), &kinds, spec.features));
         if let Err(why) = self.tidy().await {
             sink(Event::Progress(format!("cannot reuse the cluster: {why:#}")));
         }
@@ -103,7 +121,8 @@ impl Worker {
             self.cannot_start.clone().map_or(Ok(()), Err)?;
             sink(Event::Progress(format!("{} cluster: starting", self.environment.provider.name())));
             let started = self.start(&spec, started_for).await.map_err(fault_of);
-            self.cannot_start = started.as_ref().err().filter(|_| spec.is_plain()).cloned();
+            self.cannot_start =
+                started.as_ref().err().filter(|_| spec.is_plain() && spec.features == Features::default()).cloned();
             self.running = Some(started?);
         }
         let Running { plane, baseline, param_kinds, used_by, .. } =
@@ -126,7 +145,7 @@ impl Worker {
         if self.is_shared && plane.cluster.is_ours() {
             baseline = Some(Baseline::take(&mut plane).await.map_err(|error| plane.cluster.explain(error))?);
         }
-        Ok(Running { plane, baseline, param_kinds, started_for, used_by: None })
+        Ok(Running { plane, baseline, param_kinds, started_for, features: spec.features, used_by: None })
     }
 
     /// Undoes the last scenario, or drops the cluster when that cannot be done.
@@ -159,6 +178,7 @@ impl Worker {
     pub(crate) async fn release(&mut self, keep: bool, report: &mut ScenarioReport) -> Result<(), Fault> {
         if let Some(Running { mut plane, used_by, .. }) = self.running.take_if(|_| keep) {
             let cluster = Rc::get_mut(&mut plane.cluster).expect("no action is under way");
+            cluster.webhooks.stop_all();
             cluster.keep().map_err(fault_of)?;
             report.kept = Some(Kept {
                 kubeconfigs: used_by.unwrap_or_default().kubeconfigs,
@@ -170,6 +190,7 @@ impl Worker {
     }
 
     pub(crate) async fn undo(&mut self) -> Result<(), Fault> {
+        self.running.iter().for_each(|running| running.plane.cluster.webhooks.stop_all());
         let Some(running) = self.running.as_mut().filter(|it| !it.plane.cluster.is_ours() && it.used_by.is_some())
         else {
             return Ok(());
@@ -208,7 +229,15 @@ pub fn unfit_for_existing(scenario: &Scenario, allow_run: bool) -> Problems {
         let cause = "fencecheck can neither guard nor undo what a program writes to an existing cluster; --allow-run accepts that";
         problems.add(action.at.problem(cause));
     }
-    for action in scenario.actions().filter(|action| action.expectation().reads(Topic::AuditLog)) {
+    for action in scenario.actions().filter(|action| action.operation.webhook().is_some()) {
+        problems.add(action.at.problem("an existing cluster cannot call a process on this machine"));
+    }
+    let needs_the_log = |action: &&Action| {
+        let expectation = action.expectation();
+        let mut mutators = expectation.about(Topic::Mutation).filter_map(|claim| claim.enforcer());
+        expectation.reads(Topic::AuditLog) || mutators.any(|it| it.policy().is_none())
+    };
+    for action in scenario.actions().filter(needs_the_log) {
         problems.add(action.at_expectation().problem("the audit log of an existing cluster cannot be read"));
     }
     problems

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::beside::{Beside, COMMON_KEYS, Span, agreed};
 use crate::manifests::Manifests;
-use crate::operation::Operation;
+use crate::operation::{Operation, Webhook};
 use crate::principal::ADMIN;
 use crate::saved::Saved;
 use crate::verbs::{Key, VERBS};
@@ -37,7 +37,7 @@ pub struct Action {
     pub patience: Option<Duration>,
     /// Whether it is one row of a table, whose other rows run even when it fails.
     pub is_case: bool,
-    /// Whether the main run expects a refusal here, and this copy expects none.
+    /// Whether the main run expects a refusal or a mutation here, and this copy expects none.
     pub is_control: bool,
     expectation: Expectation,
     pub(crate) node: Rc<Node>,
@@ -114,7 +114,7 @@ impl Action {
         places.for_each(|blank| problems.add(blank.no_value()));
         let operation = (verb.read)(operand, &beside, problems)?;
         let kind = operation.kind();
-        if matches!(kind, ActionKind::File | ActionKind::TypeCheck)
+        if matches!(operation, Operation::File(_) | Operation::TypeCheck(_) | Operation::Stop(_))
             && beside.actor.as_ref().is_some_and(|it| it != ADMIN)
         {
             problems.add(
@@ -155,11 +155,16 @@ impl Action {
 
     /// The same action with each `${name}` that has a value filled in.
     pub fn resolve(&self, saved: &Saved) -> Result<Cow<'_, Self>, Problems> {
-        let Some(node) = saved.fill_in(&self.node) else { return Ok(Cow::Borrowed(self)) };
+        let Some(node) = saved.fill_in_but(&self.node, self.given_names()) else { return Ok(Cow::Borrowed(self)) };
         let mut problems = Problems::default();
         let filled = Self::read(node, &self.actor, &mut problems);
         let Self { name, operation, save, expectation, .. } = problems.or(filled)?;
         Ok(Cow::Owned(Self { name, operation, save, expectation, ..self.clone() }))
+    }
+
+    /// The `${name}`s that the runner fills in for it, whatever has been saved.
+    pub(crate) fn given_names(&self) -> &'static [&'static str] {
+        if self.operation.webhook().is_some() { &Webhook::GIVEN } else { &[] }
     }
 
     /// What its answer holds.
@@ -169,7 +174,7 @@ impl Action {
 
     /// What must be true of each of its answers.
     pub fn expectation(&self) -> Expectation {
-        if self.is_control { Expectation::allowed() } else { self.expectation.clone() }
+        if self.is_control { self.expectation.for_control() } else { self.expectation.clone() }
     }
 
     /// The enforcer that must refuse it in the main run.
@@ -177,7 +182,17 @@ impl Action {
         self.expectation.control()
     }
 
-    /// The same action for when its enforcer is gone: it must be allowed.
+    /// The enforcer that must change its object in the main run.
+    pub fn mutator(&self) -> Option<Enforcer> {
+        self.expectation.mutator()
+    }
+
+    /// The enforcer that its negative control takes away.
+    pub fn controlled_by(&self) -> Option<Enforcer> {
+        self.refuser().or_else(|| self.mutator())
+    }
+
+    /// The same action for when its enforcer is gone.
     pub fn as_control(&self) -> Self {
         Self { is_control: true, ..self.clone() }
     }
@@ -189,7 +204,7 @@ impl Action {
 
     /// The same action, storing nothing if it is a request.
     pub fn as_dry_run(&self) -> Self {
-        Self { dry_run: self.kind() == ActionKind::Write, ..self.clone() }
+        Self { dry_run: self.kind() == ActionKind::Write, save: IndexMap::new(), ..self.clone() }
     }
 
     /// Where its expectation is written.
@@ -199,7 +214,8 @@ impl Action {
 
     /// Whether it starts a program, for its own sake or for manifests.
     pub fn starts_a_program(&self) -> bool {
-        self.kind() == ActionKind::Program || self.operation.manifests().is_some_and(Manifests::has_command)
+        matches!(self.operation, Operation::Run(_) | Operation::Start(_))
+            || self.operation.manifests().is_some_and(Manifests::has_command)
     }
 
     /// Whether a file in the scratch copy may be different after it.

@@ -19,6 +19,10 @@ pub(crate) struct ScenarioFile {
     pub name: Option<String>,
     /// What the scenario proves, in a sentence.
     pub claim: Option<String>,
+    /// Another scenario to run, with these changes.
+    #[serde(default)]
+    #[schemars(with = "Option<crate::extends::Extension>")]
+    pub extends: Option<Node>,
     /// What the API server must be started with.
     #[serde(default)]
     #[schemars(with = "Option<ClusterSpec>")]
@@ -36,6 +40,7 @@ pub(crate) struct ScenarioFile {
     #[schemars(with = "Vec<Action>")]
     pub setup: Vec<Node>,
     /// The steps, each with one verdict line.
+    #[serde(default)]
     #[schemars(with = "Vec<StepSpec>")]
     pub steps: Vec<Node>,
     /// The negative control. Without it, `--break` derives one from the refusals.
@@ -72,6 +77,8 @@ pub enum Tool {
     Estate,
     /// Helm.
     Helm,
+    /// Open Policy Agent.
+    Opa,
     /// OpenTofu with the Kubernetes provider.
     #[serde(alias = "opentofu")]
     Tofu,

@@ -2,6 +2,7 @@
 
 mod action;
 mod beside;
+mod extends;
 mod file;
 mod folder;
 mod load;
@@ -21,7 +22,7 @@ pub use folder::{Folder, Found};
 pub use load::load;
 pub use manifests::{Launch, Manifests, Origin, Overrides, Sending};
 pub use model::{Control, Scenario, ServerNeeds, Step};
-pub use operation::{Body, Call, FileChange, Operation, Program, Review, Scope, TypeCheck};
+pub use operation::{Body, Call, FileChange, Operation, Program, Review, Scope, SecretCopy, TypeCheck, Webhook};
 pub use principal::{ADMIN, Credential, Principal};
 pub use routes::ROUTES;
 pub use saved::Saved;

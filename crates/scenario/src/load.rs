@@ -7,6 +7,7 @@ use fencecheck_identity::token_file::{self, Row};
 use fencecheck_manifest::{Node, Problem, Problems, Source, decode, did_you_mean, documents};
 use secrecy::ExposeSecret;
 
+use crate::extends::Extension;
 use crate::file::{AcceptedRoute, ClusterSpec, ProbeSpec, ScenarioFile};
 use crate::folder::Folder;
 use crate::model::{Scenario, ServerNeeds};
@@ -18,8 +19,7 @@ use crate::steps::{Section, StepReader, one_line};
 const RESERVED_FLAGS: [&str; 7] =
     ["bind-address", "secure-port", "etcd-", "audit-", "tls-cert-file", "client-ca-file", "token-auth-file"];
 
-/// Reads and checks the scenario at `path`, which messages call `shown`.
-pub fn load(path: &Path, shown: &Path) -> Result<Scenario, Problems> {
+fn read_root(path: &Path, shown: &Path) -> Result<Node, Problems> {
     let name = shown.display().to_string();
     let mut documents = documents(&Source::read(path, &name)?)?.into_iter();
     let root = documents.next().ok_or_else(|| Problem::new(format!("{name} is empty")))?;
@@ -31,11 +31,23 @@ pub fn load(path: &Path, shown: &Path) -> Result<Scenario, Problems> {
             format!("this is a manifest, not a scenario; `fencecheck init {name}` writes a scenario for a policy");
         return Err(root.at.problem(cause).into());
     }
-    let path = path.canonicalize().map_err(|error| Problem::new(format!("cannot read {name}: {error}")))?;
+    Ok(root)
+}
+
+fn folder_of(path: &Path, shown: &Path) -> Result<Folder, Problem> {
+    let path =
+        path.canonicalize().map_err(|error| Problem::new(format!("cannot read {}: {error}", shown.display())))?;
     let parent = |file: &Path| file.parent().map(Path::to_path_buf).unwrap_or_default();
-    let folder = Folder { path: parent(&path), shown: parent(shown) };
-    let mut loader = Loader { folder, problems: Problems::default(), inputs: vec![path] };
-    let scenario = loader.scenario(&root);
+    Ok(Folder { path: parent(&path), shown: parent(shown) })
+}
+
+/// Reads and checks the scenario at `path`, which messages call `shown`.
+pub fn load(path: &Path, shown: &Path) -> Result<Scenario, Problems> {
+    let (root, folder) = (read_root(path, shown)?, folder_of(path, shown)?);
+    let default_name = folder.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let mut loader =
+        Loader { folder, problems: Problems::default(), inputs: path.canonicalize().into_iter().collect() };
+    let scenario = loader.extended(root).and_then(|root| loader.scenario(&root, default_name));
     scenario.iter().flat_map(Scenario::misused_names).for_each(|problem| loader.problems.add(problem));
     loader.problems.or(scenario)
 }
@@ -47,8 +59,25 @@ struct Loader {
 }
 
 impl Loader {
-    fn scenario(&mut self, root: &Node) -> Option<Scenario> {
+    /// The scenario together with the one that it extends, whose folder it takes.
+    fn extended(&mut self, root: Node) -> Option<Node> {
+        let Some(written) = root.get("extends") else { return Some(root) };
+        let extension: Extension = decode(written, &mut self.problems)?;
+        let path = self.folder.path.join(&extension.scenario);
+        let shown = PathBuf::from(self.folder.name_of(extension.scenario.as_ref()));
+        let base =
+            read_root(&path, &shown).map_err(|found| self.problems.absorb(found, |it| it.or_at(&written.at))).ok()?;
+        self.folder = self.problems.keep(folder_of(&path, &shown))?;
+        self.inputs.extend(path.canonicalize());
+        Some(extension.merge(&root, base, &mut self.problems))
+    }
+
+    fn scenario(&mut self, root: &Node, default_name: String) -> Option<Scenario> {
         let file: ScenarioFile = decode(root, &mut self.problems)?;
+        if let Some(nested) = &file.extends {
+            self.problems.add(nested.at.problem("a scenario that is extended cannot itself extend another"));
+            return None;
+        }
         if !matches!(file.version.text(), Some("1" | "1.0")) {
             self.problems.add(file.version.at.problem("this fencecheck reads scenario format `version: 1`"));
             return None;
@@ -68,9 +97,8 @@ impl Loader {
         let survey = reader.survey;
 
         let probe: Option<ProbeSpec> = file.probe.as_ref().and_then(|node| decode(node, &mut self.problems));
-        let folder_name = || self.folder.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Some(Scenario {
-            name: file.name.map_or_else(folder_name, |name| one_line(&name)),
+            name: file.name.map_or(default_name, |name| one_line(&name)),
             claim: one_line(&file.claim.unwrap_or_default()),
             at: root.at.clone(),
             folder: self.folder.clone(),

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use fencecheck_case::{ActionKind, Enforcer, Installed};
+use fencecheck_case::{ActionKind, Enforcer, Installed, Topic};
 use fencecheck_identity::token_file::Row;
 use fencecheck_manifest::{Node, Position, Problem, Problems};
 
 use crate::action::Action;
 use crate::file::{AcceptedRoute, Tool};
 use crate::folder::Folder;
-use crate::operation::Operation;
+use crate::operation::{Operation, Webhook};
 use crate::principal::{Credential, Principal};
 use crate::saved::{misused_names, names_in};
 
@@ -97,6 +97,26 @@ impl Scenario {
         self.main_actions().chain(self.control.iter().flat_map(|it| &it.steps).flat_map(|step| &step.actions))
     }
 
+    /// The webhooks that it starts.
+    pub fn webhooks(&self) -> impl Iterator<Item = &Webhook> {
+        self.actions().filter_map(|action| action.operation.webhook())
+    }
+
+    /// Whether it installs a mutating policy, or may in a way that only a run can tell.
+    pub fn may_install_mutating_policy(&self) -> bool {
+        let is_one = |node: &Node| {
+            node.get("kind").and_then(Node::text).is_some_and(|it| it.starts_with("MutatingAdmissionPolicy"))
+        };
+        let names_one = |action: &Action| {
+            action
+                .expectation()
+                .about(Topic::Mutation)
+                .filter_map(|claim| claim.enforcer())
+                .any(|it| it.policy().is_some())
+        };
+        self.has_unread_manifests || self.definitions.iter().any(is_one) || self.actions().any(names_one)
+    }
+
     /// Claims about a policy that the scenario never installs, as far as that can be told without running.
     pub fn uninstalled_policies(&self) -> Problems {
         let renames = |action: &Action| {
@@ -135,7 +155,8 @@ impl Scenario {
         let mut problems = Vec::new();
         for action in self.actions() {
             if action.node.mentions("${") {
-                problems.extend(misused_names(&action.node, &saved, &anywhere, |name| is_shell_variable(action, name)));
+                let [known, all] = [&saved, &anywhere].map(|names| [names, action.given_names()].concat());
+                problems.extend(misused_names(&action.node, &known, &all, |name| is_shell_variable(action, name)));
                 if let Operation::Call(call) = &action.operation
                     && let Some(name) = names_in(&call.name).find(|name| !anywhere.contains(name))
                     && problems.is_empty()

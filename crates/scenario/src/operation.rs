@@ -1,9 +1,10 @@
 //! What an action comes down to, whichever verb it was written with.
 
 use fencecheck_api::Method;
-use fencecheck_case::ActionKind;
+use fencecheck_case::{ActionKind, Service};
 use serde_json::Value;
 
+use crate::action::Action;
 use crate::manifests::{Launch, Manifests, Overrides};
 
 /// The few things that the runner knows how to do.
@@ -19,6 +20,10 @@ pub enum Operation {
     TypeCheck(TypeCheck),
     /// Runs a program.
     Run(Program),
+    /// Starts a webhook's process.
+    Start(Box<Webhook>),
+    /// Kills the one of this name.
+    Stop(String),
     /// Changes the scratch copy.
     File(FileChange),
 }
@@ -32,7 +37,16 @@ impl Operation {
             Self::Review(_) => ActionKind::Review,
             Self::TypeCheck(_) => ActionKind::TypeCheck,
             Self::Run(_) => ActionKind::Program,
+            Self::Start(_) | Self::Stop(_) => ActionKind::Process,
             Self::File(_) => ActionKind::File,
+        }
+    }
+
+    /// The webhook that it starts.
+    pub fn webhook(&self) -> Option<&Webhook> {
+        match self {
+            Self::Start(webhook) => Some(webhook),
+            _ => None,
         }
     }
 
@@ -132,6 +146,54 @@ pub struct Program {
     pub arguments: Vec<String>,
     /// How it is started.
     pub launch: Launch,
+}
+
+/// A webhook to run as a local process.
+#[derive(Clone, Debug)]
+pub struct Webhook {
+    /// The name that `stop` takes.
+    pub name: String,
+    /// What to run. Its time-out is for getting ready.
+    pub program: Program,
+    /// The Service that it stands in for.
+    pub serves: Service,
+    /// Its own port, when it cannot be told one.
+    pub port: Option<u16>,
+    /// Whose kubeconfig it gets.
+    pub actor: Option<String>,
+    /// The Secrets that it reads from files.
+    pub secrets: Vec<SecretCopy>,
+    /// What must hold before the scenario goes on.
+    pub ready: Option<Action>,
+}
+
+impl Webhook {
+    /// The `${name}`s that the runner fills in.
+    pub const GIVEN: [&str; 5] = ["port", "cert", "key", "certDir", "kubeconfig"];
+
+    pub(crate) fn takes(&self, given: &str) -> bool {
+        self.program
+            .arguments
+            .iter()
+            .chain(self.program.launch.env.values())
+            .any(|it| it.contains(&format!("${{{given}}}")))
+    }
+
+    /// Whether it presents the certificate that the runner makes, and not one of its own.
+    pub fn has_our_certificate(&self) -> bool {
+        self.takes("cert") || self.takes("certDir")
+    }
+}
+
+/// A Secret whose keys become files.
+#[derive(Clone, Debug)]
+pub struct SecretCopy {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// Where, relative to the scenario's folder.
+    pub folder: String,
 }
 
 /// A change to the scratch copy. Paths are relative to the scenario's folder.

@@ -24,12 +24,18 @@ impl Saved {
     }
 
     /// The node with each value filled in, or `None` when it uses none.
-    pub(crate) fn fill_in(&self, node: &Node) -> Option<Node> {
-        if !node.mentions("${") || !self.0.iter().any(|(word, _)| node.mentions(word)) {
+    pub fn fill_in(&self, node: &Node) -> Option<Node> {
+        self.fill_in_but(node, &[])
+    }
+
+    pub(crate) fn fill_in_but(&self, node: &Node, reserved: &[&str]) -> Option<Node> {
+        if !node.mentions("${") {
             return None;
         }
-        let mut filled = node.clone();
-        filled.substitute_typed(&self.0);
+        let is_used = |word: &str| node.mentions(word) && !names_in(word).any(|name| reserved.contains(&name));
+        let used: Vec<_> = self.0.iter().filter(|(word, _)| is_used(word)).cloned().collect();
+        let mut filled = (!used.is_empty()).then(|| node.clone())?;
+        filled.substitute_typed(&used);
         Some(filled)
     }
 }

@@ -1,11 +1,10 @@
 //! Reads steps and their actions, with each table and each replay opened up.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use fencecheck_api::{Object, Resource};
-use fencecheck_case::ActionKind;
 use fencecheck_manifest::{Allowance, Node, Problem, Problems, decode, did_you_mean};
 use itertools::Itertools;
 use serde_json::json;
@@ -15,6 +14,7 @@ use crate::file::{BreakSpec, StepSpec};
 use crate::folder::{Folder, Found};
 use crate::manifests::{Manifests, Origin};
 use crate::model::{Control, Step};
+use crate::operation::Operation;
 use crate::principal::ADMIN;
 
 /// The part of a scenario that an action is in.
@@ -43,6 +43,8 @@ pub(crate) struct StepReader<'a> {
     actors: Vec<&'a str>,
     by_id: HashMap<String, Vec<Action>>,
     step_ids: HashMap<String, usize>,
+    /// The names of the webhooks so far.
+    started: HashSet<String>,
     /// For the manifests, and for the actions with each case and replay written out.
     allowance: Allowance,
     pub survey: Survey,
@@ -57,6 +59,7 @@ impl<'a> StepReader<'a> {
             actors,
             by_id: HashMap::new(),
             step_ids: HashMap::new(),
+            started: HashSet::new(),
             allowance: Allowance::default(),
             survey: Survey::default(),
         }
@@ -97,7 +100,7 @@ impl<'a> StepReader<'a> {
         let mut remove = spec.remove;
         if remove.is_empty() {
             let controls = steps.iter().flat_map(|step| &step.actions).filter(|action| action.is_control);
-            remove = controls.filter_map(Action::refuser).map(|enforcer| enforcer.name().into()).collect();
+            remove = controls.filter_map(Action::controlled_by).map(|enforcer| enforcer.name().into()).collect();
         }
         remove.sort();
         remove.dedup();
@@ -161,7 +164,7 @@ impl<'a> StepReader<'a> {
             return Vec::new();
         };
         if let Some(actor) = steps_actor.filter(|_| node.get("as").is_none())
-            && let Some(other) = originals.iter().find(|it| it.actor != actor && it.kind() != ActionKind::File)
+            && let Some(other) = originals.iter().find(|it| it.actor != actor && !it.kind().is_local())
         {
             let fix = if section == Section::Break { "take `as` off the step" } else { "say who replays it with `as`" };
             self.problems
@@ -178,7 +181,7 @@ impl<'a> StepReader<'a> {
                 .for_each(|entry| changed.put(entry.clone()));
             let mut action = self.action(changed, Some(&original.actor), section)?;
             action.is_case = original.is_case;
-            action.is_control = section == Section::Break && action.refuser().is_some();
+            action.is_control = section == Section::Break && action.controlled_by().is_some();
             Some(action)
         };
         originals.into_iter().filter_map(repeat).collect()
@@ -228,6 +231,25 @@ impl<'a> StepReader<'a> {
         }
         self.problems.keep(self.allowance.charge(node.weight()).map_err(|problem| problem.or_at(&node.at)))?;
         let action = Action::read(node, actor.unwrap_or(ADMIN), self.problems)?;
+        if let Some(webhook) = action.operation.webhook() {
+            let operand = action.node.get("start").unwrap_or(&action.node);
+            self.check_actor(operand.get("as").and_then(Node::text), operand);
+            webhook.ready.iter().for_each(|ready| self.check_actor(Some(&ready.actor), &ready.node));
+            self.started.insert(webhook.name.clone());
+        }
+        if let Operation::Stop(name) = &action.operation
+            && !self.started.contains(name)
+        {
+            let hint = self.hint(name, self.started.iter().map(String::as_str));
+            self.problems.add(action.at.problem(format!("no earlier `start` has the name `{name}`{hint}")));
+        }
+        if let Some(file) =
+            action.expectation().file().filter(|file| !file.contains("${") && !self.survey.files_may_change)
+        {
+            self.survey.inputs.push(self.folder.watched_for(file));
+            let read = self.folder.read(file, &mut Allowance::default());
+            self.problems.keep(read.map_err(|problem| problem.or_at(action.at_expectation())));
+        }
         if let Some(manifests) = action.operation.manifests() {
             match self.survey_manifests(&action, manifests, section) {
                 Ok(()) => {}

@@ -7,7 +7,7 @@ use super::statement::Statement;
 use crate::answer::{Answer, Layer};
 use crate::claim::{ActionKind, Claim, Expected, Finding, Topic, needs_admission};
 
-/// The request is stopped by a CEL error in this policy.
+/// The request is stopped by an error in this policy, or by a failed call to this webhook.
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(crate) struct Errored(Statement);
 
@@ -39,7 +39,7 @@ impl Claim for Misconfigured {
     }
 
     fn flaw(&self, kind: ActionKind) -> Option<String> {
-        needs_admission(kind)
+        needs_admission(kind).or(self.0.needs_a_policy())
     }
 
     fn judge(&self, answer: &Answer) -> Vec<Finding> {

@@ -5,9 +5,14 @@ mod audit_annotation;
 mod audited;
 mod body;
 mod contains;
+mod equals;
 mod exit;
+mod failed_open;
 mod faults;
+mod idempotent;
 mod landed;
+mod mutated;
+mod named;
 mod not_matched;
 mod refused;
 mod statement;
@@ -21,6 +26,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 
 pub(crate) use allowed::Allowed;
+pub(crate) use mutated::ComesOutOtherwise;
 pub(crate) use refused::NotFound;
 pub(crate) use warned::NoWarnings;
 
@@ -36,6 +42,9 @@ pub(crate) const KEYS: &[Key] = &[
     key::<exit::Exit>("exit"),
     key::<exit::Exit>("exitCode"),
     key::<not_matched::NotMatched>("notMatched"),
+    key::<failed_open::FailedOpen>("failedOpen"),
+    key::<mutated::Mutated>("mutated"),
+    key::<mutated::NotMutated>("notMutated"),
     key::<warned::Warned>("warned"),
     key::<audited::Audited>("audited"),
     key::<audit_annotation::AuditAnnotation>("auditAnnotation"),
@@ -45,6 +54,8 @@ pub(crate) const KEYS: &[Key] = &[
     key::<body::Fields>("fields"),
     key::<contains::Contains>("contains"),
     key::<body::Absent>("absent"),
+    key::<equals::Equals>("equals"),
+    switch::<idempotent::Idempotent>("idempotent"),
     key::<text::Output>("output"),
     key::<text::Matches>("matches"),
     key::<text::NotMatches>("notMatches"),

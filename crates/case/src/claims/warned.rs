@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::statement::Statement;
 use crate::answer::Answer;
-use crate::claim::{ActionKind, Claim, Finding, Topic, needs_admission, qualified, says};
+use crate::claim::{ActionKind, Claim, Finding, Topic, needs_admission, needs_one_write, qualified, says};
 use crate::enforcer::Enforcer;
 
 /// The answer carries this warning.
@@ -15,6 +15,8 @@ use crate::enforcer::Enforcer;
 pub(crate) struct Warned {
     /// The policy's name. Leave it out for a warning from elsewhere.
     policy: Option<String>,
+    /// The webhook's name.
+    webhook: Option<String>,
     /// The binding's name.
     binding: Option<String>,
     /// Text that the warning must hold.
@@ -32,7 +34,9 @@ impl Claim for Warned {
 
     fn flaw(&self, kind: ActionKind) -> Option<String> {
         match (&self.policy, &self.binding) {
-            (None, _) if self.message.is_empty() => Some("`warned` needs `policy` or `message`".into()),
+            (Some(_), _) if self.webhook.is_some() => Some("name one `policy` or one `webhook`".into()),
+            (None, None) if self.webhook.is_some() => needs_one_write(kind),
+            (None, _) if self.message.is_empty() => Some("`warned` needs `policy`, `webhook` or `message`".into()),
             (None, Some(_)) => Some("`binding` goes with `policy`".into()),
             (None, None) => needs_warnings(kind),
             (Some(_), None) if kind == ActionKind::TypeCheck => None,
@@ -41,12 +45,12 @@ impl Claim for Warned {
     }
 
     fn judge(&self, answer: &Answer) -> Vec<Finding> {
-        let Some(policy) = self.policy.clone() else {
+        let Some(by) = self.enforcer() else {
             let held = answer.warnings.iter().any(|warning| says(&warning.text, &self.message));
             let actual = if held { "warned" } else { "no such warning" };
             return vec![Finding::new(held, qualified(&"warned", None, &self.message), actual)];
         };
-        let statement = Statement { policy, binding: self.binding.clone(), message: self.message.clone() };
+        let statement = Statement { by, binding: self.binding.clone(), message: self.message.clone() };
         let mut finding = statement.among("warned", &answer.policy_warnings().collect::<Vec<_>>());
         if !finding.held && statement.among("warned", &answer.dropped_warnings().collect::<Vec<_>>()).held {
             finding.actual =
@@ -56,7 +60,7 @@ impl Claim for Warned {
     }
 
     fn enforcer(&self) -> Option<Enforcer> {
-        self.policy.clone().map(Enforcer::Policy)
+        self.policy.clone().map(Enforcer::Policy).or(self.webhook.clone().map(Enforcer::Webhook))
     }
 }
 

@@ -4,7 +4,7 @@ use fencecheck_api::{Object, Resource};
 use regex::Captures;
 use serde_json::{Value, json};
 
-use super::validating_policy::lease_rule;
+use super::validating_policy::{lease_question, lease_rule};
 use crate::answer::Layer;
 use crate::enforcer::Enforcer;
 use crate::mechanism::{Marker, Mechanism};
@@ -18,6 +18,10 @@ impl Mechanism for MutatingPolicy {
 
     fn enforcers_in(&self, object: &Value) -> Vec<Enforcer> {
         vec![Enforcer::Policy(object.name().into())]
+    }
+
+    fn mutates(&self) -> bool {
+        true
     }
 
     fn without(&self, _: &Value, _: &Enforcer) -> Option<Value> {
@@ -35,7 +39,7 @@ impl Mechanism for MutatingPolicy {
         }});
         Marker {
             objects: kinds.iter().cloned().zip([policy, json!({"spec": {"policyName": name}})]).collect(),
-            question: Resource::leases().create(json!({"metadata": {"name": name, "namespace": "default"}})).dry(),
+            questions: vec![lease_question(name)],
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use fencecheck_api::{Object, Resource};
+use fencecheck_api::{Object, Request, Resource};
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
@@ -73,6 +73,10 @@ pub fn lease_rule(name: &str) -> Value {
     }]})
 }
 
+pub(super) fn lease_question(name: &str) -> Request {
+    Resource::leases().create(json!({"metadata": {"name": name, "namespace": "default"}})).dry()
+}
+
 impl Mechanism for ValidatingPolicy {
     fn resources(&self) -> &'static [&'static str] {
         &["validatingadmissionpolicies", "validatingadmissionpolicybindings"]
@@ -80,6 +84,10 @@ impl Mechanism for ValidatingPolicy {
 
     fn enforcers_in(&self, object: &Value) -> Vec<Enforcer> {
         vec![Enforcer::Policy(object.name().into())]
+    }
+
+    fn mutates(&self) -> bool {
+        false
     }
 
     fn without(&self, _: &Value, _: &Enforcer) -> Option<Value> {
@@ -93,7 +101,7 @@ impl Mechanism for ValidatingPolicy {
         let binding = json!({"spec": {"policyName": name, "validationActions": ["Warn"]}});
         Marker {
             objects: vec![(Resource::policies(), policy), (Resource::policy_bindings(), binding)],
-            question: Resource::leases().create(json!({"metadata": {"name": name, "namespace": "default"}})).dry(),
+            questions: vec![lease_question(name)],
         }
     }
 

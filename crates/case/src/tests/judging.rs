@@ -112,7 +112,11 @@ fn strict_judging_fails_on_a_caveat_that_no_claim_expects() {
         ("{refused: {rbac: true}}", Caveat::Landed(stored.clone()), false),
         ("{refused: {rbac: true}, landed: configmap/x}", Caveat::Landed(stored.clone()), true),
         ("{refused: {rbac: true}}", Caveat::Recorded(stored), true),
-        ("{refused: {rbac: true}}", Caveat::FailedOpen("w".into()), false),
+        (
+            "{refused: {rbac: true}}",
+            Caveat::FailedOpen { enforcer: crate::Enforcer::Webhook("w".into()), cause: String::new() },
+            false,
+        ),
     ] {
         let answer =
             Answer { outcome: Outcome::Refused(said(Layer::Rbac)), caveats: vec![caveat], ..Answer::default() };

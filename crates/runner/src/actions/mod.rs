@@ -5,16 +5,17 @@ mod manifests;
 mod program;
 mod program_output;
 mod reads;
+mod reference;
 mod requests;
 mod review;
 mod type_check;
+mod webhooks;
 mod writes;
 
 use std::borrow::Cow;
 use std::rc::Rc;
 
 use anyhow::Result;
-use fencecheck_case::ActionKind;
 use fencecheck_events::Observation;
 use fencecheck_scenario::{Action, Operation};
 
@@ -33,6 +34,8 @@ pub async fn perform(session: &mut Session<'_>, action: &Action, hook: &mut impl
         let one = match &action.operation {
             Operation::Run(program) => program::run(session, &action, program, hook).await?,
             Operation::TypeCheck(check) => type_check::run(session, &action, check).await?,
+            Operation::Start(webhook) => webhooks::start(session, &action, webhook).await?,
+            Operation::Stop(name) => webhooks::stop(session, &action, name)?,
             Operation::File(change) => files::change(session, &action, change)?,
             _ if action.kind().is_read() => reads::read(session, &action).await?,
             _ => return writes::in_turn(session, &action, hook).await,
@@ -74,14 +77,17 @@ pub(crate) async fn perform_together(
     results.into_iter().zip(actions).map(|(result, action)| result.map_err(|error| placed(error, &action.at))).collect()
 }
 
-/// Fills in an action's saved values, and checks that the policies which it names are there.
+/// Fills in an action's saved values, and checks that the enforcers which it names are there.
 async fn begin<'a>(session: &mut Session<'_>, action: &'a Action) -> Result<Cow<'a, Action>> {
     let action = action.resolve(&session.saved)?;
-    for policy in action.expectation().enforcers().filter(|enforcer| enforcer.policy().is_some()) {
+    let expectation = action.expectation();
+    // A refusal names its webhook, which an existing cluster's admin need not be allowed to list.
+    let refuser = expectation.refusal().and_then(|it| it.layer.enforcer().cloned());
+    for enforcer in expectation.enforcers().filter(|it| it.policy().is_some() || Some(it) != refuser.as_ref()) {
         let installed = session.list_installed().await?.enforcers();
-        policy.require_among(&installed).map_err(|problem| problem.or_at(action.at_expectation()))?;
+        enforcer.require_among(&installed).map_err(|problem| problem.or_at(action.at_expectation()))?;
     }
-    if action.operation.manifests().is_none() && action.kind() != ActionKind::File {
+    if action.operation.manifests().is_none() && !action.kind().is_local() {
         session.plane.await_controllers().await?;
     }
     Ok(action)

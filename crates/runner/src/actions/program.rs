@@ -9,7 +9,7 @@ use fencecheck_scenario::{Action, Program};
 use itertools::Itertools;
 
 use super::program_output::{Denial, denials, only_reads, unless_stopped_at_read};
-use crate::ask::{Consultation, add_dropped_warnings, look_into};
+use crate::ask::{Consultation, add_dropped_warnings, ensure_no_webhook_died, look_into};
 use crate::copies::Copies;
 use crate::hook::{Hook, Write};
 use crate::observe::{Asked, observe};
@@ -55,6 +55,8 @@ pub(super) async fn run(
     if answer.outcome.refusal().is_some() {
         answer.caveats.extend(stored_all_the_same(session.discovery(), entries.iter().flatten()));
     }
+
+    ensure_no_webhook_died(session.plane, &answer).await?;
 
     let case_of = |entry: &AuditEntry| {
         let request = rebuild(session.discovery(), entry)?;

@@ -7,10 +7,10 @@ use fencecheck_events::Observation;
 use fencecheck_scenario::{ADMIN, Action, Call, Operation};
 use serde_json::Value;
 
-use super::{requests, review};
+use super::{reference, requests, review};
 use crate::helper::is_helper;
 use crate::observe::observe_request;
-use crate::plane::Need;
+use crate::plane::{Need, hide_switches};
 use crate::session::Session;
 
 pub(super) async fn read(session: &mut Session<'_>, action: &Action) -> Result<Observation> {
@@ -37,6 +37,10 @@ async fn look(session: &mut Session<'_>, action: &Action, call: &Call) -> Result
     if let Some(Value::Array(items)) = answer.body.get_mut("items").filter(|_| request.name.is_empty()) {
         items.retain(|item| !is_helper(item));
     }
+    if request.resource.is_enforcer() {
+        hide_switches(&mut answer.body);
+    }
+    reference::add(session, action, &request, &mut answer).await?;
     answer.caveats.extend(caveat);
     if answer.outcome.layer() == Some(&Layer::Rbac) {
         answer.caveats.extend(requests::missing_namespace(session, &request.namespace).await?);

@@ -67,6 +67,10 @@ pub(super) async fn for_manifest(
     mut object: Value,
 ) -> Result<Prepared> {
     let subresource = manifests.subresource.as_str();
+    if object.group() == Resource::policies().group && object.kind().starts_with("MutatingAdmissionPolicy") {
+        prepare_mutating_policy(session, &mut object).await?;
+    }
+    session.plane.trust.supply(&mut object);
     // The body of a subresource is of a kind of its own.
     let kind = match (subresource, object.kind()) {
         ("eviction", "Eviction") | ("binding", "Binding") => session.plane.kind_named("pods").await?,
@@ -111,6 +115,26 @@ pub(super) async fn for_manifest(
     };
     let request = if manifests.installs() { request.with_query("fieldValidation", "Strict") } else { request };
     Ok(Prepared { request: request.with_subresource(subresource), borrows_version, caveat: None })
+}
+
+/// Each Kubernetes has mutating policies at another version, with the same fields.
+async fn prepare_mutating_policy(session: &mut Session<'_>, object: &mut Value) -> Result<()> {
+    let served = session.discovery().resources.iter().filter(|kind| kind.is_kind_of(object));
+    let versions: Vec<_> = served.map(Resource::api_version).collect();
+    let (written, release) = (object.text("/apiVersion").to_owned(), &session.plane.cluster.version);
+    let Some(first) = versions.first() else {
+        bail!(Problem::new(format!(
+            "this server (Kubernetes {release}) has no MutatingAdmissionPolicy. That needs 1.32 or later, and before 1.36 a feature gate"
+        )));
+    };
+    if !versions.contains(&written) && ["/v1", "/v1beta1", "/v1alpha1"].iter().any(|known| written.ends_with(known)) {
+        session.notes.push(format!("Kubernetes {release} has mutating policies in {first}, so they were sent as that"));
+        object["apiVersion"] = first.as_str().into();
+    }
+    if object["spec"]["paramKind"].is_object() {
+        session.plane.prepare_params(&object["spec"]["paramKind"]).await?;
+    }
+    Ok(())
 }
 
 /// What `kubectl apply` sends, with the last applied manifest kept here and not in an annotation.

@@ -10,8 +10,8 @@ use fencecheck_manifest::Position;
 use fencecheck_scenario::{Action, Operation};
 use serde_json::Value;
 
-use super::manifests;
 use super::requests::{self, Prepared};
+use super::{manifests, reference};
 use crate::ask::{ask, await_ready};
 use crate::fault::placed;
 use crate::hook::{Hook, Write};
@@ -168,6 +168,7 @@ async fn judge(
     if answer.outcome.layer() == Some(&Layer::Rbac) {
         answer.caveats.extend(requests::missing_namespace(session, &case.request.namespace).await?);
     }
+    reference::add(session, action, &case.request, &mut answer).await?;
     let observation = observe_request(session, action, &case.request, &answer);
     if observation.held && case.expectation.control().is_some() {
         hook.refused(session, &Write { action, case }).await?;

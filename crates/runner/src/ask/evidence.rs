@@ -9,6 +9,7 @@ use fencecheck_manifest::Problem;
 use itertools::Itertools;
 use serde_json::Value;
 
+use super::attribution::{self, Attribution};
 use super::consult::{Consultation, Moment};
 use super::inquiry::Inquiry;
 use crate::copies::{Heard, Purpose};
@@ -17,6 +18,7 @@ use crate::copies::{Heard, Purpose};
 #[derive(Default)]
 pub(super) struct Before {
     heard: Heard,
+    pub attribution: Attribution,
     /// How far a rehearsal got that was allowed against the claim.
     reach: BTreeMap<String, Vec<Reach>>,
     /// What a delete of a collection is about to meet.
@@ -62,6 +64,9 @@ pub(super) async fn before(asking: &mut Consultation<'_>, inquiry: &Inquiry) -> 
     {
         before.reach.insert(policy.into(), explain(asking, policy).await?);
     }
+    if !inquiry.is_unjudged(case) || case.expectation.reads(Topic::SecondPass) {
+        before.attribution = attribution::learn(asking).await?;
+    }
     if case.request.stores() && case.request.deletes_a_collection() {
         before.collection = living(asking).await?;
     }
@@ -77,6 +82,7 @@ pub(super) async fn after(
 ) -> Result<()> {
     heard.extend(before.heard);
     answer.reach = before.reach;
+    before.attribution.add_to(answer);
     for policy in policies_of(asking, Topic::Reach) {
         answer.reach.insert(policy.clone(), asking.reach(&policy, &heard)?);
     }

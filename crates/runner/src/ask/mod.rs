@@ -1,5 +1,6 @@
 //! The one question: what does the server answer to these cases, under the enforcers that it has?
 
+mod attribution;
 mod consult;
 mod evidence;
 mod inquiry;
@@ -7,13 +8,14 @@ mod inquiry;
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, bail};
-use fencecheck_api::{ApiError, Object, Request, Response};
-use fencecheck_case::{Answer, Case, Reader, Topic};
+use fencecheck_api::{ApiError, Object, Poll, Request, Response};
+use fencecheck_case::{Answer, Case, Layer, Outcome, Reader, Refusal, Topic, is_kind_unready, names_resource};
 use fencecheck_scenario::ADMIN;
 use futures::{StreamExt, stream};
 
 use crate::actors::Actors;
 use crate::copies::Heard;
+use crate::helper::DEADLINE;
 use crate::plane::{Need, Plane};
 use crate::repeat;
 pub(crate) use consult::Consultation;
@@ -34,6 +36,18 @@ pub(crate) async fn await_ready(plane: &mut Plane, case: &Case, inquiry: &Inquir
     let pod = body.as_ref().filter(|body| resource.full_name() == "pods" && body.kind() == "Pod");
     if pod.is_some_and(|pod| matches!(pod.text("/spec/serviceAccountName"), "" | "default")) {
         plane.await_default_account(namespace).await?;
+    }
+    let may_be_mutated = plane.installed.mutating_policies().iter().any(|policy| names_resource(policy, resource));
+    if may_be_mutated && plane.kinds.is_custom(resource) && !plane.pending.known_to_mutators.contains(resource) {
+        let poll = Poll::new(format!("mutating policies to learn the schema of {}", resource.full_name()), DEADLINE);
+        let caller = plane.admin().impersonating(case.user.clone());
+        let mut has_waited = false;
+        while is_kind_unready(&caller.send(&case.request.rehearsal()).await?) {
+            has_waited = true;
+            poll.again().await?;
+        }
+        // A request that no policy matched says nothing about the next.
+        plane.pending.known_to_mutators.extend(has_waited.then(|| resource.clone()));
     }
     Ok(())
 }
@@ -78,14 +92,32 @@ pub(crate) async fn ask(
         let finish = async {
             let response = response?;
             let logged = annotations.remove(&response.audit_id).unwrap_or_default();
-            let (mut answer, heard) = read(plane, &case.request, response)?;
+            let (mut answer, heard) = match before.attribution.broken_by.clone().filter(|_| response.code == 500) {
+                Some(policy) => {
+                    let outcome = Outcome::Refused(Refusal::by(Layer::Errored(policy), response.message()));
+                    (Answer { outcome, text: response.message().into(), ..Answer::default() }, Heard::default())
+                }
+                None => read(plane, &case.request, response)?,
+            };
             plane.reader().add_annotations(&mut answer, &logged);
+            ensure_no_webhook_died(plane, &answer).await?;
             evidence::after(&mut Consultation { plane, actors, case }, inquiry, before, heard, &mut answer).await?;
             Ok(answer)
         };
         answers.push(finish.await);
     }
     Ok(answers)
+}
+
+/// A failed call is a verdict only while every process that was started is alive.
+pub(crate) async fn ensure_no_webhook_died(plane: &Plane, answer: &Answer) -> Result<()> {
+    if answer.has_enforcer_fault()
+        || answer.failed_open().next().is_some()
+        || matches!(answer.outcome, Outcome::Failed(_))
+    {
+        plane.cluster.webhooks.ensure_none_is_dying().await?;
+    }
+    Ok(())
 }
 
 /// All that a response shows, apart from what the copies said in it. A server that is unwell has given no answer.

@@ -1,9 +1,10 @@
-//! A control made from the scenario's refusals.
+//! A control made from the scenario's refusals and mutations.
 //!
 //! The scenario runs as usual, enforcers and all, so that each write meets the state that it meets in the main run.
 //! Refused requests queue up until that state is about to change, and are then sent as dry runs while the enforcers
 //! are out. A program has no dry run, so after it has written for real the scenario starts again from a fresh state.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
@@ -14,6 +15,7 @@ use fencecheck_scenario::{Action, Scenario, Step};
 use itertools::Itertools;
 
 use super::removal::{self, Removed};
+use crate::actions::perform;
 use crate::agenda::Agenda;
 use crate::recorder::Recorder;
 use crate::session::Session;
@@ -45,8 +47,9 @@ enum Pass {
 }
 
 struct Derived<'a> {
-    /// The actions up to the last refusal, without the reads that nothing depends on.
+    /// The actions up to the last that has a control, without the reads that nothing depends on.
     actions: Vec<(&'a Step, &'a Action)>,
+    /// Those that refuse. They go together, and one that mutates goes alone.
     enforcers: Vec<Enforcer>,
     /// What each refused action did without the enforcers.
     controls: BTreeMap<usize, Vec<Observation>>,
@@ -62,7 +65,7 @@ impl<'a> Derived<'a> {
             scenario.steps.iter().flat_map(|step| step.actions.iter().map(move |it| (step, it))).collect_vec();
         // A read that looks at a policy would find it reinstalled.
         actions.retain(|(_, it)| !it.kind().is_read() || !it.save.is_empty() || it.patience.is_some());
-        actions.truncate(actions.iter().rposition(|(_, it)| it.refuser().is_some()).map_or(0, |last| last + 1));
+        actions.truncate(actions.iter().rposition(|(_, it)| it.controlled_by().is_some()).map_or(0, |last| last + 1));
         let enforcers = actions.iter().filter_map(|(_, action)| action.refuser()).unique().collect();
         Self { actions, enforcers, controls: BTreeMap::new(), refusers: HashMap::new(), failed: None }
     }
@@ -74,8 +77,19 @@ impl<'a> Derived<'a> {
         let mut queued = Vec::new();
         for (index, (step, action)) in self.actions.clone().into_iter().enumerate() {
             let is_program = action.kind() == ActionKind::Program;
-            let is_due =
-                action.refuser().is_some_and(|it| self.enforcers.contains(&it)) && !self.controls.contains_key(&index);
+            let has_control =
+                action.refuser().is_some_and(|it| self.enforcers.contains(&it)) || action.mutator().is_some();
+            let mut is_due = has_control && !self.controls.contains_key(&index);
+            // A write that will be stored has its control first, while there is still something to write.
+            if is_due && action.mutator().is_some() && !action.dry_run {
+                let rehearsed = perform(session, &action.as_dry_run(), &mut ()).await?;
+                if rehearsed.iter().any(|it| !it.held) {
+                    self.failed = Some((step, rehearsed));
+                    return Ok(Pass::Last);
+                }
+                queued.push(index);
+                is_due = false;
+            }
             if is_due && is_program {
                 queued.push(index);
                 return self.without_enforcers(session, &queued).await.map(|_| Pass::StartAgain);
@@ -113,11 +127,20 @@ impl<'a> Derived<'a> {
 
     /// Removes the enforcers and tries the queued writes.
     async fn without_enforcers(&mut self, session: &mut Session<'_>, queued: &[usize]) -> Result<Removed> {
-        let controls = queued.iter().map(|index| self.actions[*index].1.as_control().as_dry_run()).collect_vec();
-        let removed = removal::remove(session, &self.enforcers, self.actions[queued[0]].1.at_expectation()).await?;
-        let mut agenda = Agenda::new(&controls);
-        for index in queued {
-            self.controls.insert(*index, agenda.next(session, &mut ()).await?);
+        let (mut groups, mut removed) = (BTreeMap::<_, Vec<usize>>::new(), Removed::default());
+        // The refusals go last, since one of them may be a program that writes for real.
+        queued
+            .iter()
+            .for_each(|index| groups.entry(Reverse(self.actions[*index].1.mutator())).or_default().push(*index));
+        for (Reverse(mutator), indexes) in groups {
+            removal::restore(session, removed).await?;
+            let controls = indexes.iter().map(|index| self.actions[*index].1.as_control().as_dry_run()).collect_vec();
+            let enforcers = mutator.map_or_else(|| self.enforcers.clone(), |mutator| vec![mutator]);
+            removed = removal::remove(session, &enforcers, self.actions[indexes[0]].1.at_expectation()).await?;
+            let mut agenda = Agenda::new(&controls);
+            for index in indexes {
+                self.controls.insert(index, agenda.next(session, &mut ()).await?);
+            }
         }
         Ok(removed)
     }
@@ -128,7 +151,11 @@ impl<'a> Derived<'a> {
         let unconfirmed = self.failed.as_ref().map_or(usize::MAX, |(step, _)| step.number);
         for (index, mut controls) in std::mem::take(&mut self.controls) {
             let (step, action) = self.actions[index];
-            removal::name_rivals(&mut controls, action.refuser(), self.refusers.get(&index).map_or(&[], Vec::as_slice));
+            removal::name_rivals(
+                &mut controls,
+                action.controlled_by(),
+                self.refusers.get(&index).map_or(&[], Vec::as_slice),
+            );
             if step.number < unconfirmed {
                 steps.entry(step.number).or_insert((step, Vec::new())).1.extend(controls);
             }

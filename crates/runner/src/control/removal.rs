@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::session::Session;
 
 /// The objects that held the removed enforcers, as they were, in the order of removal.
+#[derive(Default)]
 pub(super) struct Removed(Vec<(Resource, Value)>);
 
 /// Bindings stay, since they do nothing alone. An enforcer that is not installed is passed over.

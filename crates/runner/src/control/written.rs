@@ -45,7 +45,9 @@ pub(super) async fn run(
             return conclude(&mut session, recorder, false).await;
         }
 
+        let mutated = std::mem::take(&mut session.mutated);
         session = worker.session(scenario, recorder.sink).await?;
+        session.mutated = mutated;
         begin(&mut session, recorder, &mut ()).await?;
         let mut agenda = Agenda::new(earlier.iter().flat_map(|step| &step.actions));
         for (step, _) in actions_of(earlier) {
@@ -60,7 +62,7 @@ pub(super) async fn run(
     removal::remove(&mut session, &enforcers, &control.at).await.map_err(|error| session.fault(error))?;
     let name_rivals = |action: &Action, controls: &mut [Observation]| {
         let seen = refusers.iter().find(|(rehearsed, _)| std::ptr::eq(*rehearsed, action));
-        removal::name_rivals(controls, action.refuser(), seen.map_or(&[], |(_, layers)| layers));
+        removal::name_rivals(controls, action.controlled_by(), seen.map_or(&[], |(_, layers)| layers));
     };
     // Each control is worth a verdict of its own, whatever became of the one before.
     run_steps(&mut session, &control.steps, true, recorder, &mut (), name_rivals).await;
@@ -100,16 +102,22 @@ async fn rehearse<'s>(
         let is_excused = |it: &Observation| {
             let has_no_object = it.outcome.layer() == Some(&Layer::NotFound)
                 || matches!(it.outcome, Outcome::Failed(Failure::Exit(_) | Failure::PatchNotApplied));
-            it.outcome.layer().and_then(Layer::denier) == action.refuser().as_ref() || lacks_a_write && has_no_object
+            let is_at_work = action
+                .refuser()
+                .map_or(it.held, |refuser| it.outcome.layer().and_then(Layer::denier) == Some(&refuser));
+            is_at_work || lacks_a_write && has_no_object
         };
         if let Some(idle) = observations.iter().find(|it| !is_excused(it)).cloned() {
             let advice = if idle.outcome == Outcome::Allowed { "; does `after` name the right step?" } else { "" };
             let expected = format!("{} before it is removed", idle.expected);
-            let actual = format!("{} even then{advice}", idle.outcome);
+            let actual = format!(
+                "{} even then{advice}",
+                if action.mutator().is_some() { idle.actual.clone() } else { idle.outcome.to_string() }
+            );
             return Ok(Some((step, Observation { held: false, is_control: true, expected, actual, ..idle })));
         }
         refusers.push((action, removal::refusers(&observations)));
-        lacks_a_write |= !action.dry_run;
+        lacks_a_write |= !action.dry_run && action.refuser().is_some();
     }
     Ok(None)
 }

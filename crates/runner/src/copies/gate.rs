@@ -31,7 +31,7 @@ impl Gate {
     }
 }
 
-pub(super) fn add_condition(spec: &mut Value, name: &str, expression: &str) {
+pub(crate) fn add_condition(spec: &mut Value, name: &str, expression: &str) {
     let condition = json!({"name": name, "expression": expression});
     spec["matchConditions"] = spec.list("/matchConditions").iter().cloned().chain([condition]).collect();
 }

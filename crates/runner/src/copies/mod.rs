@@ -9,5 +9,6 @@ mod registry;
 pub(crate) mod trace;
 
 pub use gate::Gate;
+pub(crate) use gate::add_condition;
 pub use opinion::may_drop_warnings;
 pub(crate) use registry::{Audience, Copies, Heard, Purpose};

@@ -25,6 +25,8 @@ const ECHO: &str = "object.metadata.annotations.stored.contains(' ' + params.met
 #[derive(Default)]
 pub(crate) struct Echoes {
     pub by_kind: BTreeMap<Resource, Helper>,
+    /// The `paramKind`s of mutating policies, from before they are stored.
+    pub foreseen: Vec<Value>,
     /// Whether the server has looked up any `paramKind`.
     pub has_resolved_a_kind: bool,
 }

@@ -7,9 +7,11 @@
 mod echoes;
 mod kinds;
 mod ledger;
+mod outfit;
 mod pending;
 mod rbac;
 mod sentinel;
+mod switches;
 mod trail;
 
 use std::mem::take;
@@ -18,7 +20,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use fencecheck_api::{Api, Method, Object, Poll, Request, Resource, Response, selects};
-use fencecheck_case::{BindingAction, Installed, MECHANISMS, Reader, VALIDATING_POLICY};
+use fencecheck_case::{
+    BindingAction, Installed, MECHANISMS, MUTATING_POLICY, Mechanism, Reader, VALIDATING_POLICY, client_configs,
+};
 use fencecheck_cluster::{AuditEntry, Cluster};
 use fencecheck_events::ClusterInfo;
 use fencecheck_identity::User;
@@ -32,9 +36,12 @@ pub(crate) use echoes::install_echo;
 use kinds::Kinds;
 pub(crate) use kinds::stub_crd;
 use ledger::Ledger;
+use outfit::Trust;
+pub(crate) use outfit::can_find_params;
 pub(crate) use pending::Need;
 use pending::{Pending, Reload};
 use sentinel::Sentinel;
+pub(crate) use switches::{Switches, hide_switches};
 pub(crate) use trail::Trace;
 use trail::Trail;
 
@@ -49,6 +56,8 @@ pub(crate) struct Plane {
     pub pending: Pending,
     pub echoes: Echoes,
     pub copies: Copies,
+    pub switches: Switches,
+    pub trust: Trust,
     /// On a cluster of ours.
     pub trail: Option<Trail>,
     /// On a cluster that is not ours.
@@ -70,6 +79,8 @@ impl Plane {
             pending: Pending::at_start(),
             echoes: Echoes::default(),
             copies: Copies::default(),
+            switches: Switches::default(),
+            trust: Trust { services: Vec::new(), ca_bundle: cluster.ca_bundle() },
             trail: cluster.audit_log()?.map(Trail::new),
             ledger: if cluster.is_ours() { None } else { Some(Ledger::open(admin, &kinds.served).await?) },
             kinds,
@@ -239,7 +250,8 @@ impl Plane {
             let lists = kinds
                 .iter()
                 .map(|kind| ledger::list_visible(admin, kind.list("").with_query("labelSelector", &no_helpers())));
-            for (kind, objects) in kinds.iter().zip(try_join_all(lists).await?) {
+            for (kind, mut objects) in kinds.iter().zip(try_join_all(lists).await?) {
+                objects.iter_mut().for_each(hide_switches);
                 self.installed.set(kind, objects);
             }
             self.copies.follow(admin, &self.installed).await?;
@@ -253,7 +265,9 @@ impl Plane {
         pending.lingering |= take(&mut pending.reload) != Reload::Seen;
         pending.namespaces.clear();
         pending.written.retain(|(kind, _)| self.echoes.by_kind.keys().any(|echoed| echoed.full_name() == *kind));
+        self.echoes.foreseen.clear();
         self.installed = Installed::default();
+        self.switches = Switches::default();
         self.copies = Copies::default();
         if let Some(trail) = &mut self.trail {
             trail.auditors.clear();
@@ -273,6 +287,7 @@ impl Plane {
         self.pending = Pending::at_start();
         self.echoes = Echoes::default();
         self.copies = Copies::default();
+        self.switches = Switches::default();
         self.sentinel = None;
         Ok(left)
     }
@@ -284,6 +299,14 @@ impl Plane {
             crds.iter().flat_map(|crd| kinds::rule_messages(&crd["spec"]["versions"])).collect();
         if self.cluster.is_ours() {
             try_join_all(crds.iter().map(|crd| kinds::backdate(admin, crd))).await?;
+        }
+        for crd in crds.iter().filter(|crd| !self.trust.services.is_empty() && !client_configs(crd).is_empty()) {
+            outfit::amend(admin, &Resource::crds(), crd.name(), |crd| self.trust.supply(crd)).await?;
+        }
+        self.pending.known_to_mutators.clear();
+        // Their strict copies depend on which kinds of param are served.
+        if self.installed.lenient_mutators().any(|(policy, _)| policy["spec"]["paramKind"].is_object()) {
+            self.pending.note_mechanism(MUTATING_POLICY.resources()[0]);
         }
         Ok(())
     }
@@ -302,8 +325,10 @@ impl Plane {
 
     async fn await_enforcers(&mut self, need: Need) -> Result<()> {
         let mut others = Vec::new();
-        for mechanism in take(&mut self.pending.mechanisms).into_iter().map(|at| MECHANISMS[at]) {
-            others.push(Sentinel::plant(self.admin(), mechanism, &self.kinds.of_mechanism(mechanism)).await?);
+        for at in take(&mut self.pending.mechanisms) {
+            let (mechanism, kinds) = (MECHANISMS[at], self.kinds.of_mechanism(MECHANISMS[at]));
+            self.outfit(at, &kinds).await?;
+            others.push(Sentinel::plant(self.admin(), mechanism, &kinds).await?);
         }
         self.install_helpers().await?;
         if self.pending.reload == Reload::Due
@@ -321,13 +346,56 @@ impl Plane {
         Ok(())
     }
 
+    /// Adds what the runner needs to the run's own enforcers of one mechanism.
+    async fn outfit(&mut self, at: usize, kinds: &[Resource]) -> Result<()> {
+        let (admin, mechanism) = (&self.cluster.admin, MECHANISMS[at]);
+        let is_policy = mechanism.resources() == MUTATING_POLICY.resources();
+        let needs_switches = is_policy || self.switches.covers_webhooks;
+        let own = self.installed.of(mechanism.resources()[0]).iter().filter(|it| !ledger::found(&self.ledger, it));
+        let mut fitted = Vec::new();
+        for object in own {
+            if !is_policy && !self.trust.services.is_empty() {
+                outfit::amend(admin, &kinds[0], object.name(), |it| self.trust.supply(it)).await?;
+            }
+            if needs_switches
+                && outfit::amend(admin, &kinds[0], object.name(), |it| outfit::add_switches(it, mechanism)).await?
+            {
+                fitted.extend(mechanism.enforcers_in(object));
+            }
+        }
+        self.switches.fitted.insert(at, fitted);
+        if is_policy {
+            let can_copy = |policy: &Value, binding: &Value| {
+                !ledger::found(&self.ledger, policy)
+                    && can_find_params(policy, binding, self.kinds.served.of(&policy["spec"]["paramKind"]))
+            };
+            self.switches.copy_lenient_policies(admin, kinds, &self.installed, can_copy).await?;
+        }
+        Ok(())
+    }
+
+    /// Waits until a helper that was just made is in force, with every other change to its mechanism.
+    pub(crate) async fn await_mechanism(&mut self, mechanism: &dyn Mechanism) -> Result<()> {
+        self.pending.note_mechanism(mechanism.resources()[0]);
+        self.list_installed().await?;
+        self.await_enforcers(Need::Setup).await
+    }
+
+    /// A built-in kind's cache stops for good with the last binding of the plugin that first read it. So before a
+    /// mutating policy can be that first reader, an echo is.
+    pub(crate) async fn prepare_params(&mut self, param_kind: &Value) -> Result<()> {
+        self.echoes.foreseen.push(param_kind.clone());
+        self.settle(Need::Setup, true).await
+    }
+
     /// Makes the echoes and the witnesses that the run's own policies call for.
     async fn install_helpers(&mut self) -> Result<()> {
         self.list_installed().await?;
         let (admin, installed) = (&self.cluster.admin, &self.installed);
         let is_own = |object: &&Value| !ledger::found(&self.ledger, object);
         let param_kinds = installed.holders().map(|(_, it)| it).filter(is_own).map(|it| &it["spec"]["paramKind"]);
-        let param_kinds: Vec<_> = param_kinds.filter(|kind| kind.is_object()).collect();
+        let foreseen = self.echoes.foreseen.clone();
+        let param_kinds: Vec<_> = param_kinds.chain(&foreseen).filter(|kind| kind.is_object()).collect();
         self.echoes.follow(admin, &param_kinds, &self.kinds, &mut self.pending).await?;
         if self.pending.reload == Reload::Due {
             for policy in installed.policies().iter().filter(is_own).filter(|it| may_drop_warnings(it)) {

@@ -48,11 +48,18 @@ pub(crate) struct Pending {
     pub written: BTreeSet<(String, String)>,
     /// The namespaces that were last seen with their `default` ServiceAccount.
     pub with_account: BTreeSet<String>,
+    /// The custom kinds whose schema mutating policies have.
+    pub known_to_mutators: BTreeSet<Resource>,
 }
 
 impl Pending {
     pub(crate) fn at_start() -> Self {
         Self { listing: true, ..Self::default() }
+    }
+
+    /// Notes a change to a kind of enforcer, other than validating policies.
+    pub(crate) fn note_mechanism(&mut self, plural: &str) {
+        self.mechanisms.extend(MECHANISMS.iter().position(|it| it.resources().contains(&plural)));
     }
 
     /// Notes a write. `kind` is a full name such as `roles.rbac.authorization.k8s.io`.
@@ -63,7 +70,7 @@ impl Pending {
                 if [Resource::policies(), Resource::policy_bindings()].iter().any(|it| it.plural == plural) {
                     self.reload = Reload::Due;
                 } else {
-                    self.mechanisms.extend(MECHANISMS.iter().position(|it| it.resources().contains(&plural)));
+                    self.note_mechanism(plural);
                 }
             }
             (plural, "rbac.authorization.k8s.io") => {

@@ -8,34 +8,42 @@ use crate::helper::{DEADLINE, Helper, unique_name};
 
 pub(crate) struct Sentinel {
     pub helper: Helper,
-    question: Request,
+    questions: Vec<Request>,
 }
 
 impl Sentinel {
     /// `kinds` are those that the server has of the mechanism's.
     pub(crate) async fn plant(admin: &Api, mechanism: &dyn Mechanism, kinds: &[Resource]) -> Result<Self> {
         let name = unique_name("reload");
-        let Marker { objects, question } = mechanism.marker(&name, kinds);
-        Ok(Self { helper: Helper::install(admin, name, objects).await?, question })
+        let Marker { objects, questions } = mechanism.marker(&name, kinds);
+        Ok(Self { helper: Helper::install(admin, name, objects).await?, questions })
     }
 
     /// Once it has answered, every earlier change of its mechanism is in force.
     pub(crate) async fn await_answer(&self, admin: &Api) -> Result<()> {
         let poll = Poll::new(format!("the API server to load its {}", self.helper.kinds[0].plural), DEADLINE);
         loop {
-            let response = admin.send(&self.question).await?;
-            if Marker::is_heard(&self.helper.name, &response) {
-                return Ok(());
+            let mut answer = String::new();
+            for question in &self.questions {
+                let response = admin.send(question).await?;
+                if Marker::is_heard(&self.helper.name, &response) {
+                    return Ok(());
+                }
+                // The next question is for when something else has refused this one.
+                answer = response.to_string();
+                if response.is_success() {
+                    break;
+                }
             }
-            poll.again().await.with_context(|| format!("a dry run got no warning, but {response}"))?;
+            poll.again().await.with_context(|| format!("a dry run got no warning, but {answer}"))?;
         }
     }
 
     /// Whether admission sees a namespace at this version. Only a validating policy's marker can tell.
     pub(crate) async fn sees(&self, admin: &Api, namespace: &str, version: &str) -> Result<bool> {
-        let mut lease = self.question.body.clone().unwrap_or_default();
+        let mut lease = self.questions[0].body.clone().unwrap_or_default();
         lease["metadata"]["namespace"] = namespace.into();
-        let response = admin.send(&self.question.resource.create(lease).dry()).await?;
+        let response = admin.send(&self.questions[0].resource.create(lease).dry()).await?;
         let name = self.helper.name.as_str();
         Ok(response.warnings.iter().any(|warning| split_warning(warning) == Some([name, name, version])))
     }

@@ -11,6 +11,7 @@ mod label;
 mod patch;
 mod replace;
 mod run;
+mod start;
 mod type_check;
 
 use fencecheck_manifest::{Entry, Problems, decode};
@@ -34,6 +35,8 @@ pub(crate) const VERBS: &[Key] = &[
     key::<connect::Connect>("connect"),
     key::<type_check::TypeCheck>("typeCheck"),
     key::<run::Run>("run"),
+    key::<start::Start>("start"),
+    key::<start::Stop>("stop"),
     key::<files::Write>("write"),
     key::<files::Edit>("edit"),
     key::<files::Move>("move"),

@@ -1,0 +1,109 @@
+//! Lets a dry run of ours go past chosen enforcers, which is how it is learnt what each of them does to a write.
+//!
+//! Nothing in a response or the audit log says which mutating policy changed an object, or which webhook warned. So each
+//! gets one more match condition, which is true unless an impersonation extra names it.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use fencecheck_api::{Api, Object, Resource};
+use fencecheck_case::{Enforcer, Installed};
+use fencecheck_identity::User;
+use serde_json::{Value, json};
+
+use crate::copies::{Gate, add_condition};
+use crate::helper::{Helper, unique_name};
+
+const SWITCH: &str = "fencecheck-off";
+/// No mutant has this gate.
+const STRICT_GATE: usize = usize::MAX;
+
+#[derive(Default)]
+pub(crate) struct Switches {
+    /// Whether webhooks get a switch too.
+    pub covers_webhooks: bool,
+    /// The enforcers that have one, by their mechanism's place.
+    pub(super) fitted: BTreeMap<usize, Vec<Enforcer>>,
+    /// Copies of the mutating policies that ignore their errors, which do not. Each has its policy's name.
+    strict_copies: Vec<(String, Helper)>,
+}
+
+pub(super) fn fit(spec: &mut Value, enforcer: &Enforcer) {
+    let (extra, name) = ("request.userInfo.extra", Value::from(enforcer.to_string()));
+    if !spec.list("/matchConditions").iter().any(|condition| condition["name"] == SWITCH) {
+        add_condition(
+            spec,
+            SWITCH,
+            &format!("!(has({extra}) && '{SWITCH}' in {extra} && {name} in {extra}['{SWITCH}'])"),
+        );
+    }
+}
+
+/// Makes an object, or a list of them, read as its author wrote it.
+pub(crate) fn hide_switches(object: &mut Value) {
+    if let Some(Value::Array(conditions)) = object.get_mut("matchConditions") {
+        conditions.retain(|condition| condition["name"] != SWITCH);
+        if conditions.is_empty() {
+            object.as_object_mut().map(|spec| spec.shift_remove("matchConditions"));
+        }
+    }
+    for key in ["spec", "webhooks", "items"] {
+        match object.get_mut(key) {
+            Some(Value::Array(items)) => items.iter_mut().for_each(hide_switches),
+            Some(spec) => hide_switches(spec),
+            None => {}
+        }
+    }
+}
+
+impl Switches {
+    /// The enforcers that a dry run can go past.
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Enforcer> {
+        self.fitted.values().flatten()
+    }
+
+    /// `user`, going past these enforcers. The extra is there even for none, so that only the enforcers differ.
+    pub(crate) fn past<'a>(user: &User, off: impl IntoIterator<Item = &'a Enforcer>) -> User {
+        let mut user = user.clone();
+        user.extra.insert(SWITCH.into(), off.into_iter().map(Enforcer::to_string).chain(["nothing".into()]).collect());
+        user
+    }
+
+    /// `user`, meeting the strict copies of a policy in its place.
+    pub(crate) fn strictly(user: &User, policy: &Enforcer) -> User {
+        Gate::new(STRICT_GATE).ask(&Self::past(user, [policy]), policy.name())
+    }
+
+    pub(crate) fn is_copy_of(&self, copy: &Enforcer, policy: &Enforcer) -> bool {
+        self.strict_copies.iter().any(|(original, helper)| original == policy.name() && helper.name == copy.name())
+    }
+
+    /// Makes the strict copies anew. A fault in the params would stop every request before any match condition is
+    /// read, so a binding that `can_find_params` rejects gets no copy.
+    pub(super) async fn copy_lenient_policies(
+        &mut self,
+        admin: &Api,
+        kinds: &[Resource],
+        installed: &Installed,
+        can_find_params: impl Fn(&Value, &Value) -> bool,
+    ) -> Result<()> {
+        for (_, old) in std::mem::take(&mut self.strict_copies) {
+            old.remove(admin).await?;
+        }
+        for (policy, binding) in
+            installed.lenient_mutators().filter(|(policy, binding)| can_find_params(policy, binding))
+        {
+            let (name, mut spec, mut binding) =
+                (unique_name("strict"), policy["spec"].clone(), binding["spec"].clone());
+            spec["failurePolicy"] = "Fail".into();
+            Gate::new(STRICT_GATE).fit(&mut spec, Some(policy.name()));
+            binding["policyName"] = json!(name);
+            if binding["paramRef"].is_object() {
+                binding["paramRef"]["parameterNotFoundAction"] = "Allow".into();
+            }
+            let objects = kinds.iter().cloned().zip([spec, binding].map(|spec| json!({"spec": spec})));
+            self.strict_copies.push((policy.name().into(), Helper::install(admin, name, objects.collect()).await?));
+        }
+        Ok(())
+    }
+}
