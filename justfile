@@ -30,7 +30,7 @@ gate *flags:
 
 # Run the shipped scenarios on these Kubernetes versions, by default every pinned one
 versions list="1.30,1.31,1.32,1.33,1.34":
-    ${FENCECHECK:-cargo run --quiet --locked --} run scenarios examples --both --cluster local --kubernetes "$1"
+    ci/versions "$1"
 
 # Repeat the twelve steps and a shuffled suite with every core busy
 soak:

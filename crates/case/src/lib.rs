@@ -31,12 +31,15 @@ pub use enforcer::Enforcer;
 pub use expectation::Expectation;
 pub use installed::{BindingAction, Installed, names_resource};
 pub use mechanism::{Marker, Mechanism};
+pub use mechanisms::mutating_policy::failing_mutator;
 pub use mechanisms::validating_policy::lease_rule;
 pub use mechanisms::webhook::call_marker;
 pub use mechanisms::{MECHANISMS, MUTATING_POLICY, MUTATING_WEBHOOKS, VALIDATING_POLICY};
 pub use reach::{Part, Reach};
 pub use service::{Service, client_configs};
-pub use words::{Reader, default_message, is_droppable, is_kind_unready, never_reached, split_warning};
+pub use words::{
+    Reader, default_message, is_droppable, is_kind_unready, never_reached, split_warning, webhook_with_a_bad_patch,
+};
 
 #[cfg(test)]
 mod tests;

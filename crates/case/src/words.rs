@@ -1,5 +1,6 @@
 //! The one place where the server's words are read.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use fencecheck_api::{Method, Object, Request, Response};
@@ -90,6 +91,24 @@ static NEVER_REACHED: LazyLock<Regex> = LazyLock::new(|| {
 /// Whether a webhook was to be called, and the call did not get as far as its process.
 pub fn never_reached(response: &Response) -> bool {
     NEVER_REACHED.is_match(response.message())
+}
+
+static BAD_PATCH: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        "^Internal error occurred: (.* operation does not apply|error in .* for path|testing value .* failed|.*cannot unmarshal )",
+    )
+});
+
+/// The webhook whose patch could not be applied. The error does not name it, but it is the last that the audit log has.
+pub fn webhook_with_a_bad_patch(response: &Response, annotations: &BTreeMap<String, String>) -> Option<Enforcer> {
+    let turn = |key: &str| -> Option<(u32, u32)> {
+        let (round, index) = key.strip_prefix(MUTATION)?.strip_prefix("round_")?.split_once("_index_")?;
+        round.parse().ok().zip(index.parse().ok())
+    };
+    let (_, last) = annotations.iter().filter_map(|(key, call)| Some((turn(key)?, call))).max()?;
+    let call: Value = serde_json::from_str(last).ok()?;
+    (response.code == 500 && BAD_PATCH.is_match(response.message()))
+        .then(|| Enforcer::Webhook(call.text("/webhook").into()))
 }
 
 /// Whether a mutating policy has still to learn the schema of a new custom kind.

@@ -2,8 +2,7 @@
 
 use askama::Template;
 use fencecheck_events::{
-    Exit, Listing, MutantReport, MutantVerdict, Observation, Outcome, ProbeReport, ProbeVerdict,
-    ScenarioReport,
+    Exit, Listing, MutantReport, MutantVerdict, Observation, Outcome, ProbeReport, ProbeVerdict, ScenarioReport,
 };
 use indexmap::IndexMap;
 use itertools::Itertools;

@@ -1,6 +1,6 @@
 //! The kinds of enforcer.
 
-mod mutating_policy;
+pub(crate) mod mutating_policy;
 pub(crate) mod validating_policy;
 pub(crate) mod webhook;
 

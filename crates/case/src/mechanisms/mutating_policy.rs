@@ -11,6 +11,16 @@ use crate::mechanism::{Marker, Mechanism};
 
 pub(crate) struct MutatingPolicy;
 
+/// The spec of a mutating policy that fails on every request which it matches.
+pub fn failing_mutator(match_constraints: &Value) -> Value {
+    json!({
+        "matchConstraints": match_constraints,
+        "failurePolicy": "Fail",
+        "reinvocationPolicy": "Never",
+        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": "[JSONPatch{op: 'add', path: '/a', value: 1 / 0}]"}}],
+    })
+}
+
 impl Mechanism for MutatingPolicy {
     fn resources(&self) -> &'static [&'static str] {
         &["mutatingadmissionpolicies", "mutatingadmissionpolicybindings"]
@@ -30,13 +40,7 @@ impl Mechanism for MutatingPolicy {
 
     /// It answers with an error, which no later enforcer can hide.
     fn marker(&self, name: &str, kinds: &[Resource]) -> Marker {
-        let patch = "[JSONPatch{op: 'add', path: '/metadata/name', value: object.metadata.annotations['absent']}]";
-        let policy = json!({"spec": {
-            "matchConstraints": lease_rule(name),
-            "failurePolicy": "Fail",
-            "reinvocationPolicy": "Never",
-            "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
-        }});
+        let policy = json!({"spec": failing_mutator(&lease_rule(name))});
         Marker {
             objects: kinds.iter().cloned().zip([policy, json!({"spec": {"policyName": name}})]).collect(),
             questions: vec![lease_question(name)],

@@ -4,6 +4,7 @@
 mod support;
 
 mod cache;
+mod chain;
 mod claim;
 mod docs;
 mod estate_bad_days;

@@ -10,7 +10,7 @@ use crate::outcomes::fixtures;
 use crate::support::*;
 
 #[track_caller]
-fn assert_each_step_is_as_named(report: &Value) {
+pub fn assert_each_step_is_as_named(report: &Value) {
     let steps: Vec<_> = report.list("/scenarios").iter().flat_map(|it| it.list("/steps")).collect();
     assert!(!steps.is_empty() && report.list("/scenarios").iter().all(|it| it["error"].is_null()), "{report:#}");
     let is_wrong = |step: &&&Value| {
@@ -21,7 +21,9 @@ fn assert_each_step_is_as_named(report: &Value) {
         step["verdict"] != verdict || !told.contains(text)
     };
     let wrong: Vec<_> = steps.iter().filter(is_wrong).collect();
-    assert!(wrong.is_empty(), "{:#}", serde_json::json!(wrong));
+    let brief =
+        |step: &&&Value| format!("{}: {}: {} {}\n", step["name"], step["verdict"], step["summary"], step["error"]);
+    assert!(wrong.is_empty(), "{}", wrong.iter().map(brief).collect::<String>());
 }
 
 #[test]

@@ -129,15 +129,19 @@ async fn ignored_error(asking: &Consultation<'_>, enforcer: &Enforcer) -> Result
     if bindings.is_empty() {
         return Ok(None);
     }
+    let error_of_a_copy = async |user| {
+        let response = plane.admin().impersonating(user).send(&request.rehearsal()).await?;
+        let is_copys =
+            |it: &&Refusal| it.layer.enforcer().is_some_and(|copy| plane.switches.is_copy_of(copy, enforcer));
+        anyhow::Ok(plane.reader().outcome(request, &response).refusal().filter(is_copys).map(|it| it.message.clone()))
+    };
     for (policy, binding) in bindings {
-        if lacks_params(asking, policy, binding).await? {
+        let tracing = Switches::tracing(&asking.case.user, binding);
+        if lacks_params(asking, policy, binding).await? && error_of_a_copy(tracing).await?.is_some() {
             return Ok(Some(format!("binding {} finds no params", binding.name())));
         }
     }
-    let strictly = plane.admin().impersonating(Switches::strictly(&asking.case.user, enforcer));
-    let outcome = plane.reader().outcome(request, &strictly.send(&request.rehearsal()).await?);
-    let is_copys = |it: &&Refusal| it.layer.enforcer().is_some_and(|copy| plane.switches.is_copy_of(copy, enforcer));
-    Ok(outcome.refusal().filter(is_copys).map(|refusal| refusal.message.clone()))
+    error_of_a_copy(Switches::strictly(&asking.case.user, enforcer)).await
 }
 
 async fn lacks_params(asking: &Consultation<'_>, policy: &Value, binding: &Value) -> Result<bool> {

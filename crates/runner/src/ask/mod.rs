@@ -9,7 +9,9 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, bail};
 use fencecheck_api::{ApiError, Object, Poll, Request, Response};
-use fencecheck_case::{Answer, Case, Layer, Outcome, Reader, Refusal, Topic, is_kind_unready, names_resource};
+use fencecheck_case::{
+    Answer, Case, Layer, Outcome, Reader, Refusal, Topic, is_kind_unready, names_resource, webhook_with_a_bad_patch,
+};
 use fencecheck_scenario::ADMIN;
 use futures::{StreamExt, stream};
 
@@ -92,9 +94,10 @@ pub(crate) async fn ask(
         let finish = async {
             let response = response?;
             let logged = annotations.remove(&response.audit_id).unwrap_or_default();
-            let (mut answer, heard) = match before.attribution.broken_by.clone().filter(|_| response.code == 500) {
-                Some(policy) => {
-                    let outcome = Outcome::Refused(Refusal::by(Layer::Errored(policy), response.message()));
+            let blamed = before.attribution.broken_by.clone().filter(|_| response.code == 500);
+            let (mut answer, heard) = match blamed.or_else(|| webhook_with_a_bad_patch(&response, &logged)) {
+                Some(enforcer) => {
+                    let outcome = Outcome::Refused(Refusal::by(Layer::Errored(enforcer), response.message()));
                     (Answer { outcome, text: response.message().into(), ..Answer::default() }, Heard::default())
                 }
                 None => read(plane, &case.request, response)?,

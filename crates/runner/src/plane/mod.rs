@@ -365,11 +365,12 @@ impl Plane {
         }
         self.switches.fitted.insert(at, fitted);
         if is_policy {
+            let served = &self.kinds.served;
             let can_copy = |policy: &Value, binding: &Value| {
-                !ledger::found(&self.ledger, policy)
-                    && can_find_params(policy, binding, self.kinds.served.of(&policy["spec"]["paramKind"]))
+                can_find_params(policy, binding, served.of(&policy["spec"]["paramKind"]))
             };
-            self.switches.copy_lenient_policies(admin, kinds, &self.installed, can_copy).await?;
+            let own = self.installed.lenient_mutators().filter(|(policy, _)| !ledger::found(&self.ledger, policy));
+            self.switches.copy_lenient_policies(admin, kinds, own.collect(), can_copy).await?;
         }
         Ok(())
     }

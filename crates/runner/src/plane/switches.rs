@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use fencecheck_api::{Api, Object, Resource};
-use fencecheck_case::{Enforcer, Installed};
+use fencecheck_case::{Enforcer, failing_mutator};
 use fencecheck_identity::User;
 use serde_json::{Value, json};
 
@@ -78,31 +78,46 @@ impl Switches {
         self.strict_copies.iter().any(|(original, helper)| original == policy.name() && helper.name == copy.name())
     }
 
-    /// Makes the strict copies anew. A fault in the params would stop every request before any match condition is
-    /// read, so a binding that `can_find_params` rejects gets no copy.
+    /// `user`, asking whether a binding's rules and selectors take the request in. Its copy fails when they do.
+    pub(crate) fn tracing(user: &User, binding: &Value) -> User {
+        Gate::new(STRICT_GATE).ask(user, &format!("binding {}", binding.name()))
+    }
+
+    /// Makes the copies anew. A fault in the params would stop every request before any match condition is read, so a
+    /// binding that `can_find_params` rejects gets only the copy that has no params.
     pub(super) async fn copy_lenient_policies(
         &mut self,
         admin: &Api,
         kinds: &[Resource],
-        installed: &Installed,
+        bindings: Vec<(&Value, &Value)>,
         can_find_params: impl Fn(&Value, &Value) -> bool,
     ) -> Result<()> {
         for (_, old) in std::mem::take(&mut self.strict_copies) {
             old.remove(admin).await?;
         }
-        for (policy, binding) in
-            installed.lenient_mutators().filter(|(policy, binding)| can_find_params(policy, binding))
-        {
-            let (name, mut spec, mut binding) =
-                (unique_name("strict"), policy["spec"].clone(), binding["spec"].clone());
-            spec["failurePolicy"] = "Fail".into();
-            Gate::new(STRICT_GATE).fit(&mut spec, Some(policy.name()));
-            binding["policyName"] = json!(name);
-            if binding["paramRef"].is_object() {
-                binding["paramRef"]["parameterNotFoundAction"] = "Allow".into();
+        for (policy, binding) in bindings {
+            let mut copies = Vec::new();
+            if can_find_params(policy, binding) {
+                let mut spec = binding["spec"].clone();
+                spec.pointer_mut("/paramRef/parameterNotFoundAction").into_iter().for_each(|it| *it = "Allow".into());
+                copies.push((policy.name().to_owned(), policy["spec"].clone(), spec));
             }
-            let objects = kinds.iter().cloned().zip([spec, binding].map(|spec| json!({"spec": spec})));
-            self.strict_copies.push((policy.name().into(), Helper::install(admin, name, objects.collect()).await?));
+            if policy["spec"]["paramKind"].is_object() {
+                let matching = json!({"matchResources": binding["spec"]["matchResources"]});
+                copies.push((
+                    format!("binding {}", binding.name()),
+                    failing_mutator(&policy["spec"]["matchConstraints"]),
+                    matching,
+                ));
+            }
+            for (mark, mut spec, mut binding) in copies {
+                let name = unique_name("strict");
+                spec["failurePolicy"] = "Fail".into();
+                Gate::new(STRICT_GATE).fit(&mut spec, Some(&mark));
+                binding["policyName"] = json!(name);
+                let objects = kinds.iter().cloned().zip([spec, binding].map(|spec| json!({"spec": spec})));
+                self.strict_copies.push((policy.name().into(), Helper::install(admin, name, objects.collect()).await?));
+            }
         }
         Ok(())
     }
