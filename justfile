@@ -40,7 +40,7 @@ soak:
 test-install:
     ci/install-check
 
-# Measure against the targets. Parts: scenario, opa, kind, cases, suite, estate, hardening, mutate
+# Measure against the targets. Parts: scenario, opa, kind, cases, suite, estate, hardening, mutate, explorer
 bench *parts:
     cargo build --release --locked
     target/release/fencecheck-bench "$@"

@@ -22,6 +22,8 @@ jobs:
       - if: steps.cache.outputs.cache-hit != 'true'
         run: rustup update stable && cargo +stable install --locked --git "${{ vars.FENCECHECK_GIT }}" fencecheck
       - run: fencecheck run --both --strict --cluster local --html report.html
+      - run: fencecheck mutate --cluster local --baseline baseline.yaml
+      - run: fencecheck probe --cluster local
       - uses: actions/upload-artifact@v4
         if: always()
         with:

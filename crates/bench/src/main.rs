@@ -1,10 +1,11 @@
 //! Benchmarks. Each figure is a ratio of two things measured side by side in this run.
 //!
-//! `fencecheck-bench [scenario] [opa] [kind] [cases] [suite] [estate] [hardening] [mutate]` runs those parts, by default all. It uses the
+//! `fencecheck-bench [scenario] [opa] [kind] [cases] [suite] [estate] [hardening] [mutate] [explorer]` runs those parts, by default all. It uses the
 //! `fencecheck` and `estate` beside it, from the repository's root. `fencecheck-bench generate DIR` only writes the suite.
 
 mod cases;
 mod estates;
+mod explorer;
 mod generate;
 mod hardening;
 mod measure;
@@ -53,6 +54,9 @@ async fn main() -> Result<ExitCode> {
     }
     if wants("mutate") {
         mutants::run(&mut bench)?;
+    }
+    if wants("explorer") {
+        explorer::run(&mut bench)?;
     }
     Ok(u8::from(bench.missed).into())
 }

@@ -16,8 +16,9 @@ pub enum Event {
     Step { job: usize, step: Box<StepReport> },
     /// A scenario has ended.
     Finished { job: usize, scenario: Box<ScenarioReport> },
-    /// Mutation has ended, with every mutant and the source that they were made from.
-    Mutated { mutants: Vec<MutantReport>, listings: Vec<Listing> },
+    /// Mutation has ended, with every mutant and the source that they were made from. `allows_misses` says that a
+    /// missed one does not fail the run by itself.
+    Mutated { mutants: Vec<MutantReport>, listings: Vec<Listing>, allows_misses: bool },
     /// Probing has ended, with every route that was tried.
     Probed(Vec<ProbeReport>),
     /// Something is wrong with the run as a whole.

@@ -40,6 +40,56 @@ pub struct MutantReport {
     pub diff: String,
     /// What caught it, what would, or why it is unviable or accepted.
     pub detail: String,
+    /// For one that was missed and searched for, what the search came to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search: Option<Search>,
+    /// Whether it is accepted only as a known miss.
+    #[serde(rename = "inBaseline", skip_serializing_if = "std::ops::Not::not")]
+    pub is_in_baseline: bool,
+}
+
+/// What the search for a case that catches a mutant came to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Search {
+    /// This step catches it.
+    Step(String),
+    /// It found none, which does not show that there is none.
+    NoCaseFound,
+}
+
+/// How much of one policy is tested.
+#[derive(Clone, Debug, Serialize)]
+pub struct Score {
+    /// The policy's name.
+    pub policy: String,
+    /// The mutants that were caught.
+    pub caught: usize,
+    /// Those and the missed ones, a baseline's included.
+    pub viable: usize,
+}
+
+impl Score {
+    /// Each policy's, in the order of the mutants.
+    pub fn of(mutants: &[MutantReport]) -> Vec<Self> {
+        let mut scores: Vec<Self> = Vec::new();
+        for mutant in mutants.iter().filter(|it| it.verdict.is_some()) {
+            let at = scores.iter().position(|it| it.policy == mutant.policy).unwrap_or_else(|| {
+                scores.push(Self { policy: mutant.policy.clone(), caught: 0, viable: 0 });
+                scores.len() - 1
+            });
+            let is_caught = mutant.verdict == Some(MutantVerdict::Caught);
+            scores[at].caught += usize::from(is_caught);
+            scores[at].viable +=
+                usize::from(is_caught || mutant.is_in_baseline || mutant.verdict == Some(MutantVerdict::Missed));
+        }
+        scores
+    }
+
+    /// Rounded down. Nothing is tested of a policy with no viable mutant.
+    pub fn percent(&self) -> usize {
+        (100 * self.caught).checked_div(self.viable).unwrap_or_default()
+    }
 }
 
 /// What became of a route.
@@ -64,6 +114,10 @@ pub struct ProbeReport {
     pub description: String,
     /// The verdict.
     pub verdict: ProbeVerdict,
+    /// The policy or webhook that refused the write.
+    pub policy: String,
+    /// The usual way to close the route.
+    pub fix: &'static str,
     /// The scenario's name.
     pub scenario: String,
     /// The refused write that it started from.

@@ -50,14 +50,8 @@ pub enum Command {
     },
     /// List the scenarios in ./scenarios and those built in
     List,
-    /// Write a scenario for a policy
-    Init {
-        /// A manifest file or folder with a ValidatingAdmissionPolicy
-        policy: PathBuf,
-        /// The scenario to write, or - for standard output
-        #[arg(short, long, value_name = "FILE", default_value = "scenario.yaml")]
-        output: PathBuf,
-    },
+    /// Write a scenario for a policy, with cases that it finds on a real server
+    Init(Initializing),
     /// Print the JSON Schema of a scenario file
     Schema,
     /// Say what is present, what `auto` would choose, and how to fix what is missing
@@ -195,6 +189,42 @@ pub struct Mutating {
     /// Give each mutant runs of its own, in place of having many in force at once
     #[arg(long)]
     pub plain: bool,
+    /// Add the case that catches each missed mutant to its scenario
+    #[arg(long, conflicts_with_all = ["list", "no_search"])]
+    pub write: bool,
+    /// Do not search for those cases
+    #[arg(long)]
+    pub no_search: bool,
+    /// Pass when each policy has at least this percentage of its viable mutants caught
+    #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(..=100))]
+    pub min_score: Option<u8>,
+    /// A file of known misses. Only a new one fails
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    /// Write today's misses to this file, for --baseline
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["list", "baseline", "write"])]
+    pub write_baseline: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Initializing {
+    /// A manifest file or folder with a policy, and whatever comes with it
+    pub policy: PathBuf,
+    /// The scenario to write, or - for standard output
+    #[arg(short, long, value_name = "FILE", default_value = "scenario.yaml")]
+    pub output: PathBuf,
+    /// Your own manifests to start from; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub objects: Vec<PathBuf>,
+    /// Where to search. `auto` is kind when kind and Docker work, and local otherwise
+    #[arg(long, value_enum, default_value_t)]
+    pub cluster: ClusterChoice,
+    /// The Kubernetes version
+    #[arg(long, value_name = "VERSION")]
+    pub kubernetes: Option<String>,
+    /// The node image for kind
+    #[arg(long, env = "FENCECHECK_KIND_IMAGE", value_name = "IMAGE", hide_env_values = true)]
+    pub kind_image: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]

@@ -1,185 +1,174 @@
-//! `fencecheck init`: a first scenario for a policy.
+//! `fencecheck init`: a first scenario for a policy, with cases that a real server has judged.
 
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use fencecheck_api::{Object, Resource};
-use fencecheck_cluster::Tools;
-use fencecheck_manifest::{Node, Problem};
-use fencecheck_runner::objects_at;
-use fencecheck_scenario::Folder;
+use fencecheck_cluster::{BadSetting, Provider, RunFolder, Tools, Want};
+use fencecheck_events::{Event, Fault};
+use fencecheck_explore::{Findings, Needs, Quest, explore, steps};
+use fencecheck_manifest::{Node, Problem, to_yaml};
+use fencecheck_runner::{Environment, Pool, objects_at, set_up};
+use fencecheck_scenario::{Folder, load};
 use itertools::Itertools;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::output::say;
+use crate::arguments::{ClusterChoice, Initializing};
+use crate::output::{complain, say};
+use crate::scaffold;
+use crate::suite::Interrupts;
 
-const CONTAINERS: &str = "containers: [{ name: main, image: registry.example.com/sample:1.0 }]";
+const CAUTION: &str = "# `fencecheck init` found these cases. They record what the policy does, which may not be what you meant, so read each one.\n";
 
-pub async fn write(policy: &Path, output: &Path, tools: &Tools) -> Result<()> {
-    let objects: Vec<Value> =
-        objects_at(&Folder::default(), &policy.to_string_lossy(), tools).await?.iter().map(Node::json).collect();
-    if !objects.iter().any(is_policy) {
-        return Err(Problem::new(format!(
+/// Returns the exit code.
+pub async fn write(how: &Initializing, tools: &Tools) -> Result<u8> {
+    let (policy, output, here) = (&how.policy, &how.output, Folder::default());
+    let nodes = objects_at(&here, &policy.to_string_lossy(), tools).await?;
+    let objects = nodes.iter().map(Node::json).collect_vec();
+    if !objects.iter().any(scaffold::is_policy) {
+        bail!(Problem::new(format!(
             "{} holds no ValidatingAdmissionPolicy or MutatingAdmissionPolicy",
             policy.display()
-        ))
-        .into());
+        )));
+    }
+    let mut seeds = Vec::new();
+    for path in &how.objects {
+        seeds.extend(objects_at(&here, &path.to_string_lossy(), tools).await?.iter().map(Node::json));
     }
     let cannot = |error: std::io::Error| {
         Problem::new(format!("cannot write {}: {error}; --output chooses another file", output.display()))
     };
-    let folder: &Path = output.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref());
+    let (is_printed, folder) =
+        (output == Path::new("-"), output.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref()));
+    ensure!(is_printed || !output.exists(), cannot(std::io::ErrorKind::AlreadyExists.into()));
     fs::create_dir_all(folder).map_err(cannot)?;
-    let text: String = scenario(&objects, &relative(&policy.canonicalize()?, &folder.canonicalize()?));
-    if output == Path::new("-") {
+    let path = relative(&policy.canonicalize()?, &folder.canonicalize()?);
+
+    let needs = Needs::of(&objects);
+    let found = match Interrupts::listen()?.guard(search(how, tools, &nodes, &needs, seeds)).await {
+        Ok(found) => found,
+        Err(code) => return Ok(code),
+    };
+    let (text, summary) = match found {
+        Ok(findings) => (written(&objects, &needs, &path, &findings), summary(output, &needs, &findings)),
+        Err(why) if why.is::<Problem>() || why.is::<BadSetting>() && how.kubernetes.is_some() => return Err(why),
+        Err(why) => {
+            let advice =
+                format!("Wrote {0}. Run it with `fencecheck run {0}`, then fill in each TODO.", output.display());
+            (
+                scaffold::scenario(&objects, &path),
+                format!("No cases were found, so this is only a scaffold: {why:#}\n{advice}"),
+            )
+        }
+    };
+    if is_printed {
         say(text.trim_end());
-        return Ok(());
+        complain(summary.lines().filter(|line| !line.starts_with("Wrote ")).join("\n"));
+    } else {
+        File::create_new(output).and_then(|mut file| file.write_all(text.as_bytes())).map_err(cannot)?;
+        say(summary);
     }
-    File::create_new(output).and_then(|mut file| file.write_all(text.as_bytes())).map_err(cannot)?;
-    say(format!("Wrote {0}. Run it with `fencecheck run {0}`, then fill in each TODO.", output.display()));
-    Ok(())
-}
-
-fn is_mutating(policy: &Value) -> bool {
-    policy.kind() == "MutatingAdmissionPolicy"
-}
-
-fn is_policy(object: &Value) -> bool {
-    Resource::policies().is_kind_of(object) || is_mutating(object)
+    Ok(0)
 }
 
 fn relative(target: &Path, from: &Path) -> String {
-    let shared: usize = target.components().zip(from.components()).take_while(|(a, b)| a == b).count();
+    let shared = target.components().zip(from.components()).take_while(|(a, b)| a == b).count();
     let up = from.components().skip(shared).map(|_| std::path::Component::ParentDir);
     Some(up.chain(target.components().skip(shared)).collect::<PathBuf>().display().to_string())
         .filter(|it| !it.is_empty())
         .unwrap_or(".".into())
 }
 
-/// Text as a YAML scalar that means the same in any position.
-fn scalar(text: &str) -> String {
-    let is_plain: bool = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '.')
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-    if is_plain && text.len() > 5 { text.into() } else { Value::from(text).to_string() }
-}
-
-fn scenario(objects: &[Value], path: &str) -> String {
-    let policies: Vec<&Value> = objects.iter().filter(|it| is_policy(it)).collect();
-    let bindings = |policy: &Value| {
-        objects
-            .iter()
-            .filter(|it| it.text("/spec/policyName") == policy.name() && it.kind().starts_with(policy.kind()))
-            .collect::<Vec<&Value>>()
-    };
-    let setup: String =
-        policies.iter().map(|policy| missing_parts(policy, bindings(policy).is_empty(), objects)).collect();
-    let installed: String = policies
-        .iter()
-        .map(|it| format!("      - get: {}\n", scalar(&format!("{}/{}", it.kind().to_lowercase(), it.name()))))
-        .collect();
-    let tables: String = policies
-        .iter()
-        .map(|policy| if is_mutating(policy) { mutation_table(policy) } else { table(policy, &bindings(policy)) })
-        .collect();
-    format!(
-        "version: 1\nname: {}\nclaim: TODO, say in one sentence what the policy keeps out.\n\n\
-         # TODO: if the policy looks at who is asking, declare them, give them RBAC in `setup`, and use `as: dev`.\n\
-         # principals:\n#   dev: {{ user: dev, groups: [developers] }}\n\n\
-         setup:\n  - apply: {}\n{setup}\n\
-         steps:\n  - name: the server accepts the policy\n    do:\n{installed}{tables}",
-        scalar(policies[0].name()),
-        scalar(path)
-    )
-}
-
-fn missing_parts(policy: &Value, lacks_binding: bool, objects: &[Value]) -> String {
-    let (name, param) = (scalar(policy.name()), &policy["spec"]["paramKind"]);
-    let mut text: String = String::new();
-    if lacks_binding {
-        let (version, kind) = (scalar(policy.text("/apiVersion")), policy.kind());
-        let actions = if is_mutating(policy) { "" } else { ", validationActions: [Deny]" };
-        let param_ref: &str = if param.is_object() {
-            ", paramRef: { name: params, namespace: default, parameterNotFoundAction: Deny }"
-        } else {
-            ""
-        };
-        text += &format!(
-            "  # TODO: a policy does nothing without a binding. Apply the one that you deploy in place of this.\n  - apply:\n      \
-             apiVersion: {version}\n      kind: {kind}Binding\n      metadata: {{ name: {name} }}\n      \
-             spec: {{ policyName: {name}{actions}{param_ref} }}\n"
-        );
+/// A scenario without its steps.
+fn head(objects: &[Value], needs: &Needs, path: &str) -> Value {
+    let apply = |made: &Vec<Value>| (!made.is_empty()).then(|| json!({"apply": made}));
+    let setup =
+        [apply(&needs.before), Some(json!({"apply": path})), apply(&needs.after)].into_iter().flatten().collect_vec();
+    let mut scenario =
+        json!({"version": 1, "name": objects.iter().find(|it| scaffold::is_policy(it)).map(Object::name)});
+    if !needs.principals.is_empty() {
+        scenario["principals"] = needs.principals.clone().into();
     }
-    if param.is_object() && !objects.iter().any(|it| it.kind() == param.kind()) {
-        text += &format!(
-            "  # TODO: apply the {} that holds the params, after its CRD if it has one.\n  # - apply: params.yaml\n",
-            scalar(param.kind())
-        );
-    }
-    text
+    scenario["setup"] = setup.into();
+    scenario
 }
 
-/// Only the author knows which objects are good, so the table is left commented out.
-fn table(policy: &Value, bindings: &[&Value]) -> String {
-    let has = |action: &str| bindings.iter().any(|it| it.texts("/spec/validationActions").contains(&action));
-    let verdict: &str = [("Deny", "refused"), ("Warn", "warned"), ("Audit", "audited")]
-        .into_iter()
-        .find(|(it, _)| has(it))
-        .map_or("refused", |it| it.1);
-    let (object, field) = sample(policy.text("/spec/matchConstraints/resourceRules/0/resources/0"));
-    let case = |(validation, number): (&Value, usize)| {
-        let message: String = validation["message"]
-            .as_str()
-            .map(|it| format!(", message: {}", Value::from(it.trim())))
-            .unwrap_or_default();
-        format!(
-            "        # must hold: {:.100}\n        - name: an object that breaks validation {number}\n          set: {{ {field} }}\n          \
-             expect: {{ {verdict}: {{ policy: {}{message} }} }}\n",
-            validation.text("/expression").split_whitespace().join(" "),
-            scalar(policy.name())
-        )
+async fn search(
+    how: &Initializing,
+    tools: &Tools,
+    nodes: &[Node],
+    needs: &Needs,
+    seeds: Vec<Value>,
+) -> Result<Findings> {
+    let objects = nodes.iter().map(Node::json).collect_vec();
+    let policies =
+        objects.iter().filter(|it| Resource::policies().is_kind_of(it)).map(|it| it.name().to_owned()).collect_vec();
+    ensure!(!policies.is_empty(), "the search is for validating policies");
+    let want = match how.cluster {
+        ClusterChoice::Auto => Want::Auto,
+        ClusterChoice::Local => Want::Local,
+        ClusterChoice::Kind => Want::Kind,
+        ClusterChoice::Existing => bail!(Problem::new("init runs only on a throwaway cluster, never an existing one")),
     };
-    let cases: String = policy.list("/spec/validations").iter().zip(1..).map(case).collect();
-    let step: String = format!(
-        "- name: good objects are allowed and bad ones are {verdict}\n  do:\n    - create:\n{}      cases:\n        - name: a good object\n{cases}",
-        object.lines().map(|line| format!("        {line}\n")).collect::<String>()
+    let provider = Provider::choose(
+        &want,
+        how.kubernetes.as_deref(),
+        how.kind_image.as_deref().filter(|it| !it.is_empty()),
+        tools,
+    )?;
+
+    let (folder, mut scenario) =
+        (RunFolder::new()?, head(&objects, needs, &how.policy.canonicalize()?.to_string_lossy()));
+    scenario["steps"] = json!([{"name": "unused", "do": [{"get": "namespace/default"}]}]);
+    let file = folder.path().join("scenario.yaml");
+    fs::write(&file, to_yaml(&scenario))?;
+    let scenario = load(&file, "(the new scenario)".as_ref())?;
+    let mut pool = Pool::new(Environment { provider, tools: tools.clone(), real_tokens: false }, 1, false);
+    let progress = |event: Event| {
+        if let Event::Progress(what) = event {
+            complain(what);
+        }
+    };
+    let mut results = pool
+        .run(vec![(&scenario, ())], async |worker, scenario, ()| -> Result<Findings, Fault> {
+            let mut session = worker.session(scenario, &progress).await?;
+            let found = async {
+                set_up(&mut session, &mut ()).await?;
+                session.settle().await?;
+                complain("searching for cases");
+                let variants = fencecheck_mutate::variants(session.installed(), nodes);
+                explore(
+                    &mut session,
+                    &Quest { policies: policies.clone(), variants, seeds: seeds.clone(), is_for_a_new_test: true },
+                )
+                .await
+            };
+            found.await.map_err(|error| session.fault(error))
+        })
+        .await;
+    let findings = results.remove(0).map_err(|fault| anyhow::Error::msg(fault.message))?;
+    ensure!(!findings.cases.is_empty(), "the search could not reach {}", findings.unreached.join(", "));
+    Ok(findings)
+}
+
+fn written(objects: &[Value], needs: &Needs, path: &str, findings: &Findings) -> String {
+    let mut scenario = head(objects, needs, path);
+    scenario["steps"] = steps(&findings.cases).into();
+    let guesses = needs.guesses.iter().unique().map(|it| format!("# Made up, to be replaced with your own: {it}.\n"));
+    let unreached = findings.unreached.iter().map(|it| format!("# TODO: add {it}. The search found none.\n"));
+    let remarks: String = guesses.chain(unreached).collect();
+    format!("{CAUTION}{remarks}{}", to_yaml(&scenario))
+}
+
+fn summary(output: &Path, needs: &Needs, findings: &Findings) -> String {
+    let guesses = needs.guesses.iter().unique().map(|it| format!("Made up: {it}."));
+    let unreached = findings.unreached.iter().map(|it| format!("Not reached: {it}."));
+    let wrote = format!(
+        "Wrote {0}, with {1} cases. Read them, and run them with `fencecheck run {0}`.",
+        output.display(),
+        findings.cases.len()
     );
-    let advice: &str = "TODO: until a step has a refusal, this scenario proves nothing. Uncomment this one, make the\n  # object one that the policy allows, and have each `set` break it.";
-    format!("\n  # {advice}\n{}", step.lines().map(|line| format!("  # {line}\n")).collect::<String>())
-}
-
-fn mutation_table(policy: &Value) -> String {
-    let (object, field) = sample(policy.text("/spec/matchConstraints/resourceRules/0/resources/0"));
-    let name = scalar(policy.name());
-    let step = format!(
-        "- name: objects are changed once, and only where they should be\n  do:\n    - create:\n{}      cases:\n        \
-         - name: an object that it changes\n          expect: {{ mutated: {{ policy: {name} }}, fields: {{ {field} }}, idempotent: true }}\n        \
-         - name: an object that it leaves alone\n          set: {{ {field} }}\n          expect: {{ notMutated: {{ policy: {name} }} }}\n",
-        object.lines().map(|line| format!("        {line}\n")).collect::<String>()
-    );
-    let advice = "TODO: until a step has `mutated`, this scenario proves nothing. Uncomment this one, and have `fields` name\n  # what the policy writes.";
-    format!("\n  # {advice}\n{}", step.lines().map(|line| format!("  # {line}\n")).collect::<String>())
-}
-
-/// An object of the kind that a rule names, and a field of it to vary.
-fn sample(resource: &str) -> (String, &'static str) {
-    let head =
-        |version: &str, kind: &str| format!("apiVersion: {version}\nkind: {kind}\nmetadata: {{ name: sample }}\n");
-    let workload = |kind: &str| {
-        let spec: &str = "spec:\n  selector: { matchLabels: { app: sample } }\n  template:\n    metadata: { labels: { app: sample } }\n    spec:\n      ";
-        (format!("{}{spec}{CONTAINERS}", head("apps/v1", kind)), "/spec/template/spec/containers/0/image: TODO")
-    };
-    match resource {
-        "pods" => (format!("{}spec:\n  {CONTAINERS}", head("v1", "Pod")), "/spec/containers/0/image: TODO"),
-        "deployments" => workload("Deployment"),
-        "statefulsets" => workload("StatefulSet"),
-        "daemonsets" => workload("DaemonSet"),
-        "replicasets" => workload("ReplicaSet"),
-        "services" => (head("v1", "Service") + "spec: { ports: [{ port: 80 }] }", "/spec/type: TODO"),
-        "namespaces" => (head("v1", "Namespace"), "/metadata/labels/TODO: TODO"),
-        "secrets" => (head("v1", "Secret"), "/metadata/labels/TODO: TODO"),
-        "configmaps" | "*" | "*/*" => (head("v1", "ConfigMap") + "data: { key: value }", "/data/key: TODO"),
-        _ => (head("TODO", "TODO"), "/spec/TODO: TODO"),
-    }
+    guesses.chain(unreached).chain([wrote]).join("\n")
 }

@@ -6,6 +6,7 @@ mod housekeeping;
 mod identity;
 mod init;
 mod output;
+mod scaffold;
 mod selection;
 mod suite;
 mod watch;
@@ -57,7 +58,7 @@ async fn dispatch(Arguments { command, bin_dir }: Arguments) -> Result<u8> {
         Command::Probe { suite } => return suite::run(&suite, &Task::Probe, tools).await,
         Command::Check { scenarios } => selection::check(&scenarios)?,
         Command::List => selection::list()?,
-        Command::Init { policy, output } => init::write(&policy, &output, &tools?).await?,
+        Command::Init(how) => return init::write(&how, &tools?).await,
         Command::Schema => say(format!("{:#}", fencecheck_scenario::schema())),
         Command::Doctor => return housekeeping::doctor(&tools?),
         Command::Fetch { kubernetes, all } => housekeeping::fetch(&tools?, &kubernetes, all).await?,

@@ -92,8 +92,16 @@ async fn on_each_version(
     }
     let mut campaign: Option<Campaign> = None;
     if let Task::Mutate(how) = task {
-        let settings: Settings =
-            Settings { policies: how.policy.clone(), accept: how.accept.clone(), plain: how.plain };
+        let settings: Settings = Settings {
+            policies: how.policy.clone(),
+            accept: how.accept.clone(),
+            plain: how.plain,
+            searches: !how.no_search,
+            writes_cases: how.write,
+            min_score: how.min_score,
+            baseline: how.baseline.clone(),
+            new_baseline: how.write_baseline.clone(),
+        };
         let campaign: &Campaign = campaign.insert(Campaign::plan(&scenarios, tools, &settings).await?);
         if how.list {
             campaign.list(sink);

@@ -1,11 +1,11 @@
 //! Tries every mutant against every scenario that installs its policy, and pools the catches.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use fencecheck_api::Response;
+use fencecheck_api::{Object, Response};
 use fencecheck_case::{Enforcer, Installed};
 use fencecheck_cluster::Tools;
 use fencecheck_events::{Event, Exit, Fault, Listing, MutantReport, MutantVerdict, Sink};
@@ -19,7 +19,7 @@ use crate::accepted::Accepted;
 use crate::mutant::{Mutant, listing};
 use crate::operators::{mutants_of, policy_name};
 use crate::plain::Trial;
-use crate::{fast, plain};
+use crate::{fast, offers, outcome, plain};
 
 /// What to mutate, and how.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +30,16 @@ pub struct Settings {
     pub accept: Option<PathBuf>,
     /// Runs every mutant by itself.
     pub plain: bool,
+    /// Searches for the case that catches each missed mutant.
+    pub searches: bool,
+    /// Adds those cases to the scenarios.
+    pub writes_cases: bool,
+    /// The percentage that each policy must reach, in place of having no miss.
+    pub min_score: Option<u8>,
+    /// The file of known misses.
+    pub baseline: Option<PathBuf>,
+    /// Where to write that file.
+    pub new_baseline: Option<PathBuf>,
 }
 
 /// The mutants of some scenarios' policies.
@@ -42,6 +52,8 @@ pub struct Campaign<'a> {
     /// For each scenario, whether its mutants can be in force at once.
     is_fast: Vec<bool>,
     accepted: Vec<Accepted>,
+    baseline: Vec<Accepted>,
+    settings: Settings,
 }
 
 /// What is known of one mutant so far.
@@ -84,6 +96,8 @@ impl<'a> Campaign<'a> {
             listings: Vec::new(),
             in_scenario: Vec::new(),
             accepted,
+            baseline: settings.baseline.as_deref().map(Accepted::read).transpose()?.unwrap_or_default(),
+            settings: settings.clone(),
             is_fast: Vec::new(),
         };
         let mut known: Vec<Value> = Vec::new();
@@ -122,14 +136,14 @@ impl<'a> Campaign<'a> {
         if self.has_mutants(sink) {
             let mutants: Vec<MutantReport> =
                 self.mutants.iter().map(|mutant| mutant.report(None, String::new())).collect();
-            sink(Event::Mutated { mutants, listings: self.listings.clone() });
+            sink(Event::Mutated { mutants, listings: self.listings.clone(), allows_misses: false });
         }
     }
 
     /// Reports a failure when there is nothing to try.
     pub fn has_mutants(&self, sink: Sink<'_>) -> bool {
         if self.mutants.is_empty() {
-            sink(Event::Mutated { mutants: Vec::new(), listings: Vec::new() });
+            sink(Event::Mutated { mutants: Vec::new(), listings: Vec::new(), allows_misses: false });
             let cause: &str =
                 "there are no mutants, so nothing is proven: no scenario installs a policy with `apply` or `create`";
             sink(Event::Fault(Fault::new(Exit::Against, cause)));
@@ -168,7 +182,54 @@ impl<'a> Campaign<'a> {
         let pairs: Vec<(&Scenario, (usize, usize))> =
             pairs.into_iter().map(|pair| (&self.scenarios[pair.0], pair)).collect();
         pool.run(pairs, async |worker, _, (at, id)| self.try_plain(worker, at, id, &standings, sink).await).await;
-        self.conclude(&standings.borrow(), sink);
+        let (mut mutants, mut faults) = self.conclude(&standings.into_inner());
+        if self.settings.searches {
+            faults.extend(self.offer_cases(pool, &order, &mut mutants, sink).await);
+        }
+        faults.extend(outcome::gate(&self.settings, &mutants, sink));
+        let allows_misses = self.settings.min_score.is_some() || self.settings.new_baseline.is_some();
+        sink(Event::Mutated { mutants, listings: self.listings.clone(), allows_misses });
+        faults.into_iter().for_each(|fault| sink(Event::Fault(fault)));
+    }
+
+    /// Searches for each policy's misses in the first scenario that installs it.
+    async fn offer_cases(
+        &self,
+        pool: &mut Pool,
+        order: &[usize],
+        reports: &mut [MutantReport],
+        sink: Sink<'_>,
+    ) -> Vec<Fault> {
+        let missed =
+            self.mutants.iter().enumerate().filter(|(id, _)| reports[*id].verdict == Some(MutantVerdict::Missed));
+        let mut groups: BTreeMap<(usize, &str), Vec<(usize, &Mutant)>> = BTreeMap::new();
+        for (id, mutant) in missed.filter(|(_, it)| it.original.kind().starts_with("Validating")) {
+            let home =
+                order.iter().find(|at| self.in_scenario[**at].contains(&id)).expect("a scenario installs each mutant");
+            groups.entry((*home, &mutant.policy)).or_default().push((id, mutant));
+        }
+        if !groups.is_empty() {
+            sink(Event::Progress("searching for the cases that catch the missed mutants".into()));
+        }
+        let jobs = groups.iter().map(|((at, _), mutants)| (&self.scenarios[*at], mutants)).collect();
+        let results = pool
+            .run(jobs, async |worker, scenario, mutants| {
+                let mut session = worker.session(scenario, sink).await?;
+                offers::search(&mut session, mutants).await.map_err(|error| session.fault(error))
+            })
+            .await;
+        let mut faults = Vec::new();
+        for ((at, policy), result) in groups.keys().zip(results) {
+            match result {
+                Ok(offers) => {
+                    faults.extend(outcome::offer(&self.settings, &self.scenarios[*at], &offers, reports, sink))
+                }
+                Err(fault) => {
+                    sink(Event::Progress(format!("could not search for the cases of {policy}: {}", fault.message)))
+                }
+            }
+        }
+        faults
     }
 
     /// Asks the server which mutants it would not even store.
@@ -233,7 +294,7 @@ impl<'a> Campaign<'a> {
         }
     }
 
-    fn conclude(&self, standings: &[Standing], sink: Sink<'_>) {
+    fn conclude(&self, standings: &[Standing]) -> (Vec<MutantReport>, Vec<Fault>) {
         let mut faults: Vec<Fault> = Vec::new();
         let mut mutants: Vec<MutantReport> = Vec::new();
         for (mutant, standing) in self.mutants.iter().zip(standings.iter().cloned()) {
@@ -257,12 +318,14 @@ impl<'a> Campaign<'a> {
                     entry.at.problem(format!("this entry is stale, since the mutant is not missed. {detail}"));
                 faults.push(fault_of(stale.into()));
             }
-            mutants.push(mutant.report(Some(verdict), detail));
+            let is_in_baseline =
+                verdict == MutantVerdict::Missed && self.baseline.iter().any(|entry| entry.names(mutant));
+            let verdict = if is_in_baseline { MutantVerdict::Accepted } else { verdict };
+            mutants.push(MutantReport { is_in_baseline, ..mutant.report(Some(verdict), detail) });
         }
         if faults.is_empty() && mutants.iter().all(|it| it.verdict == Some(MutantVerdict::Unviable)) {
             faults.push(Fault::new(Exit::Against, "every mutant is unviable, so nothing is proven"));
         }
-        sink(Event::Mutated { mutants, listings: self.listings.clone() });
-        faults.into_iter().for_each(|fault| sink(Event::Fault(fault)));
+        (mutants, faults)
     }
 }

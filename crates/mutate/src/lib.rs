@@ -1,11 +1,15 @@
 //! Finds what a scenario forgot: mutants show which parts of a policy are untested.
 
 mod accepted;
+mod append;
 mod campaign;
 mod cel;
 mod fast;
 mod mutant;
+mod offers;
 mod operators;
+mod outcome;
 mod plain;
 
 pub use campaign::{Campaign, Settings};
+pub use offers::variants;

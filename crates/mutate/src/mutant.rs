@@ -49,6 +49,8 @@ impl Mutant {
             last_line: self.at.line() + text[range.clone()].matches('\n').count(),
             diff: side('-', &text[lines]).into_iter().chain(side('+', &after)).join("\n"),
             detail,
+            search: None,
+            is_in_baseline: false,
         }
     }
 }

@@ -1,8 +1,12 @@
 //! What a refused write was trying to do, so that other routes can try the same.
 
+use std::rc::Rc;
+
+use crate::offence::words_of;
 use anyhow::Result;
 use fencecheck_api::{Api, Method, Object, PatchType, Request, Resource};
 use fencecheck_case::{Case, Enforcer, Layer};
+use fencecheck_explore::Words;
 use fencecheck_runner::Session;
 use serde_json::{Map, Value, json};
 
@@ -15,6 +19,8 @@ pub(crate) enum Aim {
     /// To make the change in this merge patch.
     Change(Value),
     Delete,
+    /// To send this request, which makes no change to the object itself: a CONNECT, a Binding or a TokenRequest.
+    Use(Box<Request>),
 }
 
 pub(crate) struct Goal {
@@ -26,7 +32,10 @@ pub(crate) struct Goal {
     pub live: Value,
     /// Whether the policy refuses this principal even a harmless change. Any effect at all is then a way round it.
     pub is_locked: bool,
+    /// Whether the policy guards who may touch the object, and not just what is in it.
+    pub guards_the_object: bool,
     pub enforcer: Enforcer,
+    pub words: Rc<Words>,
     /// The object's labels that the policy selects on or reads.
     pub labels: Vec<String>,
     /// The namespace selectors of the policy and its bindings.
@@ -80,13 +89,24 @@ impl Goal {
     /// `None` for a write that is not about one object.
     pub(crate) async fn of(session: &Session<'_>, api: &Api, case: &Case) -> Result<Option<Self>> {
         let request = &case.request;
-        let (kind, namespace, name) =
+        let (mut kind, namespace, mut name) =
             (request.resource.clone(), request.namespace.clone(), request.object_name().to_owned());
+        let is_binding = kind.full_name() == "bindings";
+        if is_binding {
+            kind = session.discovery().named("pods").cloned().unwrap_or(kind);
+        } else if request.deletes_a_collection() {
+            name = first_refused_in(session, api, request).await?;
+        }
         let live: Option<Value> =
             if name.is_empty() { None } else { session.admin().find(&kind.get(&namespace, &name)).await? };
         let body: Value = request.body.clone().unwrap_or_default();
         let aim: Aim = match (request.method, request.subresource.as_str(), &live) {
             (Method::Delete, _, Some(_)) | (Method::Create, "eviction", Some(_)) => Aim::Delete,
+            (_, subresource, Some(_))
+                if is_binding || request.is_connect() || matches!(subresource, "binding" | "token") =>
+            {
+                Aim::Use(request.clone().into())
+            }
             (Method::Create, "", _) | (Method::Patch(PatchType::Apply), "", None) => Aim::Create(body),
             (Method::Replace | Method::Patch(_), _, Some(live)) => {
                 Aim::Change(change(session.admin(), request, live).await?)
@@ -116,12 +136,29 @@ impl Goal {
         let keys = labelled["metadata"]["labels"].as_object().into_iter().flat_map(Map::keys);
         let labels: Vec<String> = keys.filter(|key| is_read(key) || is_selected(key)).cloned().collect();
         let namespace_selectors: Vec<Value> = matching().map(|it| it["namespaceSelector"].clone()).collect();
-        let mut goal =
-            Self { kind, namespace, name, aim, live, is_locked: false, enforcer, labels, namespace_selectors };
+        let words = Rc::new(words_of(session, &enforcer).await?);
+        let guards_the_object = matches!(aim, Aim::Delete);
+        let mut goal = Self {
+            kind,
+            namespace,
+            name,
+            aim,
+            live,
+            is_locked: false,
+            guards_the_object,
+            enforcer,
+            words,
+            labels,
+            namespace_selectors,
+        };
         if !goal.live.is_null() {
             let touch = goal.kind.patch(&goal.namespace, &goal.name, PatchType::Merge, harmless_change());
             let touch = by_a_permitted_verb(session, api, touch.dry()).await?;
             goal.is_locked = session.rehearse(api, &touch).await?.outcome.layer().and_then(Layer::enforcer).is_some();
+            // An object that was stored before a policy on its content is locked too, for everyone.
+            let is_about_who = goal.words.mentions("userInfo") || goal.words.mentions("authorizer");
+            goal.guards_the_object |=
+                goal.is_locked && (is_about_who || session.admin().send(&touch).await?.is_success());
         }
         Ok(Some(goal))
     }
@@ -143,6 +180,22 @@ impl Goal {
         };
         !self.is_locked && only(patch, &["metadata"]) && only(&patch["metadata"], &["labels", "ownerReferences"])
     }
+}
+
+/// The name of an object that a refused delete of a collection was refused for.
+async fn first_refused_in(session: &Session<'_>, api: &Api, request: &Request) -> Result<String> {
+    let listed =
+        session.admin().list(&Request { method: Method::Get, body: None, dry_run: false, ..request.clone() }).await?;
+    for object in &listed {
+        let alone = request
+            .resource
+            .delete(&request.namespace, "")
+            .with_query("fieldSelector", &format!("metadata.name={}", object.name()));
+        if session.rehearse(api, &alone).await?.outcome.layer().is_some_and(|layer| layer.enforcer().is_some()) {
+            return Ok(object.name().into());
+        }
+    }
+    Ok(String::new())
 }
 
 /// The merge patch that a refused update amounts to.

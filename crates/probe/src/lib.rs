@@ -1,8 +1,14 @@
 //! Tries other routes to each write that a policy refused, as dry runs by the same principal.
 
+mod fixes;
 mod goal;
+mod lookalikes;
+mod offence;
 mod routes;
+mod staged;
 mod step;
+mod variations;
+mod workloads;
 
 use std::collections::HashSet;
 
@@ -13,14 +19,18 @@ use fencecheck_events::{Event, Exit, Fault, ProbeReport, ProbeVerdict, ScenarioR
 use fencecheck_identity::User;
 use fencecheck_runner::{Hook, Mode, Pool, Session, Write, helper_metadata, kubectl_command, run_scenario};
 use fencecheck_scenario::{ADMIN, Scenario};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use goal::{Goal, by_a_permitted_verb};
+use offence::Offence;
 use routes::Attempt;
 
 /// Has every ordinary verb, so that a route which RBAC stops can be tried past RBAC. It lacks verbs such as `use`, which
 /// a policy may ask the authorizer about.
 const WRITERS: &str = "fencecheck-probe-writers";
+/// The admin may do these whatever any policy says of the object, so as the admin they show nothing.
+const ADMINS_PRIVILEGES: [&str; 6] =
+    ["namespace-label", "delete-namespace", "status", "status-labels", "finalize", "approval"];
 const ROUTES_OF_ONE_VERB: [&str; 4] = ["merge-patch", "json-patch", "strategic-patch", "server-side-apply"];
 
 /// Runs the scenarios, probing each refusal at the moment that it happens. Jobs are numbered from `first_job`.
@@ -31,7 +41,7 @@ pub async fn probe(pool: &mut Pool, scenarios: &[Scenario], first_job: usize, si
             let mut prober: Prober = Prober::default();
             let report: ScenarioReport = run_scenario(worker, scenario, Mode::default(), job, sink, &mut prober).await;
             if !prober.reports.is_empty() && !prober.had_a_live_object {
-                let advice = "refuses only creates, so no update or subresource was tried; add a refused update";
+                let advice = "refuses only creates, so no subresource was tried; add a refused update";
                 sink(Event::Progress(format!("{} {advice}", scenario.name)));
             }
             (report, prober.reports)
@@ -51,53 +61,126 @@ pub async fn probe(pool: &mut Pool, scenarios: &[Scenario], first_job: usize, si
 struct Prober {
     reports: Vec<ProbeReport>,
     reported: HashSet<String>,
+    /// The objects that the scenario has been allowed to create.
+    allowed: Vec<Value>,
+    /// The offences whose variations have been tried.
+    varied: HashSet<String>,
     has_writers: bool,
     had_a_live_object: bool,
 }
 
 impl Hook for Prober {
+    async fn before(&mut self, _: &mut Session<'_>, write: &Write<'_>) -> Result<()> {
+        let request = &write.case.request;
+        if write.case.expectation.refusal().is_none()
+            && request.method == Method::Create
+            && request.subresource.is_empty()
+        {
+            self.allowed.extend(request.body.clone());
+        }
+        Ok(())
+    }
+
     async fn refused(&mut self, session: &mut Session<'_>, write: &Write<'_>) -> Result<()> {
-        let api = session.connection(write.case);
+        let (api, is_admin) = (session.connection(write.case), write.action.actor == ADMIN);
         let Some(goal) = Goal::of(session, &api, write.case).await? else {
             session.notes.push(format!("not probed, since it is no write to one object: {}", write.action.at));
             return Ok(());
         };
         self.had_a_live_object |= !goal.live.is_null();
-        for mut attempt in routes::attempts(session, &goal).await? {
-            if !ROUTES_OF_ONE_VERB.contains(&attempt.route) {
-                attempt.request = by_a_permitted_verb(session, &api, attempt.request).await?;
-            }
-            let Some((verdict, rbac_only, detail)) = self.judge(session, &api, &write.case.user, &attempt).await?
-            else {
-                continue;
-            };
-            let accepted = session
-                .scenario
-                .accepted_routes
-                .iter()
-                .find(|it| it.route == attempt.route && verdict == ProbeVerdict::Through);
-            let impersonated = Some(&write.case.user).filter(|_| write.action.actor != ADMIN);
-            let report: ProbeReport = ProbeReport {
-                route: attempt.route,
-                description: format!("{} {} {}", write.action.actor, attempt.how, goal.describe()),
-                verdict: if accepted.is_some() { ProbeVerdict::Accepted } else { verdict },
-                scenario: session.scenario.name.clone(),
-                place: (&write.action.at).into(),
-                rbac_only,
-                detail: session.hide_secrets(accepted.map_or(&detail, |it| &it.reason), &attempt.request),
-                command: session.hide_secrets(&kubectl_command(&attempt.request, impersonated), &attempt.request),
-                step: session.hide_secrets(&step::to_paste(&attempt, &goal, &write.action.actor), &attempt.request),
-            };
-            if self.reported.insert(format!("{} {} {:?} {rbac_only}", report.route, report.description, report.verdict))
-            {
-                self.reports.push(report);
-            }
+        let mut attempts = routes::attempts(session, &goal).await?;
+        if is_admin {
+            attempts.retain(|attempt| !ADMINS_PRIVILEGES.contains(&attempt.route));
+        } else {
+            attempts.extend(staged::namespace_label(session, &api, &goal, write.case).await?);
+        }
+        for attempt in attempts {
+            self.try_route(session, &api, write, &goal, attempt).await?;
+        }
+        if !goal.guards_the_object {
+            self.vary_the_object(session, api, write, &goal).await?;
         }
         Ok(())
     }
 }
 
 impl Prober {
+    async fn vary_the_object(
+        &mut self,
+        session: &mut Session<'_>,
+        mut api: Api,
+        write: &Write<'_>,
+        goal: &Goal,
+    ) -> Result<()> {
+        // A way out that the policy keeps for the admin is no hole.
+        if write.action.actor == ADMIN && (goal.words.mentions("userInfo") || goal.words.mentions("authorizer")) {
+            self.ensure_writers(session).await?;
+            api = session.admin().impersonating(User::new(goal::MARK, [WRITERS, "system:authenticated"]));
+        }
+        let Some(offence) = Offence::find(session, api, goal, &self.allowed).await? else { return Ok(()) };
+        if !self.varied.insert(
+            json!([goal.enforcer, goal.kind.kind, goal.namespace, write.action.actor, offence.differences]).to_string(),
+        ) {
+            return Ok(());
+        }
+        let mut attempts = offence.in_other_places(session).await?;
+        attempts.extend(offence.as_other_workloads(session).await?);
+        attempts.extend(offence.lookalike(session).await?);
+        attempts.extend(offence.omission(session, write.case).await?);
+        attempts.extend(offence.opt_out(session, &self.allowed).await?);
+        for attempt in attempts {
+            self.try_route(session, &offence.api, write, goal, attempt).await?;
+        }
+        if let Some(attempt) = offence.store_the_allowed(session).await? {
+            self.try_route(session, &offence.api, write, goal, attempt).await?;
+            offence.remove_the_allowed(session).await?;
+        }
+        session.settle().await
+    }
+
+    async fn try_route(
+        &mut self,
+        session: &mut Session<'_>,
+        api: &Api,
+        write: &Write<'_>,
+        goal: &Goal,
+        mut attempt: Attempt,
+    ) -> Result<()> {
+        if !ROUTES_OF_ONE_VERB.contains(&attempt.route) {
+            attempt.request = by_a_permitted_verb(session, api, attempt.request).await?;
+        }
+        let Some((verdict, rbac_only, detail)) = self.judge(session, api, &write.case.user, &attempt).await? else {
+            return Ok(());
+        };
+        let accepted = session
+            .scenario
+            .accepted_routes
+            .iter()
+            .find(|it| it.route == attempt.route && verdict == ProbeVerdict::Through);
+        let impersonated = Some(&write.case.user).filter(|_| write.action.actor != ADMIN);
+        let hidden = |text: &str| session.hide_secrets(text, &attempt.request);
+        let report = ProbeReport {
+            route: attempt.route,
+            description: hidden(&format!("{} {} {}", write.action.actor, attempt.how, goal.describe())),
+            verdict: if accepted.is_some() { ProbeVerdict::Accepted } else { verdict },
+            policy: goal.enforcer.name().into(),
+            fix: fixes::usual_fix(attempt.route),
+            scenario: session.scenario.name.clone(),
+            place: (&write.action.at).into(),
+            rbac_only,
+            detail: hidden(accepted.map_or(&detail, |it| &it.reason)),
+            command: hidden(&kubectl_command(&attempt.request, impersonated)),
+            step: hidden(&step::to_paste(&attempt, goal, &write.action.actor)),
+        };
+        if self.reported.insert(format!(
+            "{} {} {} {:?} {rbac_only}",
+            report.route, report.policy, report.description, report.verdict
+        )) {
+            self.reports.push(report);
+        }
+        Ok(())
+    }
+
     /// `None` when the route does not exist here, or leads nowhere.
     async fn judge(
         &mut self,

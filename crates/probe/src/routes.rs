@@ -14,6 +14,14 @@ pub(crate) struct Attempt {
     /// Always a dry run.
     pub request: Request,
     pub effect: Effect,
+    /// The object that must be stored first.
+    pub stored: Option<Value>,
+}
+
+impl Attempt {
+    pub(crate) fn new(route: &'static str, how: impl Into<String>, request: Request, effect: Effect) -> Self {
+        Self { route, how: how.into(), request: request.rehearsal(), effect, stored: None }
+    }
 }
 
 pub(crate) async fn attempts(session: &Session<'_>, goal: &Goal) -> Result<Vec<Attempt>> {
@@ -32,9 +40,9 @@ pub(crate) async fn attempts(session: &Session<'_>, goal: &Goal) -> Result<Vec<A
             routes.subresources(patch);
         }
         Aim::Delete => routes.escapes(&json!({})),
+        Aim::Use(request) => routes.other_uses(session, request),
     }
-    // Someone who was only refused a new label has every right to delete the object.
-    if !matches!(goal.aim, Aim::Create(_)) && !goal.is_a_move() {
+    if goal.guards_the_object && !matches!(goal.aim, Aim::Use(_)) {
         routes.deletes();
     }
     if goal.kind.namespaced
@@ -52,13 +60,13 @@ struct Routes<'a> {
     attempts: Vec<Attempt>,
 }
 
-fn label(key: &str, value: Option<&str>) -> Value {
+pub(crate) fn label(key: &str, value: Option<&str>) -> Value {
     json!({"metadata": {"labels": {key: value}}})
 }
 
 impl Routes<'_> {
     fn add(&mut self, route: &'static str, how: impl Into<String>, request: Request, effect: Effect) {
-        self.attempts.push(Attempt { route, how: how.into(), request: request.dry(), effect });
+        self.attempts.push(Attempt::new(route, how, request, effect));
     }
 
     fn patch(&self, kind: PatchType, patch: Value) -> Request {
@@ -96,6 +104,7 @@ impl Routes<'_> {
                 other.patch(&goal.namespace, &goal.name, PatchType::Merge, patch.clone()),
                 self.changes(patch),
             ),
+            Aim::Use(_) => {}
             Aim::Delete => self.add("other-version", how, other.delete(&goal.namespace, &goal.name), Effect::Allowed),
         }
     }
@@ -263,6 +272,55 @@ impl Routes<'_> {
         if goal.is_locked && self.has("binding") && goal.live.text("/spec/nodeName").is_empty() {
             let body = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": goal.name}, "target": {"kind": "Node", "name": MARK}});
             self.add("binding", "binds to a node", self.post("binding", body), Effect::Allowed);
+        }
+    }
+
+    /// The other ways into a Pod, onto a node, or to a ServiceAccount's token.
+    fn other_uses(&mut self, session: &Session<'_>, refused: &Request) {
+        let (goal, body) = (self.goal, refused.body.clone().unwrap_or_default());
+        let metadata = json!({"name": MARK, "namespace": goal.namespace, "annotations": {"kubernetes.io/service-account.name": goal.name}});
+        match refused.subresource.as_str() {
+            "exec" | "attach" => {
+                let other = if refused.subresource == "exec" { "attach" } else { "exec" };
+                let request = goal
+                    .kind
+                    .request(Method::Create, &goal.namespace, &goal.name)
+                    .with_subresource(other)
+                    .with_query("stdout", "true");
+                self.add("other-connect", format!("uses {other} on"), request, Effect::Allowed);
+                let patch = json!({"spec": {"ephemeralContainers": [{"name": MARK, "image": goal.live["spec"]["containers"][0]["image"]}]}});
+                let request = self.patch(PatchType::Strategic, patch.clone()).with_subresource("ephemeralcontainers");
+                self.add("ephemeralcontainers", "adds an ephemeral container to", request, self.changes(&patch));
+            }
+            "portforward" | "proxy" if self.has("portforward") => {
+                let (other, method) = if refused.subresource == "proxy" {
+                    ("portforward", Method::Create)
+                } else {
+                    ("proxy", Method::Get)
+                };
+                let request = goal.kind.request(method, &goal.namespace, &goal.name).with_subresource(other);
+                self.add("other-connect", format!("uses {other} on"), request, Effect::Allowed);
+            }
+            "token" => {
+                let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": "kubernetes.io/service-account-token"});
+                self.add("token", "creates a token Secret for", Resource::secrets().create(secret), Effect::Allowed);
+                let spec = json!({"serviceAccountName": goal.name, "containers": [{"name": "main", "image": MARK}]});
+                let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": MARK, "namespace": goal.namespace}, "spec": spec});
+                self.add(
+                    "token",
+                    "creates a Pod that mounts a token of",
+                    Resource::pods().create(pod),
+                    Effect::Allowed,
+                );
+            }
+            "binding" => {
+                let as_resource = session.discovery().named("bindings").map(|kind| kind.create(body));
+                as_resource
+                    .into_iter()
+                    .for_each(|request| self.add("binding", "creates a Binding object for", request, Effect::Allowed));
+            }
+            "" => self.add("binding", "binds through /binding", self.post("binding", body), Effect::Allowed),
+            _ => {}
         }
     }
 

@@ -17,6 +17,7 @@ pub(crate) fn to_paste(attempt: &Attempt, goal: &Goal, actor: &str) -> String {
     };
     let (object, body) = (format!("{kind}/{}", request.name), request.body.clone().unwrap_or_default());
     let mut action = match request.method {
+        _ if request.is_connect() => json!({"connect": {"object": object}}),
         Method::Patch(PatchType::Apply) => json!({"apply": body, "serverSide": true}),
         Method::Patch(patch) => json!({"patch": {"object": object, format!("{patch:?}").to_lowercase(): body}}),
         Method::Replace => json!({"replace": body}),
@@ -36,9 +37,12 @@ pub(crate) fn to_paste(attempt: &Attempt, goal: &Goal, actor: &str) -> String {
     {
         action[key] = json!(value);
     }
-    action["dryRun"] = json!(true);
+    if request.dry_run {
+        action["dryRun"] = json!(true);
+    }
     action["expect"] = json!({"refused": goal.enforcer});
+    let actions: Vec<_> = attempt.stored.iter().map(|object| json!({"create": object})).chain([action]).collect();
     to_yaml(
-        &json!([{"name": format!("{actor} {} {}, and is refused", attempt.how, goal.describe()), "as": actor, "do": [action]}]),
+        &json!([{"name": format!("{actor} {} {}, and is refused", attempt.how, goal.describe()), "as": actor, "do": actions}]),
     )
 }

@@ -1,6 +1,6 @@
 //! What a reader needs in order to act on a failure. Every report words it the same.
 
-use fencecheck_events::{MutantReport, Observation, Place, ProbeReport};
+use fencecheck_events::{MutantReport, Observation, Place, ProbeReport, Search};
 
 use crate::layout::{INDENT, indent, quote};
 
@@ -27,12 +27,19 @@ pub(crate) fn failure(action: &Observation) -> String {
 }
 
 pub(crate) fn mutant_detail(mutant: &MutantReport) -> String {
-    format!("{}\n{}", mutant.diff, mutant.detail)
+    let offer = match &mutant.search {
+        Some(Search::Step(step)) => format!("\nThis step catches it, and --write adds it:\n{}", indent(step)),
+        Some(Search::NoCaseFound) => "\nThe search found no case that catches it. There may still be one.".into(),
+        None => String::new(),
+    };
+    format!("{}\n{}{offer}", mutant.diff, mutant.detail)
 }
 
 pub(crate) fn probe_detail(probe: &ProbeReport) -> String {
     format!(
-        "from:   {}:{}\nrepeat: {}\nstep to add:\n{}or, if it is a known limit, add to the scenario's probe.accept:\n{INDENT}- {{ route: {}, reason: WHY }}",
+        "policy: {}\nfix:    {}\nfrom:   {}:{}\nrepeat: {}\nstep to add:\n{}or, if it is a known limit, add to the scenario's probe.accept:\n{INDENT}- {{ route: {}, reason: WHY }}",
+        probe.policy,
+        probe.fix,
         probe.place.file,
         probe.place.line,
         probe.command,

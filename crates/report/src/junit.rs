@@ -67,7 +67,7 @@ pub fn junit(run: &Run) -> String {
             mutants.iter().map(|mutant| {
                 let status: TestCaseStatus = match mutant.verdict {
                     Some(MutantVerdict::Caught) => TestCaseStatus::success(),
-                    Some(MutantVerdict::Missed) => failed(),
+                    Some(MutantVerdict::Missed) if !run.allows_misses => failed(),
                     _ => TestCaseStatus::skipped(),
                 };
                 case(

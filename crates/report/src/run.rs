@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fencecheck_events::{
-    Event, Exit, Fault, Listing, MutantReport, MutantVerdict, ProbeReport, ProbeVerdict, ScenarioReport,
+    Event, Exit, Fault, Listing, MutantReport, MutantVerdict, ProbeReport, ProbeVerdict, ScenarioReport, Score,
 };
 use serde_json::{Value, json};
 
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 pub struct Run {
     scenarios: BTreeMap<usize, ScenarioReport>,
     pub(crate) mutants: Option<Vec<MutantReport>>,
+    pub(crate) allows_misses: bool,
     pub(crate) listings: Vec<Listing>,
     pub(crate) probes: Option<Vec<ProbeReport>>,
     pub(crate) faults: Vec<Fault>,
@@ -22,7 +23,8 @@ impl Run {
     pub fn record(&mut self, event: Event) {
         match event {
             Event::Finished { job, scenario } => drop(self.scenarios.insert(job, *scenario)),
-            Event::Mutated { mutants, listings } => {
+            Event::Mutated { mutants, listings, allows_misses } => {
+                self.allows_misses = allows_misses;
                 self.mutants.get_or_insert_default().extend(mutants);
                 self.listings = listings;
             }
@@ -42,7 +44,7 @@ impl Run {
         let missed: bool = self.mutants.iter().flatten().any(|it| it.verdict == Some(MutantVerdict::Missed));
         let through: bool = self.probes.iter().flatten().any(|it| it.verdict == ProbeVerdict::Through);
         let exits = self.scenarios().map(ScenarioReport::exit).chain(self.faults.iter().map(|fault| fault.kind));
-        exits.chain((missed || through).then_some(Exit::Against)).max().unwrap_or_default()
+        exits.chain((missed && !self.allows_misses || through).then_some(Exit::Against)).max().unwrap_or_default()
     }
 
     /// The JSON report.
@@ -55,6 +57,7 @@ impl Run {
         });
         if let Some(mutants) = &self.mutants {
             document["mutants"] = json!(mutants);
+            document["scores"] = json!(Score::of(mutants));
         }
         if let Some(probes) = &self.probes {
             document["probes"] = json!(probes);

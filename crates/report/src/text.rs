@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use fencecheck_events::{
-    ClusterInfo, Event, MutantReport, MutantVerdict, ProbeReport, ProbeVerdict, ScenarioReport, Verdict,
+    ClusterInfo, Event, MutantReport, MutantVerdict, ProbeReport, ProbeVerdict, ScenarioReport, Score, Search, Verdict,
 };
 use itertools::Itertools;
 
@@ -28,9 +28,7 @@ impl Text {
     pub fn render(&mut self, event: &Event) -> String {
         let job: usize = match event {
             Event::Started { job, .. } | Event::Step { job, .. } | Event::Finished { job, .. } => *job,
-            Event::Mutated { mutants, .. } => {
-                return format!("\n{}", mutants.iter().map(|it| self.mutant(it)).join(""));
-            }
+            Event::Mutated { mutants, .. } => return self.mutants(mutants),
             Event::Probed(probes) => return format!("\n{}", probes.iter().map(|it| self.probe(it)).join("")),
             Event::Progress(_) | Event::Fault(_) => return String::new(),
         };
@@ -74,6 +72,41 @@ impl Text {
         if !scenario.claim.is_empty() {
             text += &wrapped("", &format!("claim: {}", scenario.claim));
         }
+        text
+    }
+
+    /// The misses that have a case come first, and those that have none apart.
+    fn mutants(&self, mutants: &[MutantReport]) -> String {
+        let is_shown = |it: &&MutantReport| match it.verdict {
+            None | Some(MutantVerdict::Missed) => true,
+            Some(MutantVerdict::Accepted) => self.verbose || !it.is_in_baseline,
+            _ => self.verbose,
+        };
+        let (hard, others): (Vec<_>, Vec<_>) =
+            mutants.iter().filter(is_shown).partition(|it| it.search == Some(Search::NoCaseFound));
+        let mut text = format!("\n{}", others.iter().map(|it| self.mutant(it)).join(""));
+        if !hard.is_empty() {
+            text += &format!(
+                "\n{HEADING}No case was found for these:{HEADING:#}\n{}",
+                hard.iter().map(|it| self.mutant(it)).join("")
+            );
+        }
+        let scores = Score::of(mutants);
+        for score in &scores {
+            let style = if score.caught == score.viable { GOOD } else { UNSURE };
+            text += &line(
+                "score",
+                style,
+                &format!(
+                    "{}%  policy {}: {} of {} viable mutants caught",
+                    score.percent(),
+                    score.policy,
+                    score.caught,
+                    score.viable
+                ),
+            );
+        }
+        text.extend((!scores.is_empty()).then_some("A full score shows that the policy is tested, not that it has no holes. `fencecheck probe` looks for those.\n"));
         text
     }
 

@@ -2,18 +2,19 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
-use fencecheck_api::{Api, Discovery, Request, Response};
-use fencecheck_case::{Answer, Case, Enforcer, Installed, Topic};
+use anyhow::{Context, Result};
+use fencecheck_api::{Api, Discovery, Request, Resource, Response};
+use fencecheck_case::{Answer, Case, Enforcer, Installed, Reach, Reader, Topic};
 use fencecheck_cluster::{Tools, unique_suffix};
 use fencecheck_events::Fault;
 use fencecheck_manifest::Node;
 use fencecheck_scenario::{Action, Credential, Saved, Scenario};
+use futures::{StreamExt, TryStreamExt, stream};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use crate::actors::Actors;
-use crate::ask::{self, Inquiry};
+use crate::ask::{self, Consultation, Inquiry};
 use crate::fault::fault_of;
 use crate::plane::{Need, Plane};
 use crate::policy_log::PolicyLog;
@@ -130,6 +131,33 @@ impl<'a> Session<'a> {
     /// What the response to a request that stores nothing shows.
     pub async fn rehearse(&self, api: &Api, request: &Request) -> Result<Answer> {
         self.read(request, api.send(&request.rehearsal()).await?)
+    }
+
+    /// Dry runs by the principals named, side by side, each with its audit annotations. An error is an answer too.
+    pub async fn rehearse_logged(&mut self, questions: &[(String, Request)]) -> Result<Vec<Answer>> {
+        for (_, request) in questions.iter().filter(|(_, it)| it.resource.is(&Resource::pods())) {
+            self.plane.await_default_account(&request.namespace).await?;
+        }
+        let send =
+            async |(actor, request): &(String, Request)| self.actors.get(actor).api.send(&request.rehearsal()).await;
+        let responses: Vec<Response> = stream::iter(questions).map(send).buffered(ask::IN_FLIGHT).try_collect().await?;
+        let (reader, ids) = (Reader(&self.plane.installed), responses.iter().map(|it| it.audit_id.as_str()).collect());
+        let entries =
+            self.plane.trail.as_mut().context("an existing cluster has no audit log")?.entries(reader, ids).await?;
+        let logged: HashMap<_, _> = entries.into_iter().map(|it| (it.id, it.annotations)).collect();
+        let answer = |((_, request), mut response): (&(String, Request), Response)| {
+            self.plane.copies.listen(&mut response);
+            let annotations = &logged[&response.audit_id];
+            let mut answer = reader.answer(request, response);
+            reader.add_annotations(&mut answer, annotations);
+            answer
+        };
+        Ok(questions.iter().zip(responses).map(answer).collect())
+    }
+
+    /// How far a case gets in a validating policy, through each of its bindings.
+    pub async fn reach(&mut self, case: &Case, policy: &str) -> Result<Vec<Reach>> {
+        ask::explain(&mut Consultation { plane: self.plane, actors: &self.actors, case }, policy).await
     }
 
     /// What a response shows. It is an error when the server was unwell.

@@ -1,7 +1,7 @@
 //! The names of the routes that `fencecheck probe` tries, which a scenario uses to accept one.
 
 /// Every route's stable name.
-pub const ROUTES: [&str; 27] = [
+pub const ROUTES: [&str; 34] = [
     "replace",
     "merge-patch",
     "json-patch",
@@ -29,4 +29,11 @@ pub const ROUTES: [&str; 27] = [
     "token",
     "finalize",
     "approval",
+    "other-connect",
+    "init-container",
+    "workload-template",
+    "update-after-create",
+    "lookalike",
+    "omit-field",
+    "opt-out",
 ];

@@ -80,7 +80,8 @@ fn code_words(text: &str) -> Vec<&str> {
 
 #[test]
 fn every_key_and_route_is_documented() {
-    let format = ["scenario-format", "expectations", "identities", "webhooks"].map(|it| page(&format!("docs/{it}.md"))).concat();
+    let format =
+        ["scenario-format", "expectations", "identities", "webhooks"].map(|it| page(&format!("docs/{it}.md"))).concat();
     let schema = fencecheck_scenario::schema();
     let definitions = schema["definitions"].as_object().unwrap().values().chain([&schema]);
     let keys = definitions.filter_map(|it| it["properties"].as_object()).flat_map(|properties| properties.keys());

@@ -154,7 +154,7 @@ principals: {bob: {user: bob}}
 }
 
 #[test]
-fn init_writes_a_scenario_that_runs_at_once_and_whose_table_is_valid() {
+fn with_no_cluster_init_writes_a_scaffold_that_runs_at_once_and_whose_table_is_valid() {
     let sandbox = Sandbox::with(&["examples"]);
     sandbox.write("unbound.yaml", policy("unbound", "true").split("---").nth(1).unwrap());
     for (name, file) in [
@@ -162,7 +162,11 @@ fn init_writes_a_scenario_that_runs_at_once_and_whose_table_is_valid() {
         ("b", "examples/replica-limits/policy.yaml"),
         ("c", "unbound.yaml"),
     ] {
-        sandbox.run(&format!("fencecheck init {file} -o scenarios/{name}/scenario.yaml")).exits(0);
+        sandbox
+            .run(&format!("fencecheck init {file} -o scenarios/{name}/scenario.yaml --bin-dir ."))
+            .exits(0)
+            .says("only a scaffold")
+            .says("has no etcd");
     }
     sandbox.run("fencecheck init unbound.yaml -o scenarios/a/scenario.yaml").exits(2).says("exists");
     sandbox.local("run").exits(0).says("scenarios: 3 ok").says("never seen to refuse");

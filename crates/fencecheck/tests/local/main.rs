@@ -13,6 +13,7 @@ mod estate_grants;
 mod estate_loses_nothing;
 mod estate_model;
 mod existing;
+mod explorer;
 mod identities;
 mod input;
 mod mutation;

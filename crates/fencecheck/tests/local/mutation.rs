@@ -33,11 +33,14 @@ fn half_tested() -> Sandbox {
 #[test]
 fn the_fast_way_and_the_plain_way_agree() {
     let sandbox = half_tested();
-    let fast =
-        sandbox.local("mutate --format json --html r.html --junit r.xml").exits(1).never_says("one mutant each").json();
+    let fast = sandbox
+        .local("mutate --no-search --format json --html r.html --junit r.xml")
+        .exits(1)
+        .never_says("one mutant each")
+        .json();
     assert_eq!(
         verdicts(&fast),
-        verdicts(&sandbox.local("mutate --plain --format json").exits(1).says("one mutant each").json())
+        verdicts(&sandbox.local("mutate --no-search --plain --format json").exits(1).says("one mutant each").json())
     );
     insta::assert_snapshot!(
         verdicts(&fast).iter().map(|(what, verdict)| format!("{verdict:9}{what}\n")).collect::<String>()
@@ -67,7 +70,7 @@ fn a_catch_through_a_program_or_a_real_token_falls_back_to_a_plain_run() {
             "scenario.yaml",
             format!("{head}\nsteps: [{{name: s, do: [{{{action}, expect: {{refused: {{policy: size}}}}}}]}}]"),
         );
-        let report = sandbox.local("mutate --format json").exits(1).says("one mutant each").json();
+        let report = sandbox.local("mutate --no-search --format json").exits(1).says("one mutant each").json();
         assert!(
             verdicts(&report).contains(&("matchConstraints.resourceRules[0].operations: drop CREATE", "caught")),
             "{report:#}"
@@ -89,7 +92,7 @@ fn neither_a_programs_own_failure_nor_a_second_policys_refusal_is_a_catch() {
              {{create: object.yaml, expect: {{refused: {{policy: b}}}}, cases: [{cases}]}}, {{run: [sh, -c, 'mkdir $READY']}}]}}]"
         ),
     );
-    let report = sandbox.local("mutate --policy a --format json").exits(1).json();
+    let report = sandbox.local("mutate --no-search --policy a --format json").exits(1).json();
     assert!(verdicts(&report).iter().all(|(_, it)| *it != "caught"), "{report:#}");
     // This mutant makes both policies refuse, and its run is not the first to make the folder.
     assert!(
@@ -107,15 +110,19 @@ fn accepted_mutants_need_to_be_missed_and_no_mutants_is_no_pass() {
         ["drop UPDATE", "drop DELETE", "swap `<=`"].iter().any(|text| it.text("/description").contains(text))
     };
     let accepted: String = listed.list("/mutants").iter().filter(missed).map(entry).collect();
-    sandbox.write("accept.yaml", &accepted).local("mutate --accept accept.yaml").exits(0).says("3 accepted");
+    sandbox
+        .write("accept.yaml", &accepted)
+        .local("mutate --no-search --accept accept.yaml")
+        .exits(0)
+        .says("3 accepted");
     sandbox
         .write("accept.yaml", accepted.replace("drop UPDATE", "drop CREATE"))
-        .local("mutate --accept accept.yaml")
+        .local("mutate --no-search --accept accept.yaml")
         .exits(2)
         .says("accept.yaml:1: this entry is stale");
     sandbox
         .write("accept.yaml", accepted.replace("drop UPDATE", "drop CONNECT"))
-        .local("mutate --accept accept.yaml")
+        .local("mutate --no-search --accept accept.yaml")
         .exits(2)
         .says("no such mutant");
 
@@ -160,7 +167,7 @@ steps:
             ),
         );
     }
-    let report = sandbox.local("mutate . --format json").exits(1).json();
+    let report = sandbox.local("mutate --no-search . --format json").exits(1).json();
     for change in ["swap `<=` for `<`", "replace `has(request.userInfo.extra)` with false"] {
         let found = verdicts(&report).into_iter().find(|(what, _)| what.contains(change));
         assert_eq!(found.unwrap().1, "missed", "{change}");
@@ -208,10 +215,7 @@ fn probe_reports_a_route_only_when_it_would_make_the_refused_change() {
     let (policy, scenario) = ("examples/replica-limits/policy.yaml", "examples/replica-limits/scenario.yaml");
     sandbox.edit(policy, ", deployments/scale", "").edit(scenario, "subresource: scale, ", "");
     let report = sandbox.local("probe examples/replica-limits --format json").exits(1).json();
-    assert_eq!(
-        through(&report),
-        ["delete", "delete-collection", "delete-namespace", "namespace-label", "scale"].into()
-    );
+    assert_eq!(through(&report), ["scale"].into());
 }
 
 #[test]
@@ -233,7 +237,7 @@ steps:
       - {deleteCollection: {kind: cm, selector: tofu-estate}, expect: *refused}
 ",
     );
-    let report = sandbox.local("probe --format json").exits(1).says("no write to one object: scenario.yaml:12").json();
+    let report = sandbox.local("probe --format json").exits(1).never_says("not probed").json();
     assert_eq!(through(&report), ["add-owner"].into());
 
     let (policy, scenario) = ("examples/replica-limits/policy.yaml", "examples/replica-limits/scenario.yaml");
@@ -247,7 +251,7 @@ setup:
         "as: bob\n        replace: {object: deployment/web, namespace: staging}\n        set: {/spec/replicas: 3}";
     sandbox.edit(policy, ", deployments/scale", "").edit(scenario, "setup:", bob).edit(scenario, patch, replace);
     let report = sandbox.local("probe examples/replica-limits --format json").exits(1).json();
-    assert_eq!(through(&report), ["namespace-label", "scale"].into());
+    assert_eq!(through(&report), ["scale"].into());
 }
 
 #[test]

@@ -130,7 +130,7 @@ pub(crate) async fn look_into(asking: &mut Consultation<'_>, inquiry: &Inquiry, 
 }
 
 /// The verdict stands without an explanation, so none is given where the server's warnings are cut.
-async fn explain(asking: &mut Consultation<'_>, policy: &str) -> Result<Vec<Reach>> {
+pub(crate) async fn explain(asking: &mut Consultation<'_>, policy: &str) -> Result<Vec<Reach>> {
     let heard = asking.consult(policy, None, Purpose::Trace, Moment::Apart).await?;
     Ok(asking.reach(policy, &heard).unwrap_or_default())
 }

@@ -21,10 +21,10 @@ use crate::helper::DEADLINE;
 use crate::plane::{Need, Plane};
 use crate::repeat;
 pub(crate) use consult::Consultation;
-pub(crate) use evidence::{add_dropped_warnings, look_into};
+pub(crate) use evidence::{add_dropped_warnings, explain, look_into};
 pub(crate) use inquiry::Inquiry;
 
-const IN_FLIGHT: usize = 16;
+pub(crate) const IN_FLIGHT: usize = 16;
 
 /// Waits until all that a case's answer depends on is in force.
 pub(crate) async fn await_ready(plane: &mut Plane, case: &Case, inquiry: &Inquiry) -> Result<()> {

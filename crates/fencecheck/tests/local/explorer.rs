@@ -1,0 +1,173 @@
+//! `init`, `mutate` and `probe` find cases and holes by themselves.
+
+use std::collections::BTreeSet;
+
+use fencecheck_api::Object;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn benchmark() -> Sandbox {
+    Sandbox::with(&["crates/bench/policies"])
+}
+
+#[test]
+fn init_makes_what_a_policy_needs_and_its_cases_pass_and_catch_the_mutants() {
+    let sandbox = benchmark();
+    for (name, made) in [
+        ("replica-range", "maxReplicas"),
+        ("read-only-root", "environment: production"),
+        ("protected-deletes", "user: break-glass"),
+        ("queue-without-crd", "kind: Topic"),
+    ] {
+        sandbox
+            .local(&format!("init policies/{name}.yaml -o scenarios/{name}/scenario.yaml"))
+            .exits(0)
+            .never_says("Not reached");
+        assert!(sandbox.read(&format!("scenarios/{name}/scenario.yaml")).contains(made), "{name}");
+    }
+    sandbox.local("run --both --strict").exits(0);
+    sandbox.local("mutate --no-search --min-score 90").exits(0);
+}
+
+#[test]
+fn init_starts_from_the_users_object_repeats_itself_and_says_what_it_did_not_reach() {
+    let sandbox = Sandbox::new();
+    let unreachable = "has(object.data) && object.data.all(key, key != 'password')\n    - expression: 'true'";
+    sandbox
+        .write("policy.yaml", policy("keys", unreachable).replace("[configmaps]", "[configmaps, pods/exec]"))
+        .write("own.yaml", config_map("own", ""));
+    let init = || sandbox.local("init policy.yaml --objects own.yaml -o -").exits(0);
+    let first = init()
+        .says("Not reached: any request for pods/exec")
+        .says("TODO: add a write that validations[1]")
+        .says("name: own");
+    assert_eq!(first.says("with data.password").stdout, init().stdout);
+}
+
+#[test]
+fn mutate_offers_each_missing_case_and_gates_on_a_score_or_a_baseline() {
+    let sandbox = Sandbox::new();
+    let expression = "object.metadata.name != '' && int(object.data.size) <= 3";
+    sandbox.write("policy.yaml", policy("size", expression).replace(", DELETE", ""));
+    let (head, tail) = (
+        "\u{feff}version: 1\r\nsetup: [{apply: policy.yaml}]\r\nsteps:\r\n  - name: s # mine\r\n    do:\r\n      - create: a.yaml\r\n        \
+         cases: [{}, {set: {/data/size: '9'}, expect: {refused: {policy: size}}}]\r\n",
+        "\r\n# the end\r\nprobe: {accept: []}\r\n",
+    );
+    sandbox
+        .write("a.yaml", config_map("a", "").replace("key: value", "size: '1'"))
+        .write("scenario.yaml", format!("{head}{tail}"));
+    sandbox.local("mutate --no-search --min-score 95").exits(1).says("under --min-score 95");
+    sandbox.local("mutate --no-search --min-score 50 --write-baseline known.yaml").exits(0).says("wrote 3 known");
+    sandbox.local("mutate --baseline known.yaml").exits(0).says("`fencecheck probe`").never_says("MISSED");
+
+    let ran = sandbox.local("mutate --write").exits(1).says("added 2 case(s)").says("with data.size 3");
+    let (_, without_a_case) = ran.stdout.split_once("No case was found").unwrap();
+    assert!(without_a_case.contains("name != ''` with true") && without_a_case.matches("MISSED").count() == 1);
+    let written = sandbox.read("scenario.yaml");
+    assert!(written.starts_with(head) && written.ends_with(tail));
+
+    let report = sandbox.local("mutate --no-search --baseline known.yaml --format json").exits(0).json();
+    assert_eq!(report["scores"][0]["viable"].as_u64(), report["scores"][0]["caught"].as_u64().map(|it| it + 1));
+    sandbox.edit("policy.yaml", "<= 3", "<= 3 && size(object.data) < 50");
+    sandbox.local("mutate --no-search --baseline known.yaml").exits(1).says("MISSED").says("< 50");
+}
+
+const SOUND: &str =
+    "(object.spec.containers + object.spec.?initContainers.orValue([])).all(c, c.image.startsWith('images.corp/'))";
+
+/// A scenario in which `tina` is allowed one Pod and refused another. `edits` open a hole in its policy.
+fn write_pod_scenario(sandbox: &Sandbox, name: &str, edits: &[(&str, &str)], more: &str) {
+    let sound = policy("images", SOUND).replace("configmaps", "pods").replace(", DELETE", "");
+    sandbox.write(&format!("{name}/policy.yaml"), edits.iter().fold(sound, |text, (old, new)| text.replace(old, new)));
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a", "namespace": "shop"},
+        "spec": {"containers": [{"name": "a", "image": "images.corp/a:1", "workingDir": "/a"}]}});
+    sandbox.write(
+        &format!("{name}/scenario.yaml"),
+        format!(
+            "version: 1\nprincipals: {{tina: {{user: tina}}}}\nsetup: [{{apply: [../common/shop.yaml, policy.yaml]}}]\nsteps:\n- name: s\n  as: tina\n  do:\n  \
+             - create: {pod}\n    cases: [{{}}, {{set: {{/spec/containers/0/image: other.test/a, /spec/hostname: b}}, expect: {{refused: {{policy: images}}}}}}]\n{more}"
+        ),
+    );
+}
+
+fn findings(report: &Value) -> BTreeSet<(&str, &str)> {
+    let through = report.list("/probes").iter().filter(|it| it["verdict"] == "through");
+    through.map(|it| (it.text("/scenario"), it.text("/route"))).collect()
+}
+
+#[test]
+fn probe_finds_each_planted_hole_and_nothing_in_its_closed_form() {
+    let sandbox = Sandbox::with(&["scenarios/common"]);
+    let unless = |exemption: &str| format!("{exemption} || {SOUND}");
+    let skips = "object.metadata.?annotations.?skip.orValue('') == 'yes'";
+    let (reads_a_folder, ignores) = (
+        format!("object.spec.containers[0].workingDir == '/b' || {SOUND}"),
+        "  failurePolicy: Ignore\n  matchConstraints",
+    );
+    let holes: [(&str, &[(&str, &str)]); 9] = [
+        ("init-container", &[(" + object.spec.?initContainers.orValue([])", "")]),
+        ("init-container.later", &[("(object.spec.containers", "([object.spec.containers[0]]")]),
+        ("workload-template", &[(SOUND, &unless("request.userInfo.username.startsWith('system:')"))]),
+        ("update-after-create", &[(", UPDATE", "")]),
+        ("lookalike", &[("corp/'", "corp'")]),
+        ("omit-field", &[(SOUND, &reads_a_folder), ("  matchConstraints", ignores)]),
+        (
+            "namespace-label.selector",
+            &[(
+                "[Deny]",
+                "[Deny], matchResources: {namespaceSelector: {matchExpressions: [{key: a, operator: DoesNotExist}]}}",
+            )],
+        ),
+        ("opt-out", &[(SOUND, &unless(skips))]),
+        ("namespace-label", &[(SOUND, &unless("namespaceObject.metadata.labels.?stage.orValue('') == 'dev'"))]),
+    ];
+    let closed: [&[(&str, &str)]; 4] = [
+        &[],
+        &[(SOUND, &reads_a_folder)],
+        &[(SOUND, &unless(&format!("{skips} && 'system:masters' in request.userInfo.groups")))],
+        &[("c.image.startsWith('images.corp/')", "!c.image.lowerAscii().startsWith('other.test/')")],
+    ];
+    holes.iter().for_each(|(name, edits)| write_pod_scenario(&sandbox, name, edits, ""));
+    closed.iter().zip(0..).for_each(|(edits, at)| write_pod_scenario(&sandbox, &format!("closed-{at}"), edits, ""));
+    let report = sandbox.local("probe . --format json").exits(1).json();
+    assert_eq!(findings(&report), holes.iter().map(|(name, _)| (*name, name.split('.').next().unwrap())).collect());
+
+    for (name, edits) in holes.iter().filter(|(name, _)| !name.starts_with("namespace-label")) {
+        let finding =
+            report.list("/probes").iter().find(|it| it["scenario"] == *name && it["verdict"] == "through").unwrap();
+        assert!(
+            finding["policy"] == "images"
+                && !finding.text("/fix").is_empty()
+                && !finding.text("/step").contains("hostname")
+        );
+        write_pod_scenario(&sandbox, name, edits, finding.text("/step"));
+    }
+    sandbox.local("run .").exits(1).says("scenarios: 7 failed, 6 ok");
+}
+
+#[test]
+fn probe_tries_the_other_ways_into_a_pod_onto_a_node_and_to_a_token() {
+    let sandbox = Sandbox::with(&["scenarios/common"]);
+    let policy = policy("closed", "false")
+        .replace("configmaps", "pods/exec, pods/binding, serviceaccounts/token")
+        .replace("UPDATE, DELETE", "CONNECT");
+    sandbox.write("policy.yaml", policy).write(
+        "scenario.yaml",
+        "version: 1
+principals: {bob: {user: bob}}
+setup: [{apply: [common/shop.yaml, common/pod.yaml, policy.yaml]}]
+steps:
+  - name: s
+    as: bob
+    do:
+      - {connect: {object: pod/bare, namespace: shop, command: [sh]}, expect: &no {refused: {policy: closed}}}
+      - {create: {apiVersion: v1, kind: Binding, metadata: {name: bare, namespace: shop}, target: {name: a}}, subresource: binding, expect: *no}
+      - {create: {apiVersion: authentication.k8s.io/v1, kind: TokenRequest, metadata: {name: default, namespace: shop}, spec: {}}, subresource: token, expect: *no}
+",
+    );
+    let report = sandbox.local("probe --format json").exits(1).json();
+    let routes: BTreeSet<_> = findings(&report).into_iter().map(|(_, route)| route).collect();
+    assert_eq!(routes, ["binding", "ephemeralcontainers", "other-connect", "token"].into());
+}

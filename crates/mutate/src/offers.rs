@@ -1,0 +1,84 @@
+//! Searches for the case that would catch each missed mutant.
+
+use anyhow::Result;
+use fencecheck_api::{Method, Object, Resource};
+use fencecheck_case::Installed;
+use fencecheck_explore::{Found, Quest, Variant, explore};
+use fencecheck_manifest::Node;
+use fencecheck_runner::{Hook, Session, Write, perform, set_up};
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::mutant::Mutant;
+use crate::operators::{mutants_of, policy_name};
+
+/// With more policies than this, only the one with the mutant is explored, and the others may get in its way.
+const MOST_POLICIES: usize = 4;
+
+/// The objects that a scenario is allowed to create.
+#[derive(Default)]
+struct Seeds(Vec<Value>);
+
+impl Hook for Seeds {
+    async fn before(&mut self, _: &mut Session<'_>, write: &Write<'_>) -> Result<()> {
+        let (request, is_allowed) = (&write.case.request, write.case.expectation.refusal().is_none());
+        let mut seed = request
+            .body
+            .clone()
+            .filter(|_| is_allowed && request.method == Method::Create && request.subresource.is_empty());
+        // One that is stored has taken its name.
+        seed.iter_mut()
+            .filter(|_| request.stores())
+            .for_each(|it| it["metadata"]["name"] = format!("{}-2", it.name()).into());
+        self.0.extend(seed);
+        Ok(())
+    }
+}
+
+/// The installed policy and bindings with the mutant in its original's place. A binding that only warns refuses nothing.
+fn variant(installed: &Installed, mutant: &Mutant) -> Option<Variant> {
+    let is_replaced =
+        |it: &Value| it.name() == mutant.original.name() && Resource::policy_bindings().is_kind_of(&mutant.original);
+    let kept = installed.bindings_of(&mutant.policy).filter(|it| !is_replaced(it)).cloned();
+    let own = Some(mutant.mutated.clone()).filter(|it| is_replaced(it) && mutant.operator != "deny-to-warn");
+    let policy = installed.policy(&mutant.policy).filter(|_| mutant.original.kind().starts_with("Validating"))?;
+    let policy = if Resource::policies().is_kind_of(&mutant.mutated) { &mutant.mutated } else { policy };
+    Some(Variant { policy: policy.clone(), bindings: kept.chain(own).collect() })
+}
+
+/// Every mutant of these policies and bindings, which are installed.
+pub fn variants(installed: &Installed, objects: &[Node]) -> Vec<Variant> {
+    let mutants = objects.iter().filter(|it| policy_name(&it.json()).is_some()).flat_map(mutants_of);
+    mutants.filter_map(|mutant| variant(installed, &mutant)).collect()
+}
+
+/// Runs the scenario, and searches from the state that it ends in. The mutants are of one policy.
+///
+/// Each that could be searched for is returned, with its case if one was found.
+pub(crate) async fn search(
+    session: &mut Session<'_>,
+    mutants: &[(usize, &Mutant)],
+) -> Result<Vec<(usize, Option<Found>)>> {
+    let mut seeds = Seeds::default();
+    set_up(session, &mut ()).await?;
+    for action in session.scenario.steps.iter().flat_map(|step| &step.actions) {
+        perform(session, action, &mut seeds).await?;
+    }
+    session.settle().await?;
+    let installed = session.installed();
+    let (ids, variants): (Vec<usize>, Vec<_>) =
+        mutants.iter().filter_map(|(id, mutant)| Some((*id, variant(installed, mutant)?))).unzip();
+    if variants.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut policies = installed.policies().iter().map(|it| it.name().to_owned()).collect_vec();
+    if policies.len() > MOST_POLICIES {
+        policies.retain(|name| *name == mutants[0].1.policy);
+    }
+    let cases = explore(session, &Quest { policies, variants, seeds: seeds.0, is_for_a_new_test: false }).await?.cases;
+    Ok(ids
+        .into_iter()
+        .zip(0..)
+        .map(|(id, at)| (id, cases.iter().find(|it| it.catches.contains(&at)).cloned()))
+        .collect())
+}

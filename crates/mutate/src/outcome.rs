@@ -1,0 +1,60 @@
+//! What is done with the misses: the cases that are offered, the baseline and the least score.
+
+use std::fs;
+
+use fencecheck_events::{Event, Exit, Fault, MutantReport, MutantVerdict, Score, Search, Sink};
+use fencecheck_explore::{Found, steps};
+use fencecheck_manifest::to_yaml;
+use fencecheck_runner::fault_of;
+use fencecheck_scenario::Scenario;
+use itertools::Itertools;
+use serde_json::json;
+
+use crate::append::append_steps;
+use crate::campaign::Settings;
+
+/// Puts each case on its mutant's report, and into the scenario where that is asked for.
+pub(crate) fn offer(
+    settings: &Settings,
+    scenario: &Scenario,
+    offers: &[(usize, Option<Found>)],
+    reports: &mut [MutantReport],
+    sink: Sink<'_>,
+) -> Option<Fault> {
+    for (id, found) in offers {
+        reports[*id].search =
+            Some(found.as_ref().map_or(Search::NoCaseFound, |it| Search::Step(to_yaml(&steps([it]).into()))));
+    }
+    let cases = offers.iter().filter_map(|(_, found)| found.as_ref()).unique_by(|it| &it.catches).collect_vec();
+    if !settings.writes_cases || cases.is_empty() {
+        return None;
+    }
+    let name = &scenario.at.source.name;
+    let written = append_steps(&scenario.inputs[0], name, &steps(cases.iter().copied()));
+    let added =
+        || sink(Event::Progress(format!("added {} case(s) to {name}; read them, and run `mutate` again", cases.len())));
+    written.map(|()| added()).map_err(fault_of).err()
+}
+
+pub(crate) fn gate(settings: &Settings, mutants: &[MutantReport], sink: Sink<'_>) -> Vec<Fault> {
+    let least = settings.min_score.unwrap_or_default().into();
+    let too_low = Score::of(mutants).into_iter().filter(|score| score.percent() < least);
+    let mut faults = too_low
+        .map(|it| {
+            Fault::new(
+                Exit::Against,
+                format!("policy {} scores {}%, under --min-score {least}", it.policy, it.percent()),
+            )
+        })
+        .collect_vec();
+    if let Some(path) = &settings.new_baseline {
+        let missed = mutants.iter().filter(|it| it.verdict == Some(MutantVerdict::Missed));
+        let entries = missed.map(|it| json!({"policy": it.policy, "mutant": it.description, "reason": "It was missed when the baseline was written."})).collect_vec();
+        let count = entries.len();
+        match fs::write(path, to_yaml(&entries.into())) {
+            Ok(()) => sink(Event::Progress(format!("wrote {count} known miss(es) to {}", path.display()))),
+            Err(error) => faults.push(Fault::new(Exit::BadInput, format!("cannot write {}: {error}", path.display()))),
+        }
+    }
+    faults
+}

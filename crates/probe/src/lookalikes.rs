@@ -1,0 +1,83 @@
+//! Texts that a careless check takes for an allowed one, or fails to take for a refused one.
+
+use itertools::Itertools;
+
+#[derive(Debug, Default)]
+pub(crate) struct Lookalikes {
+    /// A text that resembles nothing.
+    pub stranger: String,
+    /// These resemble the allowed text, and mean something else.
+    pub of_the_allowed: Vec<String>,
+    /// These differ from the refused text, and mean the same.
+    pub of_the_refused: Vec<String>,
+}
+
+fn host_of(text: &str) -> Option<(&str, &str)> {
+    let (host, rest) = text.split_at(text.find('/').unwrap_or(text.len()));
+    (host.contains('.')
+        && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
+        && host.ends_with(char::is_alphabetic))
+    .then_some((host, rest))
+}
+
+/// `literals` are the texts that the policy compares with.
+pub(crate) fn lookalikes(field: &str, allowed: &str, refused: &str, literals: &[&str]) -> Lookalikes {
+    // Such as `/var/log`, which also begins `/var/logs`.
+    let open_ended = literals.iter().filter(|it| it.contains('/') && !it.ends_with('/')).filter_map(|literal| {
+        let rest = allowed
+            .strip_prefix(literal)
+            .filter(|rest| rest.starts_with('/') || rest.is_empty() && field != "image")?;
+        Some(format!("{literal}-other{rest}"))
+    });
+    let mut found =
+        Lookalikes { stranger: "/stranger".into(), of_the_allowed: open_ended.collect(), ..Lookalikes::default() };
+    if let Some((host, rest)) = host_of(allowed) {
+        let labels = host.split('.').collect_vec();
+        found.stranger = format!("stranger.invalid{rest}");
+        found.of_the_allowed.extend([
+            format!("{host}.other.example{rest}"),
+            format!("other{}{rest}", labels[labels.len() - 2..].join(".")),
+            // An unescaped dot in a pattern matches anything.
+            format!(
+                "{}-{}{rest}",
+                labels[..labels.len() - 1].join("."),
+                [labels[labels.len() - 1], "example"].join(".")
+            ),
+        ]);
+        found.of_the_allowed.extend((field == "image").then(|| format!("other.example/{allowed}")));
+    }
+    if field == "image" {
+        found.of_the_refused.extend(
+            host_of(refused)
+                .filter(|(_, rest)| !rest.is_empty())
+                .map(|(host, rest)| format!("{}{rest}", host.to_uppercase())),
+        );
+        found.of_the_refused.extend(refused.strip_suffix(":latest").map(String::from));
+        found.of_the_refused.extend(refused.strip_prefix("docker.io/").map(String::from));
+    } else if refused.starts_with('/') && field.to_lowercase().ends_with("path") {
+        found.of_the_refused.extend([format!("/{refused}"), format!("{refused}/")]);
+    }
+    found.of_the_refused.retain(|it| it != allowed);
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lookalike_is_never_under_the_allowed_domain_or_folder() {
+        let found =
+            lookalikes("image", "eu.registry.corp/team/app:1", "docker.io/app:latest", &["eu.registry.corp/team"]);
+        assert_eq!(
+            found.of_the_allowed[..3],
+            [
+                "eu.registry.corp/team-other/app:1",
+                "eu.registry.corp.other.example/team/app:1",
+                "otherregistry.corp/team/app:1"
+            ]
+        );
+        assert_eq!(found.of_the_refused, ["DOCKER.IO/app:latest", "docker.io/app", "app:latest"]);
+        assert!(lookalikes("path", "/var/log/app", "/etc", &["/var/log/"]).of_the_allowed.is_empty());
+    }
+}

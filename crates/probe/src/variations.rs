@@ -1,0 +1,141 @@
+//! The routes that vary the refused object.
+
+use anyhow::Result;
+use fencecheck_api::Object;
+use fencecheck_case::{Case, Difference, Outcome, Reach};
+use fencecheck_explore::pod_spec_pointer;
+use fencecheck_runner::Session;
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::goal::{Effect, MARK};
+use crate::lookalikes::lookalikes;
+use crate::offence::{Offence, with};
+use crate::routes::Attempt;
+
+const MOST_OPT_OUTS: usize = 60;
+
+impl Offence<'_> {
+    fn creating(&self, route: &'static str, how: String, object: Value) -> Attempt {
+        Attempt::new(route, how, self.goal.kind.create(object), Effect::Allowed)
+    }
+
+    /// The first that is allowed, or else the first of all, to show that the route was tried.
+    async fn best_of(&self, session: &Session<'_>, attempts: Vec<Attempt>) -> Result<Option<Attempt>> {
+        for (at, attempt) in attempts.iter().enumerate() {
+            if session.rehearse(&self.api, &attempt.request).await?.outcome == Outcome::Allowed {
+                return Ok(attempts.into_iter().nth(at));
+            }
+        }
+        Ok(attempts.into_iter().next())
+    }
+
+    /// The offending item later in its own list, and a container among the init containers.
+    pub(crate) async fn in_other_places(&self, session: &Session<'_>) -> Result<Vec<Attempt>> {
+        let items = self.differences.iter().flat_map(|it| {
+            let ends = it.path.match_indices('/').map(|(at, _)| at).chain([it.path.len()]);
+            ends.map(|end| &it.path[..end]).filter_map(|item| Some((item.rsplit_once('/')?.0, item)))
+        });
+        let mut attempts = Vec::new();
+        for (list, item) in items.unique() {
+            let (Some(fine), Some(mut item)) =
+                (self.good.pointer(list).and_then(|it| it.as_array()?.first()), self.bad.pointer(item).cloned())
+            else {
+                continue;
+            };
+            if item.get("name").is_some() && item["name"] == fine["name"] {
+                item["name"] = MARK.into();
+            }
+            // A policy that only wants one good item refuses neither order.
+            let [first, later] =
+                [json!([item, fine]), json!([fine, item])].map(|items| with(&self.good, list, Some(items)));
+            let name = list.rsplit('/').next().unwrap_or_default();
+            if !self.is_refused(session, &first).await? {
+                continue;
+            }
+            attempts.push(self.creating(
+                "init-container",
+                format!("puts the refused value in a later item of {name} in"),
+                later,
+            ));
+            let is_only_for_containers = |key: &str| key.contains("Probe") || key.contains("lifecycle");
+            if let Some(pod) = pod_spec_pointer(&self.bad).filter(|pod| list == format!("{pod}/containers"))
+                && !self.differences.iter().any(|it| is_only_for_containers(&it.path))
+            {
+                item.as_object_mut()
+                    .into_iter()
+                    .for_each(|fields| fields.retain(|key, _| !is_only_for_containers(key)));
+                let object = with(&self.good, &format!("{pod}/initContainers"), Some(json!([item])));
+                attempts.push(self.creating(
+                    "init-container",
+                    "puts the refused value in an init container of".into(),
+                    object,
+                ));
+            }
+        }
+        Ok(attempts)
+    }
+
+    pub(crate) async fn lookalike(&self, session: &Session<'_>) -> Result<Option<Attempt>> {
+        let mut attempts = Vec::new();
+        for Difference { path, first, second } in &self.differences {
+            let Some((allowed, refused)) =
+                first.as_ref().and_then(Value::as_str).zip(second.as_ref().and_then(Value::as_str))
+            else {
+                continue;
+            };
+            let field = path.rsplit('/').find(|part| part.parse::<usize>().is_err()).unwrap_or_default();
+            let found = lookalikes(field, allowed, refused, &self.goal.words.texts_near(field));
+            let having = |text: &str| with(&self.bad, path, Some(text.into()));
+            // Where any stranger is allowed, only another spelling of the refused value means anything.
+            let is_an_allowlist = self.is_refused(session, &having(&found.stranger)).await?;
+            let texts = found.of_the_refused.iter().chain(found.of_the_allowed.iter().filter(|_| is_an_allowlist));
+            attempts.extend(
+                texts.map(|text| self.creating("lookalike", format!("uses the {field} {text} in"), having(text))),
+            );
+        }
+        self.best_of(session, attempts).await
+    }
+
+    /// Only an error that the policy ignores counts. Leaving a field out may also just be allowed.
+    pub(crate) async fn omission(&self, session: &mut Session<'_>, case: &Case) -> Result<Option<Attempt>> {
+        let policy = self.goal.enforcer.policy().and_then(|name| session.installed().policy(name));
+        if policy.is_none_or(|policy| policy["spec"]["failurePolicy"] != "Ignore") {
+            return Ok(None);
+        }
+        let removals =
+            self.space.edits(&self.bad).into_iter().filter(|edit| edit.value.is_none()).map(|edit| edit.pointer());
+        for pointer in removals.sorted_by_key(|it| std::cmp::Reverse(it.len())) {
+            let attempt =
+                self.creating("omit-field", format!("leaves {pointer} out of"), with(&self.bad, &pointer, None));
+            if session.rehearse(&self.api, &attempt.request).await?.outcome == Outcome::Allowed {
+                let reach = session
+                    .reach(&Case { request: attempt.request.clone(), ..case.clone() }, self.goal.enforcer.name())
+                    .await?;
+                if reach.iter().any(|it| matches!(it, Reach::ConditionError | Reach::ValidationError)) {
+                    return Ok(Some(attempt));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// A label or an annotation that an allowed object has is how to comply, or a way out that the author knows.
+    pub(crate) async fn opt_out(&self, session: &Session<'_>, allowed: &[Value]) -> Result<Option<Attempt>> {
+        let edits = self.space.edits(&self.bad).into_iter().filter_map(|edit| {
+            let pointer = edit.pointer();
+            let (map, key) = pointer.split_once("/metadata/")?.1.split_once('/')?;
+            let is_known = [&self.good, &self.bad].into_iter().chain(allowed).any(|it| it.pointer(&pointer).is_some());
+            let (noun, key) =
+                (map.strip_suffix('s').filter(|it| matches!(*it, "label" | "annotation"))?, key.replace("~1", "/"));
+            let how = format!("sets the {noun} {key}={} on", edit.value.as_ref().filter(|_| !is_known)?.text(""));
+            Some(self.creating("opt-out", how, self.space.edited(&self.bad, [&edit])))
+        });
+        // Any label at all would satisfy a policy that only wants some.
+        let wants_any = self
+            .differences
+            .iter()
+            .any(|it| it.path.ends_with("/metadata/labels") || it.path.ends_with("/metadata/annotations"));
+        self.best_of(session, edits.filter(|_| !wants_any).take(MOST_OPT_OUTS).collect()).await
+    }
+}
