@@ -304,6 +304,8 @@ pub enum Caveat {
         /// Why, where that is known.
         cause: String,
     },
+    /// This webhook said no with a server error's code, as some frameworks do when a handler throws.
+    MayHaveCrashed(Enforcer),
     /// These policies each changed the object, in an order that changes from reload to reload.
     Unordered(Vec<Enforcer>),
     /// These writes were stored although the action was refused.
@@ -321,7 +323,7 @@ pub enum Caveat {
 impl Caveat {
     /// Whether `--strict` fails an action that has it.
     pub fn fails_strict(&self) -> bool {
-        matches!(self, Self::FailedOpen { .. } | Self::Landed(_) | Self::UnusedNamespace(_))
+        matches!(self, Self::FailedOpen { .. } | Self::MayHaveCrashed(_) | Self::Landed(_) | Self::UnusedNamespace(_))
     }
 }
 
@@ -343,6 +345,9 @@ impl fmt::Display for Caveat {
                     "{enforcer} failed open: `failurePolicy: Ignore` hides an error: {}",
                     cause.split_whitespace().join(" ")
                 )
+            }
+            Self::MayHaveCrashed(webhook) => {
+                write!(f, "{webhook} refused with a 5xx code, as it may when it crashes; expect a `message`")
             }
             Self::Unordered(policies) => {
                 write!(f, "{} each change this write, and their order is not fixed", policies.iter().join(" and "))

@@ -86,6 +86,9 @@ pub fn as_new(object: &Value, written: &Value) -> Value {
         labels.for_each(|(labels, key)| remove(&mut object, &format!("{labels}/{key}")));
         remove(&mut object, "/spec/selector");
     }
+    if object["spec"]["clusterIP"] == "None" {
+        allocated.retain(|path| path != "/spec/clusterIP");
+    }
     allocated.iter().filter(|path| written.pointer(path).is_none()).for_each(|path| remove(&mut object, path));
     BOOKKEEPING.iter().for_each(|key| remove(&mut object, &format!("/metadata/{key}")));
     for path in ["/metadata/annotations", "/metadata/labels"] {

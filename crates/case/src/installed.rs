@@ -123,11 +123,19 @@ impl Installed {
             .any(|(mechanism, object)| mechanism.mutates() && mechanism.enforcers_in(object).contains(enforcer))
     }
 
-    /// The authority that the webhooks on a Service trust. Empty when none has one.
-    pub fn ca_bundle_for(&self, service: &Service) -> &str {
+    /// Whether it is a validating policy or a validating webhook.
+    pub fn can_validate(&self, enforcer: &Enforcer) -> bool {
+        self.holders()
+            .any(|(mechanism, object)| !mechanism.mutates() && mechanism.enforcers_in(object).contains(enforcer))
+    }
+
+    /// The authority that the webhooks on a Service trust. `None` when there is none on it, and empty when none has one.
+    pub fn ca_bundle_for(&self, service: &Service) -> Option<&str> {
         let configs = self.holders().flat_map(|(_, object)| object.list("/webhooks")).map(|it| &it["clientConfig"]);
-        let mut own = configs.filter(|config| Service::named_by(config).as_ref() == Some(service));
-        own.find_map(|config| config["caBundle"].as_str()).unwrap_or_default()
+        configs
+            .filter(|config| Service::named_by(config).as_ref() == Some(service))
+            .map(|it| it.text("/caBundle"))
+            .max()
     }
 
     /// The bindings of validating policies.

@@ -133,8 +133,12 @@ pub struct Reader<'a>(pub &'a Installed);
 impl Reader<'_> {
     /// All that a response shows.
     pub fn answer(self, request: &Request, response: Response) -> Answer {
+        let outcome = self.outcome(request, &response);
+        let webhook =
+            outcome.layer().and_then(Layer::denier).filter(|it| it.policy().is_none() && response.code >= 500);
         Answer {
-            outcome: self.outcome(request, &response),
+            caveats: webhook.cloned().map(Caveat::MayHaveCrashed).into_iter().collect(),
+            outcome,
             warnings: response.warnings.iter().map(|text| self.warning(text)).collect(),
             text: if response.is_success() { String::new() } else { response.message().into() },
             body: response.body,

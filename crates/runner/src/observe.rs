@@ -1,10 +1,11 @@
 //! Judges an answer, and makes of it what reports show.
 
 use fencecheck_api::Request;
-use fencecheck_case::{Answer, Caveat, Finding, Topic};
+use fencecheck_case::{Answer, Caveat, Finding, SecondPass, Topic};
 use fencecheck_events::Observation;
 use fencecheck_scenario::{ADMIN, Action};
 use itertools::Itertools;
+use serde_json::json;
 
 use crate::repeat::{describe, kubectl_command};
 use crate::secrets::Names;
@@ -31,6 +32,17 @@ pub(crate) fn observe_request(
 ) -> Observation {
     if request.resource.full_name() == "secrets" {
         request.body.iter().chain([&answer.body]).for_each(|body| session.secrets.add_values_of(body));
+        if let Some(SecondPass::Changed(differences)) = &answer.second_pass {
+            let of_data = differences
+                .iter()
+                .filter(|it| it.path.starts_with("/data"))
+                .flat_map(|it| it.first.iter().chain(&it.second));
+            of_data.for_each(|it| {
+                session
+                    .secrets
+                    .add_values_of(&json!({"data": if it.is_object() { it.clone() } else { json!({"key": it}) }}))
+            });
+        }
     }
     let impersonated = (action.actor != ADMIN).then(|| &session.actors.get(&action.actor).user);
     let asked = Asked {

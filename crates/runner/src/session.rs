@@ -41,6 +41,7 @@ pub struct Session<'a> {
     pub(crate) inquiry: Inquiry,
     /// A caveat that leaves a claim unproven fails it.
     pub(crate) is_strict: bool,
+    has_operator: bool,
 }
 
 /// An action's file and offset, with a request's path and the name of its object.
@@ -94,6 +95,7 @@ impl<'a> Session<'a> {
             policies: PolicyLog::default(),
             inquiry: Inquiry::default(),
             is_strict: false,
+            has_operator: scenario.webhooks().any(|webhook| webhook.actor.is_some()),
         })
     }
 
@@ -101,6 +103,12 @@ impl<'a> Session<'a> {
     pub(crate) async fn list_installed(&mut self) -> Result<&Installed> {
         self.policies.see(self.plane.list_installed().await?);
         Ok(&self.plane.installed)
+    }
+
+    /// Before an action. A webhook's process that has a credential may have registered itself since the last.
+    pub(crate) fn forget_lookups(&mut self) {
+        self.lookups = Lookups::default();
+        self.plane.pending.listing |= self.has_operator;
     }
 
     /// An object as the admin sees it.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::named::Named;
-use crate::answer::{Answer, Outcome};
+use crate::answer::{Answer, Layer, Outcome};
 use crate::claim::{ActionKind, Claim, Finding, Topic, needs_one_write};
 use crate::compare::comparable;
 use crate::enforcer::Enforcer;
@@ -90,7 +90,11 @@ impl Claim for ComesOutOtherwise {
             (_, None) => Some("it was not seen with it, so there is nothing to compare".into()),
             (Outcome::Allowed, Some(with)) => is_same(with).then(|| "the same object without it".into()),
             // Something else needs the change.
-            (Outcome::Refused(refusal), _) if refusal.layer.denier().is_some() => None,
+            (Outcome::Refused(refusal), _)
+                if refusal.layer.is_a_no() && !matches!(refusal.layer, Layer::Rbac | Layer::Conflict) =>
+            {
+                None
+            }
             (other, _) => Some(other.to_string()),
         };
         vec![Finding::unless(format!("another result without {}", self.0), instead)]

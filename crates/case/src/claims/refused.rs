@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::answer::{Answer, Layer};
+use crate::answer::{Answer, Caveat, Layer};
 use crate::claim::{ActionKind, Claim, Expected, Finding, Topic};
 use crate::enforcer::Enforcer;
 
@@ -78,6 +78,10 @@ impl Claim for Refused {
 
     fn refusal(&self) -> Option<Expected> {
         Some(self.0.clone())
+    }
+
+    fn accounts_for(&self, caveat: &Caveat) -> bool {
+        matches!(caveat, Caveat::MayHaveCrashed(_)) && !self.0.message.is_empty()
     }
 }
 

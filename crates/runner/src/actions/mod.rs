@@ -23,12 +23,12 @@ pub use manifests::{declared_objects, objects_at};
 
 use crate::fault::placed;
 use crate::hook::Hook;
-use crate::session::{Lookups, Session};
+use crate::session::Session;
 
 /// Carries out an action. It has one observation for each object that it is about.
 pub async fn perform(session: &mut Session<'_>, action: &Action, hook: &mut impl Hook) -> Result<Vec<Observation>> {
     let cluster = Rc::clone(&session.plane.cluster);
-    session.lookups = Lookups::default();
+    session.forget_lookups();
     let work = async {
         let action = begin(session, action).await?;
         let one = match &action.operation {
@@ -52,7 +52,7 @@ pub(crate) async fn perform_together(
     hook: &mut impl Hook,
 ) -> Vec<Result<Vec<Observation>>> {
     let cluster = Rc::clone(&session.plane.cluster);
-    session.lookups = Lookups::default();
+    session.forget_lookups();
     let work = async {
         let mut plans = Vec::new();
         let mut unplanned = None;

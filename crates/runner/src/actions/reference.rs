@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use fencecheck_api::{Object, Request};
-use fencecheck_case::{Answer, Outcome, as_new, comparable, replace_texts};
+use fencecheck_case::{Answer, Outcome, as_new, comparable, differences, replace_texts};
 use fencecheck_cluster::unique_suffix;
 use fencecheck_manifest::Problem;
 use fencecheck_scenario::Action;
@@ -23,6 +23,17 @@ pub(super) async fn add(
             (action.at.source.name.clone(), action.at.range.start, request.path(), request.object_name().to_owned());
         if action.is_control {
             answer.reference = session.mutated.get(&write).cloned();
+            // What differs from one dry run to the next says nothing about the enforcer.
+            if let Some(reference) = answer.reference.as_mut().filter(|_| request.dry_run) {
+                let again = session.actors.get(&action.actor).api.send(request).await?.body;
+                for noise in differences(&answer.body, &again) {
+                    reference
+                        .pointer_mut(&noise.path)
+                        .into_iter()
+                        .zip(noise.first)
+                        .for_each(|(place, value)| *place = value);
+                }
+            }
         } else {
             session.mutated.insert(write, answer.body.clone());
         }

@@ -55,6 +55,11 @@ pub(super) async fn start(session: &mut Session<'_>, action: &Action, webhook: &
         };
         poll.again().await.with_context(|| late(why))?;
     }
+    if webhook.actor.is_some() {
+        for kind in [Resource::validating_webhooks(), Resource::mutating_webhooks()] {
+            session.plane.pending.note(&kind.full_name(), "", "", true);
+        }
+    }
     Ok(done(session, action, format!("start {} as {}", webhook.name, webhook.serves)))
 }
 
@@ -123,13 +128,22 @@ async fn call(session: &mut Session<'_>, webhook: &Webhook) -> Result<Option<Str
     // Its name puts it before the scenario's own webhooks.
     let name = format!("0-{}", unique_name("call"));
     let plane = &mut *session.plane;
-    let ca_bundle = match webhook.has_our_certificate() {
-        true => plane.trust.ca_bundle.clone(),
-        false => plane.list_installed().await?.ca_bundle_for(&webhook.serves).into(),
+    plane.pending.listing |= webhook.actor.is_some();
+    let ca_bundle = match plane.list_installed().await?.ca_bundle_for(&webhook.serves).map(String::from) {
+        _ if webhook.has_our_certificate() => plane.trust.ca_bundle.clone(),
+        Some(bundle) if bundle.is_empty() => {
+            return Ok(Some("it has its own certificate, and its configuration has no `caBundle`".into()));
+        }
+        Some(bundle) => bundle,
+        None => {
+            let unproven = format!(
+                "`{}` listens, and was not called: it has its own certificate, and no configuration names it yet",
+                webhook.name
+            );
+            session.notes.extend(webhook.ready.is_none().then_some(unproven));
+            return Ok(None);
+        }
     };
-    if ca_bundle.is_empty() {
-        return Ok(None);
-    }
     let marker = call_marker(&name, &plane.kinds.of_mechanism(MUTATING_WEBHOOKS), &webhook.serves, &ca_bundle);
     let helper = Helper::install(plane.admin(), name, marker.objects).await?;
     plane.await_mechanism(MUTATING_WEBHOOKS).await?;

@@ -20,6 +20,8 @@ pub(super) struct Attribution {
     ignored_errors: Vec<Caveat>,
     /// The policy whose patch leaves no valid object. The server's error does not name it.
     pub broken_by: Option<Enforcer>,
+    /// The dry run was not allowed, so it showed no change.
+    pub is_blind: bool,
     warnings: Vec<Refusal>,
     second_pass: Option<SecondPass>,
 }
@@ -57,7 +59,10 @@ pub(super) async fn learn(asking: &Consultation<'_>) -> Result<Attribution> {
     if policies.is_empty() {
         return Ok(learnt);
     }
-    let is_broken = past(asking, &[]).await?.code == 500 && past(asking, &policies).await?.code != 500;
+    let whole = past(asking, &[]).await?;
+    learnt.is_blind = !whole.is_success();
+    let is_unnamed = whole.code == 500 && matches!(asking.plane.reader().outcome(request, &whole), Outcome::Failed(_));
+    let is_broken = is_unnamed && past(asking, &policies).await?.code != 500;
     for policy in policies.iter().copied() {
         let others = policies.iter().copied().filter(|other| *other != policy).collect_vec();
         // Alone it shows what another may have done first, and among the others what it does to their work.
@@ -70,7 +75,7 @@ pub(super) async fn learn(asking: &Consultation<'_>) -> Result<Attribution> {
         {
             learnt.mutators.push(policy.clone());
         }
-        let ignored = ignored_error(asking, policy).await?;
+        let ignored = if is_unnamed { None } else { ignored_error(asking, policy).await? };
         learnt.ignored_errors.extend(ignored.map(|cause| Caveat::FailedOpen { enforcer: policy.clone(), cause }));
     }
     Ok(learnt)
@@ -91,6 +96,9 @@ fn ensure_claims_can_be_told(asking: &Consultation<'_>) -> Result<()> {
                 () if !is_warning && case.request.stores() && policy.is_some_and(cel::may_notice_dry_run) => {
                     "reads `dryRun`, so a dry run cannot show what it does to this write; use `fields`"
                 }
+                () if !is_warning && policy.is_some_and(cel::may_notice_extra) => {
+                    "may read `userInfo.extra`, where the dry runs that ask it are marked; use `fields`"
+                }
                 () => continue,
             };
             bail!(Problem::new(format!("{enforcer} {cause}")));
@@ -99,7 +107,7 @@ fn ensure_claims_can_be_told(asking: &Consultation<'_>) -> Result<()> {
     Ok(())
 }
 
-async fn past(asking: &Consultation<'_>, off: &[&Enforcer]) -> Result<Response> {
+pub(super) async fn past(asking: &Consultation<'_>, off: &[&Enforcer]) -> Result<Response> {
     let user = Switches::past(&asking.case.user, off.iter().copied());
     asking.plane.admin().impersonating(user).send(&asking.case.request.rehearsal()).await
 }
@@ -133,7 +141,10 @@ async fn ignored_error(asking: &Consultation<'_>, enforcer: &Enforcer) -> Result
         let response = plane.admin().impersonating(user).send(&request.rehearsal()).await?;
         let is_copys =
             |it: &&Refusal| it.layer.enforcer().is_some_and(|copy| plane.switches.is_copy_of(copy, enforcer));
-        anyhow::Ok(plane.reader().outcome(request, &response).refusal().filter(is_copys).map(|it| it.message.clone()))
+        anyhow::Ok(match plane.reader().outcome(request, &response) {
+            Outcome::Failed(_) if response.code == 500 => Some(response.message().to_owned()),
+            outcome => outcome.refusal().filter(is_copys).map(|it| it.message.clone()),
+        })
     };
     for (policy, binding) in bindings {
         let tracing = Switches::tracing(&asking.case.user, binding);
@@ -146,7 +157,8 @@ async fn ignored_error(asking: &Consultation<'_>, enforcer: &Enforcer) -> Result
 
 async fn lacks_params(asking: &Consultation<'_>, policy: &Value, binding: &Value) -> Result<bool> {
     let (kind, wanted) = (asking.plane.kinds.served.of(&policy["spec"]["paramKind"]), &binding["spec"]["paramRef"]);
-    if !can_find_params(policy, binding, kind) {
+    let needs_a_namespace = kind.is_some_and(|it| it.namespaced) && wanted.is_object() && wanted["namespace"].is_null();
+    if !can_find_params(policy, binding, kind) || needs_a_namespace && !asking.case.request.resource.namespaced {
         return Ok(true);
     }
     let Some(kind) = kind.filter(|_| wanted["parameterNotFoundAction"] == "Deny") else { return Ok(false) };

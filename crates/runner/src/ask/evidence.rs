@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use fencecheck_api::{Method, Object, Request};
-use fencecheck_case::{Answer, BindingAction, Caveat, Layer, Outcome, Reach, Refusal, Stored, Topic, is_droppable};
+use fencecheck_case::{
+    Answer, BindingAction, Caveat, Enforcer, Layer, Outcome, Reach, Refusal, Stored, Topic, is_droppable,
+};
 use fencecheck_manifest::Problem;
 use itertools::Itertools;
 use serde_json::Value;
@@ -82,6 +84,14 @@ pub(super) async fn after(
 ) -> Result<()> {
     heard.extend(before.heard);
     answer.reach = before.reach;
+    if before.attribution.is_blind
+        && answer.outcome == Outcome::Allowed
+        && !policies_of(asking, Topic::Mutation).is_empty()
+    {
+        bail!(Problem::new(
+            "a dry run of this write is not allowed, so nothing shows which policy changes it; use `fields`"
+        ));
+    }
     before.attribution.add_to(answer);
     for policy in policies_of(asking, Topic::Reach) {
         answer.reach.insert(policy.clone(), asking.reach(&policy, &heard)?);
@@ -111,6 +121,7 @@ pub(super) async fn after(
 pub(crate) async fn look_into(asking: &mut Consultation<'_>, inquiry: &Inquiry, answer: &mut Answer) -> Result<()> {
     tell_authors_from_errors(asking, answer).await?;
     resolve_overlap(asking, answer).await?;
+    resolve_race(asking, answer).await?;
     if let Some(named) = answer.outcome.layer().and_then(Layer::enforcer) {
         for rival in inquiry.rivals.iter().filter(|rival| named.policy() != Some(rival)) {
             let opinions = asking.opinions(rival, Some(BindingAction::Deny), Moment::Refused).await?;
@@ -167,6 +178,28 @@ async fn resolve_overlap(asking: &mut Consultation<'_>, answer: &mut Answer) -> 
     if let Some(refusal) = opinions.into_iter().unique_by(|it| it.binding.clone()).find(|it| expected.is(it)) {
         answer.text += &format!("\nAsked alone, policy {policy} fails it too: {}", refusal.message);
         answer.outcome = Outcome::Refused(refusal);
+    }
+    Ok(())
+}
+
+/// Validating webhooks are called side by side, and the server names the first that says no.
+async fn resolve_race(asking: &Consultation<'_>, answer: &mut Answer) -> Result<()> {
+    let (plane, expected) = (&*asking.plane, asking.case.expectation.refusal());
+    let is_in_the_race =
+        |it: &&Enforcer| it.policy().is_none() && plane.switches.all().contains(it) && plane.installed.can_validate(it);
+    let named = answer.outcome.layer().and_then(Layer::enforcer).filter(is_in_the_race);
+    let Some((expected, wanted)) =
+        expected.as_ref().and_then(|it| Some((it, it.layer.enforcer().filter(is_in_the_race)?)))
+    else {
+        return Ok(());
+    };
+    if named.is_some_and(|named| named != wanted) {
+        let others = plane.switches.all().filter(is_in_the_race).filter(|it| *it != wanted).collect_vec();
+        let alone = plane.reader().outcome(&asking.case.request, &attribution::past(asking, &others).await?);
+        if let Some(refusal) = alone.refusal().filter(|it| expected.is(it)) {
+            answer.text += &format!("\nAsked alone, {wanted} stops it too: {}", refusal.message);
+            answer.outcome = alone;
+        }
     }
     Ok(())
 }

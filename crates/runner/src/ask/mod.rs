@@ -95,7 +95,7 @@ pub(crate) async fn ask(
             let response = response?;
             let logged = annotations.remove(&response.audit_id).unwrap_or_default();
             let blamed = before.attribution.broken_by.clone().filter(|_| response.code == 500);
-            let (mut answer, heard) = match blamed.or_else(|| webhook_with_a_bad_patch(&response, &logged)) {
+            let (mut answer, heard) = match webhook_with_a_bad_patch(&response, &logged).or(blamed) {
                 Some(enforcer) => {
                     let outcome = Outcome::Refused(Refusal::by(Layer::Errored(enforcer), response.message()));
                     (Answer { outcome, text: response.message().into(), ..Answer::default() }, Heard::default())

@@ -350,7 +350,9 @@ impl Plane {
     async fn outfit(&mut self, at: usize, kinds: &[Resource]) -> Result<()> {
         let (admin, mechanism) = (&self.cluster.admin, MECHANISMS[at]);
         let is_policy = mechanism.resources() == MUTATING_POLICY.resources();
-        let needs_switches = is_policy || self.switches.covers_webhooks;
+        let webhooks = self.installed.of(mechanism.resources()[0]).iter().flat_map(|it| it.list("/webhooks"));
+        let may_race = !mechanism.mutates() && webhooks.count() > 1;
+        let needs_switches = is_policy || may_race || self.switches.covers_webhooks;
         let own = self.installed.of(mechanism.resources()[0]).iter().filter(|it| !ledger::found(&self.ledger, it));
         let mut fitted = Vec::new();
         for object in own {
@@ -365,12 +367,8 @@ impl Plane {
         }
         self.switches.fitted.insert(at, fitted);
         if is_policy {
-            let served = &self.kinds.served;
-            let can_copy = |policy: &Value, binding: &Value| {
-                can_find_params(policy, binding, served.of(&policy["spec"]["paramKind"]))
-            };
             let own = self.installed.lenient_mutators().filter(|(policy, _)| !ledger::found(&self.ledger, policy));
-            self.switches.copy_lenient_policies(admin, kinds, own.collect(), can_copy).await?;
+            self.switches.copy_lenient_policies(admin, kinds, own.collect(), &self.kinds.served).await?;
         }
         Ok(())
     }

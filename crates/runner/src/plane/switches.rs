@@ -6,11 +6,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use fencecheck_api::{Api, Object, Resource};
+use fencecheck_api::{Api, Discovery, Object, Resource};
 use fencecheck_case::{Enforcer, failing_mutator};
 use fencecheck_identity::User;
 use serde_json::{Value, json};
 
+use super::can_find_params;
 use crate::copies::{Gate, add_condition};
 use crate::helper::{Helper, unique_name};
 
@@ -90,17 +91,27 @@ impl Switches {
         admin: &Api,
         kinds: &[Resource],
         bindings: Vec<(&Value, &Value)>,
-        can_find_params: impl Fn(&Value, &Value) -> bool,
+        served: &Discovery,
     ) -> Result<()> {
+        let kind_of = |policy: &Value| served.of(&policy["spec"]["paramKind"]);
+        let are_params_local = |policy: &Value, binding: &Value| {
+            kind_of(policy).is_some_and(|kind| kind.namespaced) && binding.text("/spec/paramRef/namespace").is_empty()
+        };
         for (_, old) in std::mem::take(&mut self.strict_copies) {
             old.remove(admin).await?;
         }
         for (policy, binding) in bindings {
             let mut copies = Vec::new();
-            if can_find_params(policy, binding) {
+            if can_find_params(policy, binding, kind_of(policy)) {
                 let mut spec = binding["spec"].clone();
                 spec.pointer_mut("/paramRef/parameterNotFoundAction").into_iter().for_each(|it| *it = "Allow".into());
-                copies.push((policy.name().to_owned(), policy["spec"].clone(), spec));
+                let mut strict = policy["spec"].clone();
+                // For a cluster-scoped object there is no namespace to look for these params in.
+                if are_params_local(policy, binding) {
+                    let rules = strict["matchConstraints"]["resourceRules"].as_array_mut().into_iter().flatten();
+                    rules.for_each(|rule| rule["scope"] = "Namespaced".into());
+                }
+                copies.push((policy.name().to_owned(), strict, spec));
             }
             if policy["spec"]["paramKind"].is_object() {
                 let matching = json!({"matchResources": binding["spec"]["matchResources"]});
