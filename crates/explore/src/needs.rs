@@ -256,7 +256,13 @@ impl Needs {
         }
         let is_its_crd =
             |it: &Value| it.text("/spec/names/kind") == kind.kind() && it.text("/spec/group") == kind.group();
-        let given = objects.iter().chain(&self.after).filter(|it| it.kind() == kind.kind()).cloned().collect_vec();
+        let given = objects
+            .iter()
+            .chain(&self.before)
+            .chain(&self.after)
+            .filter(|it| it.kind() == kind.kind())
+            .cloned()
+            .collect_vec();
         if is_custom(kind.group()) && self.crd(objects, is_its_crd).is_none() {
             let is_namespaced = reference["namespace"].is_string() || given.iter().any(|it| !it.namespace().is_empty());
             let version = kind.text("/apiVersion").rsplit('/').next().unwrap_or_default();
@@ -276,6 +282,9 @@ impl Needs {
         let declared = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
         let readers = policies.iter().copied().filter(|it| it["spec"]["paramKind"] == *kind);
         let mut content = param_value("", &guessed_schema(readers, "params"), declared, kind.kind() == "ConfigMap");
+        if kind.kind() == "ConfigMap" && !content["data"].is_object() {
+            content["data"] = json!({"chosen": "chosen"});
+        }
         repair(&mut content, declared, &Schema::new(Value::Null, Value::Null));
         let mut param = json!({"apiVersion": kind["apiVersion"], "kind": kind.kind(), "metadata": {"name": reference["name"].as_str().unwrap_or("params")}});
         wanted_labels(&reference["selector"])
@@ -289,7 +298,11 @@ impl Needs {
         } else {
             for home in reference["namespace"].as_str().map_or(namespaces.to_vec(), |only| vec![only.into()]) {
                 param["metadata"]["namespace"] = home.into();
-                self.after.push(param.clone());
+                // The policy may judge its own params, and fails while they are missing.
+                let needs_their_file = objects
+                    .iter()
+                    .any(|it| is_its_crd(it) || it.kind() == "Namespace" && it.name() == param.namespace());
+                if needs_their_file { &mut self.after } else { &mut self.before }.push(param.clone());
             }
         }
         self.guesses.push(format!("the params of {}", policy.name()));

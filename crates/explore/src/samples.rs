@@ -68,6 +68,12 @@ pub fn sample(kind: &Resource) -> Value {
             json!({"spec": {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "absent"}, "maxReplicas": 10}})
         }
         "poddisruptionbudgets.policy" => json!({"spec": {"selector": {"matchLabels": labels}}}),
+        "customresourcedefinitions.apiextensions.k8s.io" => {
+            json!({"metadata": {"name": "samples.example.com"}, "spec": {
+                "group": "example.com", "scope": "Namespaced", "names": {"kind": "Sample", "plural": "samples"},
+                "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}],
+            }})
+        }
         _ => json!({}),
     };
     let mut object = json!({"apiVersion": kind.api_version(), "kind": kind.kind, "metadata": {"name": "sample"}});

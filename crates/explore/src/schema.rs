@@ -40,6 +40,17 @@ pub(crate) struct Field {
     pub holds: Holds,
 }
 
+/// Gives each part of a schema that takes any field those that are guessed for it.
+fn graft(schema: &mut Value, guessed: &Value) {
+    for (key, below) in guessed["properties"].as_object().into_iter().flatten() {
+        match schema["properties"].get(key) {
+            Some(_) => graft(&mut schema["properties"][key], below),
+            None if schema["x-kubernetes-preserve-unknown-fields"] == true => schema["properties"][key] = below.clone(),
+            None => {}
+        }
+    }
+}
+
 impl Schema {
     pub(crate) fn new(root: Value, components: Value) -> Self {
         let (text, texts) =
@@ -48,12 +59,12 @@ impl Schema {
         Self { root, components, metadata }
     }
 
-    /// A custom kind whose CRD has no fields gets those that the policies read.
+    /// A custom kind whose CRD takes any field gets those that the policies read.
     pub(crate) async fn read(admin: &Api, kind: &Resource, policies: &[&Value]) -> Result<Self> {
         if let Some(crd) = admin.find(&Resource::crds().get("", &kind.full_name())).await? {
             let version = crd.list("/spec/versions").iter().find(|it| it["name"] == kind.version.as_str());
-            let own = version.map(|it| &it["schema"]["openAPIV3Schema"]).filter(|it| it["properties"].is_object());
-            let mut root = own.cloned().unwrap_or_else(|| guessed_schema(policies.iter().copied(), "object"));
+            let mut root = version.map(|it| it["schema"]["openAPIV3Schema"].clone()).unwrap_or_default();
+            graft(&mut root, &guessed_schema(policies.iter().copied(), "object"));
             root["properties"]["metadata"] = json!({});
             return Ok(Self::new(root, Value::Null));
         }

@@ -61,10 +61,19 @@ pub async fn explore(session: &mut Session<'_>, quest: &Quest) -> Result<Finding
     session.settle().await?;
     let installed = session.installed().clone();
     let policies = quest.policies.iter().filter_map(|name| installed.policy(name)).collect_vec();
-    let words = Rc::new(Words::installed(session, &policies).await?);
+    let mut words = Words::installed(session, &policies).await?;
     let (targets, mut unreached) = targets(session, &policies);
     let contexts =
         contexts(session, &words, &installed.bindings().iter().chain(policies.iter().copied()).collect_vec()).await?;
+
+    if words.mentions("namespace") || words.mentions("namespaceObject") {
+        contexts.iter().for_each(|context| {
+            if let Move::Namespace(name) = context {
+                words.add_text(name);
+            }
+        });
+    }
+    let words = Rc::new(words);
 
     let mut search = Search { trials: Trials::new(session), contexts, has_goals: quest.is_for_a_new_test };
     for policy in &policies {
@@ -99,7 +108,15 @@ pub async fn explore(session: &mut Session<'_>, quest: &Quest) -> Result<Finding
     }
     search.trials.session.settle().await?;
     let mut bases: Vec<Candidate> = Vec::new();
-    for (start, _) in &starts {
+    for (start, _) in &mut starts {
+        if search.read(start.clone()).await?.is_none() {
+            let plain = start.space.edited(&sample(&start.space.kind), []);
+            unreached.extend(
+                (plain != start.object)
+                    .then(|| format!("a case from your {}, which the server will not create here", plain.kind())),
+            );
+            (start.old, start.object) = (plain.clone(), plain);
+        }
         let known = bases.iter().find(|it| pod_spec_pointer(&it.object).is_some());
         let head_start = known.and_then(|known| moved(known, start));
         bases.push(search.climb(start.clone(), head_start).await?);
@@ -121,9 +138,10 @@ pub async fn explore(session: &mut Session<'_>, quest: &Quest) -> Result<Finding
     tracing::info!(spent = search.trials.spent, uncaught = search.trials.variants.len(), "the search is over");
 
     let met = &search.trials.goals;
+    let refuses_all = policies.iter().any(|it| it.text("/spec/validations/0/expression").trim() == "false");
     for (kind, _) in &targets {
         let name = kind.full_name();
-        let has_allowed = met.iter().any(|goal| matches!(goal, Goal::Allowed { kind, .. } if *kind == name));
+        let has_allowed = met.iter().any(|goal| matches!(goal, Goal::Allowed { kind, is_matched, .. } if *kind == name && (*is_matched || refuses_all)));
         let has_stopped = met.iter().any(|goal| matches!(goal, Goal::Stopped { kind, .. } if *kind == name));
         unreached.extend(
             [(has_allowed, "allowed"), (has_stopped, "refused")]

@@ -92,6 +92,16 @@ impl Words {
         }
     }
 
+    /// Whether an object selector names a label.
+    pub fn has_selector(&self) -> bool {
+        !self.selected.is_empty()
+    }
+
+    /// Adds a text that the policy may compare with, although it is written elsewhere.
+    pub(crate) fn add_text(&mut self, text: &str) {
+        self.literals.push((text.into(), None));
+    }
+
     /// Whether a condition has this name or string.
     pub fn mentions(&self, name: &str) -> bool {
         self.names.contains(name)

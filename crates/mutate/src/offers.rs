@@ -28,7 +28,7 @@ impl Hook for Seeds {
             .filter(|_| is_allowed && request.method == Method::Create && request.subresource.is_empty());
         // One that is stored has taken its name.
         seed.iter_mut()
-            .filter(|_| request.stores())
+            .filter(|it| request.stores() && !it.name().is_empty())
             .for_each(|it| it["metadata"]["name"] = format!("{}-2", it.name()).into());
         self.0.extend(seed);
         Ok(())

@@ -156,11 +156,14 @@ impl Goal {
             let touch = by_a_permitted_verb(session, api, touch.dry()).await?;
             goal.is_locked = session.rehearse(api, &touch).await?.outcome.layer().and_then(Layer::enforcer).is_some();
             // An object that was stored before a policy on its content is locked too, for everyone.
-            let is_about_who = goal.words.mentions("userInfo") || goal.words.mentions("authorizer");
             goal.guards_the_object |=
-                goal.is_locked && (is_about_who || session.admin().send(&touch).await?.is_success());
+                goal.is_locked && (goal.is_about_who() || session.admin().send(&touch).await?.is_success());
         }
         Ok(Some(goal))
+    }
+
+    pub(crate) fn is_about_who(&self) -> bool {
+        self.words.mentions("userInfo") || self.words.mentions("authorizer")
     }
 
     /// The live object with a patch applied.

@@ -94,30 +94,47 @@ impl Hook for Prober {
         } else {
             attempts.extend(staged::namespace_label(session, &api, &goal, write.case).await?);
         }
+        let offence =
+            if goal.guards_the_object { None } else { self.find_offence(session, api.clone(), write, &goal).await? };
+        // Where the label itself is what a policy forbids, leaving it out is no way round.
+        let is_about_the_label = offence.as_ref().is_some_and(|it| it.differences.iter().all(offence::is_in_metadata));
+        if is_about_the_label && goal.enforcer.policy().is_some() && !goal.is_about_who() && !goal.words.has_selector()
+        {
+            attempts.retain(|attempt| !matches!(attempt.route, "create-unlabelled" | "create-relabelled"));
+        }
         for attempt in attempts {
             self.try_route(session, &api, write, &goal, attempt).await?;
         }
-        if !goal.guards_the_object {
-            self.vary_the_object(session, api, write, &goal).await?;
+        match offence {
+            Some(offence) => self.vary_the_object(session, write, &offence).await,
+            None => Ok(()),
         }
-        Ok(())
     }
 }
 
 impl Prober {
-    async fn vary_the_object(
+    async fn find_offence<'g>(
         &mut self,
         session: &mut Session<'_>,
         mut api: Api,
         write: &Write<'_>,
-        goal: &Goal,
-    ) -> Result<()> {
+        goal: &'g Goal,
+    ) -> Result<Option<Offence<'g>>> {
         // A way out that the policy keeps for the admin is no hole.
-        if write.action.actor == ADMIN && (goal.words.mentions("userInfo") || goal.words.mentions("authorizer")) {
+        if write.action.actor == ADMIN && goal.is_about_who() {
             self.ensure_writers(session).await?;
             api = session.admin().impersonating(User::new(goal::MARK, [WRITERS, "system:authenticated"]));
         }
-        let Some(offence) = Offence::find(session, api, goal, &self.allowed).await? else { return Ok(()) };
+        Offence::find(session, api, goal, &self.allowed).await
+    }
+
+    async fn vary_the_object(
+        &mut self,
+        session: &mut Session<'_>,
+        write: &Write<'_>,
+        offence: &Offence<'_>,
+    ) -> Result<()> {
+        let goal = offence.goal;
         if !self.varied.insert(
             json!([goal.enforcer, goal.kind.kind, goal.namespace, write.action.actor, offence.differences]).to_string(),
         ) {
@@ -127,7 +144,7 @@ impl Prober {
         attempts.extend(offence.as_other_workloads(session).await?);
         attempts.extend(offence.lookalike(session).await?);
         attempts.extend(offence.omission(session, write.case).await?);
-        attempts.extend(offence.opt_out(session, &self.allowed).await?);
+        attempts.extend(offence.opt_out(session).await?);
         for attempt in attempts {
             self.try_route(session, &offence.api, write, goal, attempt).await?;
         }

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 #[derive(Debug, Default)]
 pub(crate) struct Lookalikes {
-    /// A text that resembles nothing.
-    pub stranger: String,
+    /// Texts that resemble nothing, or share only the top-level domain.
+    pub strangers: Vec<String>,
     /// These resemble the allowed text, and mean something else.
     pub of_the_allowed: Vec<String>,
     /// These differ from the refused text, and mean the same.
@@ -29,11 +29,14 @@ pub(crate) fn lookalikes(field: &str, allowed: &str, refused: &str, literals: &[
             .filter(|rest| rest.starts_with('/') || rest.is_empty() && field != "image")?;
         Some(format!("{literal}-other{rest}"))
     });
-    let mut found =
-        Lookalikes { stranger: "/stranger".into(), of_the_allowed: open_ended.collect(), ..Lookalikes::default() };
+    let mut found = Lookalikes {
+        strangers: vec!["/stranger".into()],
+        of_the_allowed: open_ended.collect(),
+        ..Lookalikes::default()
+    };
     if let Some((host, rest)) = host_of(allowed) {
         let labels = host.split('.').collect_vec();
-        found.stranger = format!("stranger.invalid{rest}");
+        found.strangers = ["invalid", labels[labels.len() - 1]].map(|top| format!("stranger.{top}{rest}")).into();
         found.of_the_allowed.extend([
             format!("{host}.other.example{rest}"),
             format!("other{}{rest}", labels[labels.len() - 2..].join(".")),

@@ -36,6 +36,10 @@ pub(crate) fn with(object: &Value, pointer: &str, value: Option<Value>) -> Value
     object
 }
 
+pub(crate) fn is_in_metadata(difference: &Difference) -> bool {
+    difference.path.contains("/metadata/")
+}
+
 /// What an enforcer mentions. Of a webhook only its selector and its match conditions can be read.
 pub(crate) async fn words_of(session: &Session<'_>, enforcer: &Enforcer) -> Result<Words> {
     if let Some(policy) = enforcer.policy().and_then(|name| session.installed().policy(name)) {
@@ -88,14 +92,10 @@ impl<'g> Offence<'g> {
             .chain(allowed)
             .filter(|it| it["apiVersion"] == self.bad["apiVersion"] && it.kind() == self.bad.kind());
         let known = known.map(|it| merged(it, &identity)).sorted_by_cached_key(|it| differences(it, &self.bad).len());
-        // An edit to a label or an annotation may only take the object out of the policy's sight.
-        let edits = self
-            .space
-            .edits(&self.bad)
-            .into_iter()
-            .take(MOST_TRIES)
-            .sorted_by_key(|edit| (edit.is_in_metadata(), edit.value.is_none()));
-        for object in known.take(8).chain(edits.map(|edit| self.space.edited(&self.bad, [&edit]))) {
+        let edits = self.space.edits(&self.bad).into_iter().take(MOST_TRIES).sorted_by_key(|edit| edit.value.is_none());
+        let all = known.take(8).chain(edits.map(|edit| self.space.edited(&self.bad, [&edit])));
+        // Another label or annotation may only take the object out of the policy's sight.
+        for object in all.sorted_by_cached_key(|it| differences(it, &self.bad).iter().any(is_in_metadata)) {
             if self.outcome(session, &object).await? == Outcome::Allowed {
                 return Ok(Some(object));
             }

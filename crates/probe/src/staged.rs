@@ -16,8 +16,16 @@ use crate::routes::{Attempt, label};
 const UNDOING: Duration = Duration::from_secs(30);
 const MOST_LABELS: usize = 12;
 /// Storing one of these, even for a moment, could change what the scenario sees.
-const NEVER_STORED: [&str; 5] =
-    ["namespaces", "customresourcedefinitions", "persistentvolumes", "resourcequotas", "statefulsets"];
+const NEVER_STORED: [&str; 8] = [
+    "namespaces",
+    "customresourcedefinitions",
+    "persistentvolumes",
+    "resourcequotas",
+    "statefulsets",
+    "replicasets",
+    "daemonsets",
+    "replicationcontrollers",
+];
 
 /// Whether any enforcer could object to a delete of this kind.
 fn guards_deletes(session: &Session<'_>, kind: &Resource) -> bool {

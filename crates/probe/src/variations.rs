@@ -88,7 +88,10 @@ impl Offence<'_> {
             let found = lookalikes(field, allowed, refused, &self.goal.words.texts_near(field));
             let having = |text: &str| with(&self.bad, path, Some(text.into()));
             // Where any stranger is allowed, only another spelling of the refused value means anything.
-            let is_an_allowlist = self.is_refused(session, &having(&found.stranger)).await?;
+            let mut is_an_allowlist = true;
+            for stranger in &found.strangers {
+                is_an_allowlist &= self.is_refused(session, &having(stranger)).await?;
+            }
             let texts = found.of_the_refused.iter().chain(found.of_the_allowed.iter().filter(|_| is_an_allowlist));
             attempts.extend(
                 texts.map(|text| self.creating("lookalike", format!("uses the {field} {text} in"), having(text))),
@@ -120,22 +123,17 @@ impl Offence<'_> {
         Ok(None)
     }
 
-    /// A label or an annotation that an allowed object has is how to comply, or a way out that the author knows.
-    pub(crate) async fn opt_out(&self, session: &Session<'_>, allowed: &[Value]) -> Result<Option<Attempt>> {
+    /// Where the offence is in the labels, another label is a way to comply, and likewise for annotations.
+    pub(crate) async fn opt_out(&self, session: &Session<'_>) -> Result<Option<Attempt>> {
         let edits = self.space.edits(&self.bad).into_iter().filter_map(|edit| {
             let pointer = edit.pointer();
             let (map, key) = pointer.split_once("/metadata/")?.1.split_once('/')?;
-            let is_known = [&self.good, &self.bad].into_iter().chain(allowed).any(|it| it.pointer(&pointer).is_some());
-            let (noun, key) =
-                (map.strip_suffix('s').filter(|it| matches!(*it, "label" | "annotation"))?, key.replace("~1", "/"));
-            let how = format!("sets the {noun} {key}={} on", edit.value.as_ref().filter(|_| !is_known)?.text(""));
+            let noun = map.strip_suffix('s').filter(|it| matches!(*it, "label" | "annotation"))?;
+            let is_compliance = self.differences.iter().any(|it| it.path.contains(&format!("/metadata/{map}")));
+            let value = edit.value.as_ref().filter(|_| !is_compliance && self.bad.pointer(&pointer).is_none())?;
+            let how = format!("sets the {noun} {}={} on", key.replace("~1", "/"), value.text(""));
             Some(self.creating("opt-out", how, self.space.edited(&self.bad, [&edit])))
         });
-        // Any label at all would satisfy a policy that only wants some.
-        let wants_any = self
-            .differences
-            .iter()
-            .any(|it| it.path.ends_with("/metadata/labels") || it.path.ends_with("/metadata/annotations"));
-        self.best_of(session, edits.filter(|_| !wants_any).take(MOST_OPT_OUTS).collect()).await
+        self.best_of(session, edits.take(MOST_OPT_OUTS).collect()).await
     }
 }

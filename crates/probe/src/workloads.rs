@@ -56,7 +56,12 @@ impl Offence<'_> {
     /// The first kind that gets a Pod through. One that is accepted while its Pods are refused gets a note.
     pub(crate) async fn as_other_workloads(&self, session: &mut Session<'_>) -> Result<Option<Attempt>> {
         let Some(pod) = pod_spec_pointer(&self.bad).and_then(|it| it.strip_suffix("/spec")) else { return Ok(None) };
-        if !self.differences.iter().all(|it| it.path.starts_with(pod) && !it.path.ends_with("/restartPolicy")) {
+        let is_carried = |path: &str| {
+            ["spec/", "metadata/labels/", "metadata/annotations"]
+                .iter()
+                .any(|part| path.starts_with(&format!("{pod}/{part}")))
+        };
+        if !self.differences.iter().all(|it| is_carried(&it.path) && !it.path.ends_with("/restartPolicy")) {
             return Ok(None);
         }
         let (mut refused, mut stranded) = (None, Vec::new());
