@@ -133,7 +133,7 @@ fn probe_finds_each_planted_hole_and_nothing_in_its_closed_form() {
     closed.iter().zip(0..).for_each(|(edits, at)| write_pod_scenario(&sandbox, &format!("closed-{at}"), edits, ""));
     // An allowed case that uses the way out, as `init` writes one, does not hide it.
     let using = "{set: {/spec/containers/0/image: other.test/a, /spec/hostname: b, /metadata/annotations/skip: 'yes'}}";
-    sandbox.edit("opt-out/scenario.yaml", "cases: [{}", &format!("cases: [{using}"));
+    sandbox.edit("opt-out/scenario.yaml", "cases: [{}", &format!("cases: [{{}}, {using}"));
     let report = sandbox.local("probe . --format json").exits(1).json();
     assert_eq!(findings(&report), holes.iter().map(|(name, _)| (*name, name.split('.').next().unwrap())).collect());
 
