@@ -42,11 +42,15 @@ fn who_changed_a_field_decides_whether_it_is_drift() {
 }
 
 #[test]
-fn an_undeclared_field_is_drift_only_when_it_is_ours_or_was_added_by_hand() {
+fn an_undeclared_field_is_drift_only_when_it_left_the_file_or_was_added_by_hand() {
     let (own, paused) = (ours(json!({"f:a": {}})), || json!({"f:paused": {}}));
+    let both = ours(json!({"f:a": {}, "f:paused": {}}));
+    let after_an_edit = drift(json!({"a": 1}), json!({"a": 1, "paused": true}), std::slice::from_ref(&both), true);
+    assert_eq!(after_an_edit, "spec.paused true null");
     for (managers, expected) in [
         (vec![own.clone()], ""),
-        (vec![ours(json!({"f:a": {}, "f:paused": {}}))], "spec.paused true null"),
+        // With the file unchanged, this is a default that a plain create made ours.
+        (vec![both], ""),
         (vec![own.clone(), ("kubectl-patch", "", paused())], "spec.paused true null"),
         (vec![own.clone(), ("operator", "", paused())], ""),
         (vec![own, ("kubectl-patch", "", paused()), ("operator", "", paused())], ""),
