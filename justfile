@@ -51,4 +51,4 @@ generate:
 
 # Write the generated pages under docs/ again
 docs:
-    UPDATE_DOCS=1 cargo test --locked --test local generated_pages
+    UPDATE_DOCS=1 cargo test --locked --test local -- generated_pages the_readme

@@ -19,6 +19,8 @@ pub struct Answer {
     pub outcome: Outcome,
     /// The warnings that arrived.
     pub warnings: Vec<Warning>,
+    /// What each enforcer that can refuse has against the request by itself, where that was asked.
+    pub objections: Vec<Refusal>,
     /// What Audit bindings recorded.
     pub audits: Vec<Refusal>,
     /// The annotations of the request's entry in the audit log.

@@ -39,6 +39,19 @@ pub fn names_resource(policy: &Value, resource: &Resource) -> bool {
     named.filter_map(|it| it.split('/').next()).any(|plural| plural == "*" || plural == resource.plural)
 }
 
+/// The rules of a policy or of a webhook configuration that name a kind, for itself or for a subresource.
+pub fn rules_for<'a>(holder: &'a Value, kind: &'a Resource) -> impl Iterator<Item = &'a Value> {
+    let of_webhooks = holder.list("/webhooks").iter().flat_map(|webhook| webhook.list("/rules"));
+    holder.list("/spec/matchConstraints/resourceRules").iter().chain(of_webhooks).filter(|rule| {
+        let mut resources = rule.texts("/resources").into_iter().filter_map(|it| it.split('/').next());
+        takes(rule, "/apiGroups", &kind.group) && resources.any(|it| it == "*" || it == kind.plural)
+    })
+}
+
+fn takes(rule: &Value, key: &str, word: &str) -> bool {
+    rule.texts(key).iter().any(|it| *it == "*" || *it == word)
+}
+
 /// The stored objects of every mechanism.
 #[derive(Clone, Debug, Default)]
 pub struct Installed {
@@ -74,6 +87,23 @@ impl Installed {
         MECHANISMS
             .iter()
             .flat_map(|mechanism| self.of(mechanism.resources()[0]).iter().map(|object| (*mechanism, object)))
+    }
+
+    /// False only when no rule names this kind and operation. What a rule that does makes of it is the server's to say.
+    pub fn may_match(&self, kind: &Resource, operation: Option<&str>) -> bool {
+        let mut rules = self.holders().flat_map(|(_, holder)| rules_for(holder, kind));
+        rules.any(|rule| operation.is_none_or(|it| takes(rule, "/operations", it)))
+    }
+
+    /// Whether some enforcer has a rule for updates of this kind, and none for creates.
+    pub fn treats_updates_apart(&self, kind: &Resource) -> bool {
+        self.holders().any(|(_, holder)| {
+            let is_whole =
+                |rule: &Value| rule.texts("/resources").iter().any(|it| !it.contains('/') || it.ends_with("/*"));
+            let has =
+                |operation| rules_for(holder, kind).any(|rule| is_whole(rule) && takes(rule, "/operations", operation));
+            has("UPDATE") && !has("CREATE")
+        })
     }
 
     /// Every enforcer.

@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use fencecheck_api::{Api, Poll, Resource};
+use fencecheck_api::{Api, Method, Object, PatchType, Poll, Request, Resource};
 use fencecheck_identity::User;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-/// Every write with its body. CONNECT can arrive as a GET.
-pub(crate) fn policy() -> Value {
+/// Every write. CONNECT can arrive as a GET.
+pub(crate) fn policy(has_bodies: bool) -> Value {
     let streams = ["pods/exec", "pods/attach", "pods/portforward", "pods/proxy", "services/proxy", "nodes/proxy"];
     json!({
         "apiVersion": "audit.k8s.io/v1",
@@ -22,7 +22,7 @@ pub(crate) fn policy() -> Value {
         "rules": [
             {"level": "None", "users": ["system:apiserver"]},
             {"level": "Metadata", "resources": [{"group": "", "resources": streams}]},
-            {"level": "Request", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
+            {"level": if has_bodies { "Request" } else { "Metadata" }, "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
         ],
     })
 }
@@ -51,6 +51,10 @@ pub struct AuditEntry {
     pub response_status: Value,
     /// The body that was sent.
     pub request_object: Value,
+    /// The body that came back, where the audit policy logs it.
+    pub response_object: Value,
+    /// Such as `ResponseComplete`.
+    pub stage: String,
     /// What admission recorded.
     pub annotations: BTreeMap<String, String>,
 }
@@ -82,6 +86,41 @@ impl AuditEntry {
     /// The full name of the kind that it was about, such as `deployments.apps`.
     pub fn kind(&self) -> String {
         format!("{}.{}", self.object_ref.resource, self.object_ref.api_group).trim_end_matches('.').into()
+    }
+
+    /// The kind that it was about, as far as the entry tells.
+    pub fn resource(&self) -> Resource {
+        let ObjectRef { api_group, api_version, resource, namespace, .. } = self.object_ref.clone();
+        let namespaced = !namespace.is_empty() && self.kind() != "namespaces";
+        let version = if api_version.is_empty() { "v1".into() } else { api_version };
+        Resource { group: api_group, version, plural: resource, namespaced, ..Resource::default() }
+    }
+
+    /// The request behind it. The log has no content type, so a patch's is told from its shape.
+    pub fn request_for(&self, kind: &Resource) -> Option<Request> {
+        let (target, body) = (&self.object_ref, &self.request_object);
+        let request = |method: Method, name: &str| {
+            kind.request(method, &target.namespace, name).with_subresource(&target.subresource)
+        };
+        let patch = |of: PatchType| request(Method::Patch(of), &target.name);
+        let request = match self.verb.as_str() {
+            "create" if target.subresource.is_empty() => request(Method::Create, ""),
+            "create" | "get" => request(Method::Create, &target.name),
+            "update" => request(Method::Replace, &target.name),
+            "patch" if body.is_array() => patch(PatchType::Json),
+            "patch" if !body.kind().is_empty() && !body.name().is_empty() => {
+                patch(PatchType::Apply).with_query("fieldManager", "fencecheck").with_query("force", "true")
+            }
+            "patch" if kind.has_built_in_group() => patch(PatchType::Strategic),
+            "patch" => patch(PatchType::Merge),
+            "delete" => kind.delete(&target.namespace, &target.name),
+            _ => return None,
+        };
+        let has_own_body = request.body.is_none() && !body.is_null();
+        Some(Request {
+            dry_run: self.is_dry_run(),
+            ..if has_own_body { request.with_body(body.clone()) } else { request }
+        })
     }
 
     /// Whether it asked for nothing to be stored.

@@ -160,7 +160,7 @@ fn cluster_config(folder: &Path, api_flags: &Flags, spec: &ServerSpec) -> Value 
                 "extraArgs": written(api_flags),
                 "extraVolumes": [{"name": "fencecheck", "hostPath": MOUNT, "mountPath": MOUNT}],
             },
-            "controllerManager": {"extraArgs": written(&server_files::controller_flags())},
+            "controllerManager": {"extraArgs": written(&server_files::controller_flags(spec))},
         })
         .to_string()
     };

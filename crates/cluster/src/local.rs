@@ -221,7 +221,6 @@ fn controller_flags(folder: &Path, spec: &ServerSpec) -> Flags {
         ("kubeconfig", &folder.join("controllers.kubeconfig").display().to_string()),
         ("secure-port", "0"),
         ("use-service-account-credentials", "true"),
-        ("controllers", "*,bootstrapsigner,tokencleaner"),
         ("service-account-private-key-file", "accounts.key"),
         ("root-ca-file", "ca.crt"),
         ("cluster-signing-cert-file", "ca.crt"),
@@ -229,7 +228,7 @@ fn controller_flags(folder: &Path, spec: &ServerSpec) -> Flags {
         // Its default is a system folder, which it would create.
         ("flex-volume-plugin-dir", "volume-plugins"),
     ]);
-    all.extend(server_files::controller_flags());
+    all.extend(server_files::controller_flags(spec));
     all.extend(spec.gates_flag());
     all
 }

@@ -10,6 +10,20 @@ use fencecheck_identity::token_file;
 use crate::pki::Authority;
 use crate::{ServerSpec, audit, write_private};
 
+/// These would change or delete the copied objects, or run their Pods.
+const IDLE_WHILE_JUDGING: [&str; 10] = [
+    "garbage-collector",
+    "pod-garbage-collector",
+    "deployment",
+    "replicaset",
+    "statefulset",
+    "daemonset",
+    "job",
+    "cronjob",
+    "replicationcontroller",
+    "validatingadmissionpolicy-status",
+];
+
 pub(crate) type Flags = BTreeMap<String, String>;
 
 pub(crate) fn flags(pairs: &[(&str, &str)]) -> Flags {
@@ -33,7 +47,7 @@ pub(crate) fn prepare(run: &Path, seen_at: &Path, authority: &Authority, spec: &
         flags.insert(flag.into(), seen_at.join(name).display().to_string());
         write_private(&folder.join(name), content)
     };
-    file("audit-policy-file", "audit-policy.json", audit::policy().to_string().as_bytes())?;
+    file("audit-policy-file", "audit-policy.json", audit::policy(!spec.features.only_judges).to_string().as_bytes())?;
     // Made here so that it stays ours when a container's root appends to it.
     file("audit-log-path", "audit.log", b"")?;
     if !spec.tokens.is_empty() {
@@ -47,8 +61,16 @@ pub(crate) fn prepare(run: &Path, seen_at: &Path, authority: &Authority, spec: &
 }
 
 /// The controller manager's flags. Its default request rate adds seconds to its start.
-pub(crate) fn controller_flags() -> Flags {
-    flags(&[("leader-elect", "false"), ("kube-api-qps", "1000"), ("kube-api-burst", "1000")])
+pub(crate) fn controller_flags(spec: &ServerSpec) -> Flags {
+    let idle =
+        IDLE_WHILE_JUDGING.iter().filter(|_| spec.features.only_judges).map(|name| format!(",-{name}-controller"));
+    let controllers = format!("*,bootstrapsigner,tokencleaner{}", idle.collect::<String>());
+    flags(&[
+        ("controllers", &controllers),
+        ("leader-elect", "false"),
+        ("kube-api-qps", "1000"),
+        ("kube-api-burst", "1000"),
+    ])
 }
 
 /// The last lines of a log, indented.

@@ -15,6 +15,8 @@ pub struct Features {
     pub mutating_policies: bool,
     /// A way for kind's API server to reach local processes. The local one always has it.
     pub proxy_for_kind: bool,
+    /// No controller acts on workloads, and the audit log holds no bodies, which could be a Secret's.
+    pub only_judges: bool,
 }
 
 /// What an API server is started with, beyond the usual.

@@ -3,6 +3,7 @@
 use crate::fault::Fault;
 use crate::findings::{Listing, MutantReport, ProbeReport};
 use crate::reports::{ScenarioReport, StepReport};
+use crate::surveys::Survey;
 
 /// Something that happened. `job` tells apart scenarios that run at once.
 #[derive(Clone, Debug)]
@@ -21,6 +22,8 @@ pub enum Event {
     Mutated { mutants: Vec<MutantReport>, listings: Vec<Listing>, allows_misses: bool },
     /// Probing has ended, with every route that was tried.
     Probed(Vec<ProbeReport>),
+    /// `impact`, `diff`, `matrix` or `import` has ended.
+    Surveyed(Box<Survey>),
     /// Something is wrong with the run as a whole.
     Fault(Fault),
 }

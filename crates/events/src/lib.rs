@@ -5,10 +5,12 @@ mod fault;
 mod findings;
 mod place;
 mod reports;
+mod surveys;
 
 pub use event::{Event, Sink};
 pub use fault::{Exit, Fault};
-pub use fencecheck_case::{ActionKind, Layer, Outcome, Refusal};
+pub use fencecheck_case::{ActionKind, Judgement, Layer, Objection, Outcome, Refusal, Ruling};
 pub use findings::*;
 pub use place::Place;
 pub use reports::*;
+pub use surveys::*;

@@ -112,6 +112,12 @@ impl Candidate {
         edit.path.iter().positions(|step| *step == Step::Item(0)).filter_map(lengthen).collect()
     }
 
+    /// As [`Self::words`], where no scenario shows the first object.
+    pub(crate) fn words_alone(&self) -> String {
+        let is_first = self.operation == Operation::Create && self.moves.is_empty();
+        if is_first { format!("a small {}", self.object.kind()) } else { self.words() }
+    }
+
     /// Such as `a Pod with hostNetwork true`.
     pub(crate) fn words(&self) -> String {
         let kind = self.object.kind();

@@ -1,6 +1,6 @@
 //! A case that was found, and how a scenario writes it.
 
-use fencecheck_api::Object;
+use fencecheck_api::{Object, PatchType, Request};
 use fencecheck_scenario::ADMIN;
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
@@ -50,6 +50,25 @@ impl Candidate {
             stored["metadata"]["name"] = format!("{:.40}-{hash}", stored.name()).into();
         }
         Some(stored)
+    }
+
+    /// An object of its kind, in its namespace.
+    pub(crate) fn placed(&self, mut object: Value) -> Value {
+        if self.space.kind.namespaced {
+            object["metadata"]["namespace"] = self.namespace.as_str().into();
+        }
+        object
+    }
+
+    /// What is sent, once [`Self::to_store`] is stored.
+    pub(crate) fn request(&self) -> Request {
+        let (kind, namespace) = (&self.space.kind, &self.namespace);
+        let request = match self.to_store() {
+            None => kind.create(self.placed(self.object.clone())),
+            Some(stored) if self.operation == Operation::Delete => return kind.delete(namespace, stored.name()),
+            Some(stored) => kind.patch(namespace, stored.name(), PatchType::Json, self.patch()),
+        };
+        request.with_query("fieldValidation", "Strict")
     }
 
     /// An update, as a JSON patch. That leaves alone what the server has added to the stored object.

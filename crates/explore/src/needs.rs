@@ -24,8 +24,29 @@ pub struct Needs {
     pub before: Vec<Value>,
     /// Those to apply after it.
     pub after: Vec<Value>,
-    /// What was made up and deserves a look, in words.
-    pub guesses: Vec<String>,
+    /// What was made up and deserves a look.
+    pub guesses: Vec<Guess>,
+}
+
+/// Something that was made up.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Guess {
+    /// A binding for the policy of this name.
+    Binding(String),
+    /// Params for it.
+    Params(String),
+    /// A CRD for this kind.
+    Crd(String),
+}
+
+impl std::fmt::Display for Guess {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Binding(policy) => write!(f, "a binding for {policy}"),
+            Self::Params(policy) => write!(f, "the params of {policy}"),
+            Self::Crd(kind) => write!(f, "a CRD for {kind}, with no schema"),
+        }
+    }
 }
 
 fn is_custom(group: &str) -> bool {
@@ -38,7 +59,8 @@ fn is_a_name(text: &str) -> bool {
         && !text.starts_with('-')
 }
 
-fn stub_crd(group: &str, version: &str, kind: &str, plural: &str, is_namespaced: bool) -> Value {
+/// A CRD that takes any fields.
+pub fn stub_crd(group: &str, version: &str, kind: &str, plural: &str, is_namespaced: bool) -> Value {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let mut crd = json!({
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.{group}")},
@@ -54,7 +76,7 @@ fn stub_crd(group: &str, version: &str, kind: &str, plural: &str, is_namespaced:
 }
 
 /// The labels that satisfy a selector.
-fn wanted_labels(selector: &Value) -> Vec<(String, String)> {
+pub fn wanted_labels(selector: &Value) -> Vec<(String, String)> {
     let is_forbidden = |key: &str| {
         selector
             .list("/matchExpressions")
@@ -149,7 +171,7 @@ impl Needs {
             }
             binding["spec"]["paramRef"] = reference;
         }
-        self.guesses.push(format!("a binding for {}", policy.name()));
+        self.guesses.push(Guess::Binding(policy.name().into()));
         self.after.push(binding.clone());
         binding
     }
@@ -236,7 +258,7 @@ impl Needs {
                     });
                     let version = Some(rule.text("/apiVersions/0")).filter(|it| *it != "*").unwrap_or("v1");
                     self.before.push(stub_crd(group, version, &kind, plural, rule["scope"] != "Cluster"));
-                    self.guesses.push(format!("a CRD for {plural}.{group}, with no schema"));
+                    self.guesses.push(Guess::Crd(format!("{plural}.{group}")));
                 }
             }
         }
@@ -273,7 +295,7 @@ impl Needs {
                 &format!("{}s", kind.kind().to_lowercase().trim_end_matches('s')),
                 is_namespaced,
             ));
-            self.guesses.push(format!("a CRD for {}, with no schema", kind.kind()));
+            self.guesses.push(Guess::Crd(kind.kind().into()));
         }
         if given.iter().any(|it| reference["name"].as_str().is_none_or(|name| name == it.name())) {
             return;
@@ -305,7 +327,7 @@ impl Needs {
                 if needs_their_file { &mut self.after } else { &mut self.before }.push(param.clone());
             }
         }
-        self.guesses.push(format!("the params of {}", policy.name()));
+        self.guesses.push(Guess::Params(policy.name().into()));
     }
 
     fn add_principals(&mut self, words: &Words) {

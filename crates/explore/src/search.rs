@@ -17,6 +17,7 @@ use crate::ladder::rungs;
 use crate::samples::{pod_spec_pointer, sample, transplant};
 use crate::space::Space;
 use crate::trials::{Goal, Reading, Trials};
+use crate::tries::Try;
 use crate::words::{Words, matching};
 
 /// What the two halves of a search may spend. It is counted in work and not in time, so that its result never varies.
@@ -39,6 +40,8 @@ pub struct Quest {
     pub seeds: Vec<Value>,
     /// Whether it wants allowed and refused cases for every kind and validation, and not only those that catch a variant.
     pub is_for_a_new_test: bool,
+    /// Whether it wants the requests that it tries on the way.
+    pub keeps_tries: bool,
 }
 
 /// What a search came to.
@@ -47,6 +50,8 @@ pub struct Findings {
     pub cases: Vec<Found>,
     /// What a new test lacks a case for, in words.
     pub unreached: Vec<String>,
+    /// The valid requests that showed something new or are one edit from a start, where the quest wants them.
+    pub tries: Vec<Try>,
 }
 
 struct Search<'s, 'a> {
@@ -133,6 +138,7 @@ pub async fn explore(session: &mut Session<'_>, quest: &Quest) -> Result<Finding
     }
     search.trials.session.settle().await?;
     tracing::info!(variants = search.trials.variants.len(), "the variants are in force");
+    search.trials.tries = quest.keeps_tries.then(Vec::new);
     search.trials.begin_keeping(quest.is_for_a_new_test);
     search.spread(&bases.into_iter().zip(starts.iter().map(|(_, operations)| &operations[..])).collect_vec()).await?;
     tracing::info!(spent = search.trials.spent, uncaught = search.trials.variants.len(), "the search is over");
@@ -157,11 +163,11 @@ pub async fn explore(session: &mut Session<'_>, quest: &Quest) -> Result<Finding
         let missing = (0..policy.list("/spec/validations").len()).filter(|at| !is_met(*at));
         unreached.extend(missing.map(|at| format!("a write that validations[{at}] of {} refuses", policy.name())));
     }
-    Ok(Findings { cases: search.trials.found, unreached })
+    Ok(Findings { cases: search.trials.found, unreached, tries: search.trials.tries.unwrap_or_default() })
 }
 
 /// Each kind that the rules name, with its operations, and in words what else they name.
-fn targets(session: &Session<'_>, policies: &[&Value]) -> (Vec<(Resource, Vec<Operation>)>, Vec<String>) {
+pub(crate) fn targets(session: &Session<'_>, policies: &[&Value]) -> (Vec<(Resource, Vec<Operation>)>, Vec<String>) {
     let (mut targets, mut unreached): (Vec<(Resource, Vec<Operation>)>, Vec<String>) = Default::default();
     for rule in policies.iter().flat_map(|policy| policy.list("/spec/matchConstraints/resourceRules")) {
         let takes = |key: &str, value: &str| rule.texts(key).iter().any(|it| *it == "*" || *it == value);
@@ -201,7 +207,7 @@ fn targets(session: &Session<'_>, policies: &[&Value]) -> (Vec<(Resource, Vec<Op
     (targets, unreached.into_iter().unique().collect())
 }
 
-async fn contexts(session: &Session<'_>, words: &Words, parts: &[&Value]) -> Result<Vec<Move>> {
+pub(crate) async fn contexts(session: &Session<'_>, words: &Words, parts: &[&Value]) -> Result<Vec<Move>> {
     let selects_namespaces =
         parts.iter().any(|part| matching(part)["namespaceSelector"].as_object().is_some_and(|it| !it.is_empty()));
     let mut namespaces = session.admin().list(&Resource::namespaces().list("").metadata()).await?;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
-use fencecheck_api::{Object, PatchType, Request};
+use fencecheck_api::{Object, Request};
 use fencecheck_case::{Answer, BindingAction, Layer, Outcome};
 use fencecheck_runner::Session;
 use itertools::Itertools;
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use crate::candidate::{Candidate, Operation};
 use crate::found::Found;
 use crate::guides::{Guide, Mark, Marks, Variant, annotations};
+use crate::tries::Try;
 
 const AT_ONCE: usize = 48;
 const MOST_STORED: usize = 80;
@@ -58,6 +59,7 @@ pub(crate) struct Trials<'s, 'a> {
     /// Whether cases are kept, and whether those that only meet a goal are.
     pub keeps: (bool, bool),
     pub found: Vec<Found>,
+    pub tries: Option<Vec<Try>>,
     pub goals: HashSet<Goal>,
     /// In requests, each weighed by the copies that it meets.
     pub spent: usize,
@@ -79,6 +81,7 @@ impl<'s, 'a> Trials<'s, 'a> {
             variants,
             keeps: (false, false),
             found,
+            tries: None,
             goals,
             spent: 0,
             asked,
@@ -135,27 +138,16 @@ impl<'s, 'a> Trials<'s, 'a> {
 
     async fn request(&mut self, candidate: &Candidate) -> Result<Option<Request>> {
         let (kind, namespace) = (&candidate.space.kind, candidate.namespace.as_str());
-        let create = |mut object: Value| {
-            if kind.namespaced {
-                object["metadata"]["namespace"] = namespace.into();
-            }
-            kind.create(object).with_query("fieldValidation", "Strict")
-        };
-        let Some(stored) = candidate.to_store() else { return Ok(Some(create(candidate.object.clone()))) };
+        let Some(stored) = candidate.to_store() else { return Ok(Some(candidate.request())) };
         let key = format!("{namespace} {stored}");
         if !self.stored.contains_key(&key)
             && self.stored.len() < MOST_STORED
             && !NEVER_STORED.contains(&kind.plural.as_str())
         {
-            let is_stored = self.session.admin().send(&create(stored.clone())).await?.is_success();
-            self.stored.insert(key.clone(), is_stored);
+            let create = kind.create(candidate.placed(stored)).with_query("fieldValidation", "Strict");
+            self.stored.insert(key.clone(), self.session.admin().send(&create).await?.is_success());
         }
-        Ok(self.stored.get(&key).is_some_and(|is_stored| *is_stored).then(|| match candidate.operation {
-            Operation::Delete => kind.delete(namespace, stored.name()),
-            _ => kind
-                .patch(namespace, stored.name(), PatchType::Json, candidate.patch())
-                .with_query("fieldValidation", "Strict"),
-        }))
+        Ok(self.stored.get(&key).is_some_and(|is_stored| *is_stored).then(|| candidate.request()))
     }
 
     async fn read(&mut self, candidate: Candidate, answer: &Answer) -> Result<Option<Reading>> {
@@ -178,6 +170,9 @@ impl<'s, 'a> Trials<'s, 'a> {
             is_novel: self.signatures.insert((kind.clone(), operation, [&own[..], &eased, &varied].concat())),
             candidate,
         };
+        if let Some(tries) = self.tries.as_mut().filter(|_| reading.is_novel || reading.candidate.moves.len() <= 1) {
+            tries.push(Try::of(&reading.candidate));
+        }
         let Some((about, expect)) = self.claim(answer, &own).filter(|_| self.keeps.0) else { return Ok(Some(reading)) };
 
         let mut goals = Vec::new();

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use fencecheck_api::Connection;
 
 /// Proves that a Kubernetes admission policy keeps the right people out.
@@ -42,6 +42,8 @@ pub enum Command {
         #[command(flatten)]
         suite: Suite,
     },
+    #[command(flatten)]
+    Ask(Question),
     /// Validate scenarios without a cluster
     Check {
         /// Scenario names, files or folders
@@ -87,6 +89,109 @@ pub enum Command {
     },
 }
 
+#[derive(Subcommand)]
+pub enum Question {
+    /// Say which manifests, live objects or past writes a policy would stop
+    Impact(Impacting),
+    /// Print each request that the old and the new policies answer differently
+    Diff(Diffing),
+    /// Try every principal of a scenario on every object that its setup makes
+    Matrix {
+        /// A scenario's name, file or folder. The default is ./scenario.yaml
+        #[arg(value_name = "NAME|PATH")]
+        scenario: Option<String>,
+        /// Run the steps up to this id, number or name first
+        #[arg(long, value_name = "STEP")]
+        after: Option<String>,
+        /// Only this principal, which may be `admin`; may be repeated
+        #[arg(long = "as", value_name = "NAME")]
+        actors: Vec<String>,
+        /// Only objects of this kind; may be repeated
+        #[arg(long = "kind", value_name = "KIND")]
+        kinds: Vec<String>,
+        /// Save the grid
+        #[arg(long, value_name = "FILE", conflicts_with = "check")]
+        write: Option<PathBuf>,
+        /// Fail when the grid differs from a saved one
+        #[arg(long, value_name = "FILE")]
+        check: Option<PathBuf>,
+        #[command(flatten)]
+        venue: Venue,
+        #[command(flatten)]
+        reports: Reports,
+    },
+    /// Turn the suites of kat, kaptest and `kyverno test` into scenarios
+    Import {
+        /// A suite, or a folder to search for them
+        path: PathBuf,
+        /// The folder to write the scenarios into
+        #[arg(short, long, value_name = "FOLDER", default_value = "scenarios")]
+        output: PathBuf,
+        #[command(flatten)]
+        venue: Venue,
+        #[command(flatten)]
+        reports: Reports,
+    },
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("subjects").required(true).multiple(true))]
+pub struct Impacting {
+    /// A manifest file or folder with the policies and what comes with them, or a scenario that installs them
+    pub policy: PathBuf,
+    /// Manifests: a file, a folder, a kustomization, or - for standard input; may be repeated
+    #[arg(long, value_name = "PATH", group = "subjects")]
+    pub objects: Vec<String>,
+    /// A live cluster, which is only read. Beside --objects or --audit-log it supplies namespaces, params and RBAC
+    #[arg(long, value_name = "NAME", group = "subjects")]
+    pub from_context: Option<String>,
+    /// The kubeconfig that holds that context, in place of KUBECONFIG and ~/.kube/config
+    #[arg(long, value_name = "FILE", requires = "from_context")]
+    pub kubeconfig: Option<PathBuf>,
+    /// An audit log in JSON, or - for standard input
+    #[arg(long, value_name = "FILE", group = "subjects")]
+    pub audit_log: Option<String>,
+    /// The namespace of manifests that name none, or the namespaces of a live cluster to look at
+    #[arg(short, long, value_name = "NAME", conflicts_with = "audit_log")]
+    pub namespace: Vec<String>,
+    /// Create the objects as this user, in place of a cluster admin
+    #[arg(long = "as", value_name = "USER", conflicts_with = "audit_log")]
+    pub actor: Option<String>,
+    /// A group of that user; may be repeated
+    #[arg(long, value_name = "GROUP", requires = "actor")]
+    pub as_group: Vec<String>,
+    #[command(flatten)]
+    pub venue: Venue,
+    #[command(flatten)]
+    pub reports: Reports,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("requests").multiple(true))]
+pub struct Diffing {
+    /// The old policies: a manifest file or folder, or a scenario that installs them
+    pub old: PathBuf,
+    /// The new ones. With --base, the default is OLD as it is now
+    #[arg(required_unless_present = "base")]
+    pub new: Option<PathBuf>,
+    /// Take OLD from this Git commit
+    #[arg(long, value_name = "GIT_REF")]
+    pub base: Option<String>,
+    /// Try these manifests too, or - for standard input; may be repeated
+    #[arg(long, value_name = "PATH", group = "requests")]
+    pub objects: Vec<String>,
+    /// Try the writes of these scenarios too; may be repeated
+    #[arg(long, value_name = "NAME|PATH", group = "requests")]
+    pub scenarios: Vec<String>,
+    /// Try only those, and do not search for a difference
+    #[arg(long, requires = "requests")]
+    pub no_search: bool,
+    #[command(flatten)]
+    pub venue: Venue,
+    #[command(flatten)]
+    pub reports: Reports,
+}
+
 /// A cluster that is already there.
 #[derive(Args, Clone)]
 pub struct Cluster {
@@ -129,6 +234,12 @@ pub struct Suite {
     /// How many control planes to run at once
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub reports: Reports,
+}
+
+#[derive(Args)]
+pub struct Reports {
     /// What to print
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
@@ -138,6 +249,9 @@ pub struct Suite {
     /// Also write an HTML report
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
+    /// Also write a Markdown report
+    #[arg(long, value_name = "FILE")]
+    pub markdown: Option<PathBuf>,
     /// Show every request and answer
     #[arg(short, long)]
     pub verbose: bool,
@@ -216,7 +330,14 @@ pub struct Initializing {
     /// Your own manifests to start from; may be repeated
     #[arg(long, value_name = "PATH")]
     pub objects: Vec<PathBuf>,
-    /// Where to search. `auto` is kind when kind and Docker work, and local otherwise
+    #[command(flatten)]
+    pub venue: Venue,
+}
+
+/// A throwaway cluster.
+#[derive(Args)]
+pub struct Venue {
+    /// Where to ask. `auto` is kind when kind and Docker work, and local otherwise
     #[arg(long, value_enum, default_value_t)]
     pub cluster: ClusterChoice,
     /// The Kubernetes version
@@ -249,6 +370,7 @@ pub enum Format {
     #[default]
     Text,
     Json,
+    Markdown,
 }
 
 /// One of several equal parts of a suite.

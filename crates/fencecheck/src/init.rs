@@ -2,20 +2,20 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use fencecheck_api::{Object, Resource};
-use fencecheck_cluster::{BadSetting, Provider, RunFolder, Tools, Want};
+use fencecheck_cluster::{BadSetting, RunFolder, Tools};
 use fencecheck_events::{Event, Fault};
 use fencecheck_explore::{Findings, Needs, Quest, explore, steps};
 use fencecheck_manifest::{Node, Problem, to_yaml};
-use fencecheck_runner::{Environment, Pool, objects_at, set_up};
+use fencecheck_runner::{Pool, objects_at, set_up};
 use fencecheck_scenario::{Folder, load};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::arguments::{ClusterChoice, Initializing};
+use crate::arguments::Initializing;
 use crate::output::{complain, say};
 use crate::scaffold;
 use crate::suite::Interrupts;
@@ -44,7 +44,8 @@ pub async fn write(how: &Initializing, tools: &Tools) -> Result<u8> {
         (output == Path::new("-"), output.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref()));
     ensure!(is_printed || !output.exists(), cannot(std::io::ErrorKind::AlreadyExists.into()));
     fs::create_dir_all(folder).map_err(cannot)?;
-    let path = relative(&policy.canonicalize()?, &folder.canonicalize()?);
+    let path = pathdiff::diff_paths(policy.canonicalize()?, folder.canonicalize()?).filter(|it| it != Path::new(""));
+    let path = path.unwrap_or(".".into()).display().to_string();
 
     let needs = Needs::of(&objects);
     let found = match Interrupts::listen()?.guard(search(how, tools, &nodes, &needs, seeds)).await {
@@ -53,7 +54,7 @@ pub async fn write(how: &Initializing, tools: &Tools) -> Result<u8> {
     };
     let (text, summary) = match found {
         Ok(findings) => (written(&objects, &needs, &path, &findings), summary(output, &needs, &findings)),
-        Err(why) if why.is::<Problem>() || why.is::<BadSetting>() && how.kubernetes.is_some() => return Err(why),
+        Err(why) if why.is::<Problem>() || why.is::<BadSetting>() && how.venue.kubernetes.is_some() => return Err(why),
         Err(why) => {
             let advice =
                 format!("Wrote {0}. Run it with `fencecheck run {0}`, then fill in each TODO.", output.display());
@@ -71,14 +72,6 @@ pub async fn write(how: &Initializing, tools: &Tools) -> Result<u8> {
         say(summary);
     }
     Ok(0)
-}
-
-fn relative(target: &Path, from: &Path) -> String {
-    let shared = target.components().zip(from.components()).take_while(|(a, b)| a == b).count();
-    let up = from.components().skip(shared).map(|_| std::path::Component::ParentDir);
-    Some(up.chain(target.components().skip(shared)).collect::<PathBuf>().display().to_string())
-        .filter(|it| !it.is_empty())
-        .unwrap_or(".".into())
 }
 
 /// A scenario without its steps.
@@ -106,26 +99,14 @@ async fn search(
     let policies =
         objects.iter().filter(|it| Resource::policies().is_kind_of(it)).map(|it| it.name().to_owned()).collect_vec();
     ensure!(!policies.is_empty(), "the search is for validating policies");
-    let want = match how.cluster {
-        ClusterChoice::Auto => Want::Auto,
-        ClusterChoice::Local => Want::Local,
-        ClusterChoice::Kind => Want::Kind,
-        ClusterChoice::Existing => bail!(Problem::new("init runs only on a throwaway cluster, never an existing one")),
-    };
-    let provider = Provider::choose(
-        &want,
-        how.kubernetes.as_deref(),
-        how.kind_image.as_deref().filter(|it| !it.is_empty()),
-        tools,
-    )?;
-
+    let environment = how.venue.environment(tools, None).await?;
     let (folder, mut scenario) =
         (RunFolder::new()?, head(&objects, needs, &how.policy.canonicalize()?.to_string_lossy()));
     scenario["steps"] = json!([{"name": "unused", "do": [{"get": "namespace/default"}]}]);
     let file = folder.path().join("scenario.yaml");
     fs::write(&file, to_yaml(&scenario))?;
     let scenario = load(&file, "(the new scenario)".as_ref())?;
-    let mut pool = Pool::new(Environment { provider, tools: tools.clone(), real_tokens: false }, 1, false);
+    let mut pool = Pool::new(environment, 1, false);
     let progress = |event: Event| {
         if let Event::Progress(what) = event {
             complain(what);
@@ -141,7 +122,13 @@ async fn search(
                 let variants = fencecheck_mutate::variants(session.installed(), nodes);
                 explore(
                     &mut session,
-                    &Quest { policies: policies.clone(), variants, seeds: seeds.clone(), is_for_a_new_test: true },
+                    &Quest {
+                        policies: policies.clone(),
+                        variants,
+                        seeds: seeds.clone(),
+                        is_for_a_new_test: true,
+                        keeps_tries: false,
+                    },
                 )
                 .await
             };

@@ -1,11 +1,13 @@
 //! The `fencecheck` program.
 
 mod arguments;
+mod base;
 mod builtin;
 mod housekeeping;
 mod identity;
 mod init;
 mod output;
+mod questions;
 mod scaffold;
 mod selection;
 mod suite;
@@ -56,6 +58,7 @@ async fn dispatch(Arguments { command, bin_dir }: Arguments) -> Result<u8> {
         Command::Run { suite, how } => return suite::run(&suite, &Task::Run(how), tools).await,
         Command::Mutate { suite, how } => return suite::run(&suite, &Task::Mutate(how), tools).await,
         Command::Probe { suite } => return suite::run(&suite, &Task::Probe, tools).await,
+        Command::Ask(question) => return questions::answer(&question, tools).await,
         Command::Check { scenarios } => selection::check(&scenarios)?,
         Command::List => selection::list()?,
         Command::Init(how) => return init::write(&how, &tools?).await,

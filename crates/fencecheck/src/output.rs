@@ -10,7 +10,7 @@ use fencecheck_report::{Run, Text};
 use fencecheck_runner::faults_in;
 use itertools::Itertools;
 
-use crate::arguments::{Format, Suite};
+use crate::arguments::{Format, Reports};
 
 fn print(text: &str) {
     anstream::stdout().write_all(text.as_bytes()).ok();
@@ -42,23 +42,23 @@ pub fn usage_error(error: &clap::Error) -> ExitCode {
 
 /// The reporters of one run.
 pub struct Output<'a> {
-    suite: &'a Suite,
+    reports: &'a Reports,
     text: RefCell<Text>,
     run: RefCell<Run>,
 }
 
 impl<'a> Output<'a> {
-    pub fn new(suite: &'a Suite) -> Self {
+    pub fn new(reports: &'a Reports) -> Self {
         let mut text: Text = Text::default();
-        text.verbose = suite.verbose;
-        Self { suite, text: text.into(), run: RefCell::default() }
+        text.verbose = reports.verbose;
+        Self { reports, text: text.into(), run: RefCell::default() }
     }
 
     pub fn send(&self, event: Event) {
         match &event {
             Event::Progress(what) => complain(what),
             Event::Fault(fault) => complain(format!("error: {}", fault.message)),
-            _ if self.suite.format == Format::Text => print(&self.text.borrow_mut().render(&event)),
+            _ if self.reports.format == Format::Text => print(&self.text.borrow_mut().render(&event)),
             _ => {}
         }
         self.run.borrow_mut().record(event);
@@ -70,8 +70,11 @@ impl<'a> Output<'a> {
 
     /// Writes the reports, and returns the exit code.
     pub fn finish(self) -> u8 {
-        let files: [(&Option<PathBuf>, Render); 2] =
-            [(&self.suite.junit, fencecheck_report::junit), (&self.suite.html, fencecheck_report::html)];
+        let files: [(&Option<PathBuf>, Render); 3] = [
+            (&self.reports.junit, fencecheck_report::junit),
+            (&self.reports.html, fencecheck_report::html),
+            (&self.reports.markdown, fencecheck_report::markdown),
+        ];
         for (path, render) in files.into_iter().filter_map(|(path, render)| Some((path.as_ref()?, render))) {
             let report: String = render(&self.run.borrow());
             if let Err(error) =
@@ -86,10 +89,11 @@ impl<'a> Output<'a> {
         let run: Run = self.run.into_inner();
         let on_github: bool = std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true");
         let annotations: String = if on_github { fencecheck_report::annotations(&run) } else { String::new() };
-        if self.suite.format == Format::Text {
+        if self.reports.format == Format::Text {
             print(&(self.text.into_inner().finish(&run) + &annotations));
         } else {
-            say(format!("{:#}", run.json()));
+            let is_json = self.reports.format == Format::Json;
+            print(&if is_json { format!("{:#}\n", run.json()) } else { fencecheck_report::markdown(&run) });
             annotations.lines().for_each(complain);
         }
         run.exit().code()

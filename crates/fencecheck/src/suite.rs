@@ -60,7 +60,7 @@ impl Interrupts {
 }
 
 pub async fn run(suite: &Suite, task: &Task, tools: Result<Tools>) -> Result<u8> {
-    let output: Output = Output::new(suite);
+    let output: Output = Output::new(&suite.reports);
     let sink = |event: Event| output.send(event);
     let mut interrupts: Interrupts = Interrupts::listen()?;
     let mut pool: Option<Pool> = None;

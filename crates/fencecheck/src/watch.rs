@@ -31,7 +31,7 @@ pub async fn run(suite: &Suite, task: &Task, tools: Tools) -> Result<u8> {
     let mut pool: Option<Pool> = None;
     let ended: Result<Result<()>, u8> =
         interrupts.guard(keep_running(suite, task, &want, environment, &mut pool)).await;
-    let output: Output = Output::new(suite);
+    let output: Output = Output::new(&suite.reports);
     interrupts.close(pool, &|event: Event| output.send(event)).await;
     ended.map_or_else(Ok, |stopped| stopped.map(|()| 0))
 }
@@ -71,7 +71,7 @@ async fn keep_running(
                     .or_else(|_| watcher.watch(folder, RecursiveMode::NonRecursive))?;
             }
         }
-        let output: Output = Output::new(suite);
+        let output: Output = Output::new(&suite.reports);
         match loaded {
             Ok(all) => {
                 let affected: Vec<Scenario> =

@@ -38,10 +38,14 @@ impl Source {
 
     /// Reads a file, which messages call `name`.
     pub fn read(path: &Path, name: &str) -> Result<Arc<Self>, Problem> {
+        Self::from_reader(File::open(path).map_err(|error| Problem::new(format!("cannot read {name}: {error}")))?, name)
+    }
+
+    /// Reads a stream to its end.
+    pub fn from_reader(reader: impl Read, name: &str) -> Result<Arc<Self>, Problem> {
         let mut bytes: Vec<u8> = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(|error| Problem::new(format!("cannot read {name}: {error}")))?;
+        let read = reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
+        read.map_err(|error| Problem::new(format!("cannot read {name}: {error}")))?;
         if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(Problem::new(format!("{name} is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
         }

@@ -75,7 +75,7 @@ pub(crate) async fn search(
     if policies.len() > MOST_POLICIES {
         policies.retain(|name| *name == mutants[0].1.policy);
     }
-    let cases = explore(session, &Quest { policies, variants, seeds: seeds.0, is_for_a_new_test: false }).await?.cases;
+    let cases = explore(session, &Quest { policies, variants, seeds: seeds.0, ..Quest::default() }).await?.cases;
     Ok(ids
         .into_iter()
         .zip(0..)

@@ -3,28 +3,13 @@
 use anyhow::Result;
 use fencecheck_api::{Object, Request};
 use fencecheck_case::Outcome;
-use fencecheck_explore::{WORKLOADS, pod_spec_pointer, sample, transplant};
-use fencecheck_identity::User;
+use fencecheck_explore::{WORKLOADS, controller_of, pod_spec_pointer, sample, transplant};
 use fencecheck_runner::Session;
 use serde_json::json;
 
 use crate::goal::{Effect, MARK};
 use crate::offence::Offence;
 use crate::routes::Attempt;
-
-/// The controller that acts for a kind, and the resource that it creates.
-fn next_in_line(kind: &str) -> Option<(&'static str, &'static str)> {
-    Some(match kind {
-        "Deployment" => ("deployment-controller", "replicasets.apps"),
-        "CronJob" => ("cronjob-controller", "jobs.batch"),
-        "ReplicaSet" => ("replicaset-controller", "pods"),
-        "StatefulSet" => ("statefulset-controller", "pods"),
-        "DaemonSet" => ("daemon-set-controller", "pods"),
-        "ReplicationController" => ("replication-controller", "pods"),
-        "Job" => ("job-controller", "pods"),
-        _ => return None,
-    })
-}
 
 impl Offence<'_> {
     fn as_kind(&self, session: &Session<'_>, resource: &str) -> Option<Request> {
@@ -37,14 +22,11 @@ impl Offence<'_> {
 
     /// Whether the controllers would be allowed each object from this one down to a Pod.
     async fn makes_a_pod(&self, session: &Session<'_>, mut owner: Request) -> Result<bool> {
-        while let Some((controller, resource)) = next_in_line(&owner.resource.kind) {
+        while let Some((controller, resource)) = controller_of(&owner.resource.kind) {
             let Some(mut child) = self.as_kind(session, resource) else { return Ok(false) };
             let reference = json!({"apiVersion": owner.resource.api_version(), "kind": owner.resource.kind, "name": MARK, "uid": MARK, "controller": true});
             child.body.get_or_insert_default()["metadata"]["ownerReferences"] = json!([reference]);
-            let groups = ["system:serviceaccounts", "system:serviceaccounts:kube-system", "system:authenticated"];
-            let api = session
-                .admin()
-                .impersonating(User::new(format!("system:serviceaccount:kube-system:{controller}"), groups));
+            let api = session.admin().impersonating(controller);
             if session.rehearse(&api, &child).await?.outcome != Outcome::Allowed {
                 return Ok(false);
             }

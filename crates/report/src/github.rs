@@ -4,6 +4,7 @@ use fencecheck_events::{MutantVerdict, Place, ProbeVerdict};
 
 use crate::Run;
 use crate::details::{failure, mutant_detail, probe_detail};
+use crate::findings::{Row, Tone, groups};
 
 fn escape(text: &str) -> String {
     text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
@@ -39,6 +40,15 @@ pub fn annotations(run: &Run) -> String {
     text.extend(
         through.map(|it| annotation(Some(&it.place), &format!("Gets through: {}", it.description), &probe_detail(it))),
     );
+    for group in run.survey.iter().flat_map(|it| groups(&it.found)).filter(|it| it.tone == Tone::Bad) {
+        let message = |row: &Row| format!("{}\n{}", group.reason, row.detail).trim().to_owned();
+        text.extend(
+            group
+                .rows
+                .iter()
+                .map(|row| annotation(row.place, &format!("{}: {}", group.word, row.subject), &message(row))),
+        );
+    }
     text.extend(run.faults.iter().map(|it| annotation(it.place.as_ref(), "fencecheck", &it.message)));
     text
 }

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::Run;
+use crate::findings::{self, Tone};
 use crate::run::word;
 
 #[derive(Template)]
@@ -17,6 +18,9 @@ struct Page<'a> {
     scenarios: Vec<&'a ScenarioReport>,
     mutants: Vec<&'a MutantReport>,
     probes: Vec<&'a ProbeReport>,
+    findings: Vec<findings::Group<'a>>,
+    totals: Vec<String>,
+    matrix: Option<findings::Grid<'a>>,
 }
 
 /// Who was answered how, with a row for each request and a column for each principal.
@@ -36,6 +40,14 @@ struct SourceLine<'a> {
     number: usize,
     text: &'a str,
     mark: &'static str,
+}
+
+fn class_of_tone(tone: &Tone) -> &'static str {
+    match tone {
+        Tone::Bad => "failed",
+        Tone::Unknown | Tone::Notable => "accepted",
+        Tone::Good => "ok",
+    }
 }
 
 fn class_of(action: &Observation) -> &'static str {
@@ -121,7 +133,15 @@ pub fn html(run: &Run) -> String {
         run.probes.iter().flatten().sorted_by_key(|it| {
             (it.verdict != ProbeVerdict::Through, it.verdict == ProbeVerdict::Refused, !it.rbac_only)
         });
-    let page: Page =
-        Page { run, scenarios: run.scenarios().collect(), mutants: mutants.collect(), probes: probes.collect() };
+    let found = run.survey.as_ref().map(|it| &it.found);
+    let page: Page = Page {
+        run,
+        scenarios: run.scenarios().collect(),
+        mutants: mutants.collect(),
+        probes: probes.collect(),
+        findings: found.map(findings::groups).unwrap_or_default(),
+        totals: found.map(findings::totals).unwrap_or_default(),
+        matrix: found.and_then(findings::Grid::of),
+    };
     page.render().expect("writing to memory cannot fail")
 }

@@ -8,6 +8,7 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::Run;
 use crate::details::{failure, mutant_detail, probe_detail};
+use crate::findings::{Tone, groups, totals};
 
 fn case(class: &str, name: String, mut status: TestCaseStatus, message: &str, detail: &str) -> TestCase {
     status.set_message(message).set_description(detail);
@@ -98,6 +99,22 @@ pub fn junit(run: &Run) -> String {
                 )
             }),
         ));
+    }
+    if let Some(survey) = &run.survey {
+        let groups = groups(&survey.found);
+        let cases = groups.iter().flat_map(|group| {
+            let status = match group.tone {
+                Tone::Bad => failed(),
+                Tone::Unknown => TestCaseStatus::skipped(),
+                Tone::Notable | Tone::Good => TestCaseStatus::success(),
+            };
+            group
+                .rows
+                .iter()
+                .map(move |row| case(&group.word, row.located(), status.clone(), &group.reason, &row.detail))
+        });
+        let summary = case("fencecheck", totals(&survey.found).join("; "), TestCaseStatus::success(), "", "");
+        report.add_test_suite(suite("findings".into(), cases.chain([summary])));
     }
     if !run.faults.is_empty() {
         report

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fencecheck_events::{
-    Event, Exit, Fault, Listing, MutantReport, MutantVerdict, ProbeReport, ProbeVerdict, ScenarioReport, Score,
+    Event, Exit, Fault, Listing, MutantReport, MutantVerdict, ProbeReport, ProbeVerdict, ScenarioReport, Score, Survey,
 };
 use serde_json::{Value, json};
 
@@ -15,6 +15,7 @@ pub struct Run {
     pub(crate) allows_misses: bool,
     pub(crate) listings: Vec<Listing>,
     pub(crate) probes: Option<Vec<ProbeReport>>,
+    pub(crate) survey: Option<Survey>,
     pub(crate) faults: Vec<Fault>,
 }
 
@@ -29,6 +30,7 @@ impl Run {
                 self.listings = listings;
             }
             Event::Probed(probes) => self.probes.get_or_insert_default().extend(probes),
+            Event::Surveyed(survey) => self.survey = Some(*survey),
             Event::Fault(fault) => self.faults.push(fault),
             Event::Progress(_) | Event::Started { .. } | Event::Step { .. } => {}
         }
@@ -44,6 +46,7 @@ impl Run {
         let missed: bool = self.mutants.iter().flatten().any(|it| it.verdict == Some(MutantVerdict::Missed));
         let through: bool = self.probes.iter().flatten().any(|it| it.verdict == ProbeVerdict::Through);
         let exits = self.scenarios().map(ScenarioReport::exit).chain(self.faults.iter().map(|fault| fault.kind));
+        let exits = exits.chain(self.survey.iter().map(|it| it.found.exit()));
         exits.chain((missed && !self.allows_misses || through).then_some(Exit::Against)).max().unwrap_or_default()
     }
 
@@ -61,6 +64,9 @@ impl Run {
         }
         if let Some(probes) = &self.probes {
             document["probes"] = json!(probes);
+        }
+        for (key, value) in json!(self.survey).as_object_mut().into_iter().flatten() {
+            document[key] = value.take();
         }
         document
     }

@@ -12,6 +12,7 @@ use crate::details::{mutant_detail, probe_detail};
 use crate::layout::{BAD, GOOD, HEADING, INDENT, UNSURE, indent, line, wrapped};
 use crate::run::{Run, word};
 use crate::step::step_text;
+use crate::survey_text::survey_text;
 
 /// Turns events into text. One scenario at a time is printed as it runs, and the others wait their turn.
 #[derive(Default)]
@@ -30,6 +31,7 @@ impl Text {
             Event::Started { job, .. } | Event::Step { job, .. } | Event::Finished { job, .. } => *job,
             Event::Mutated { mutants, .. } => return self.mutants(mutants),
             Event::Probed(probes) => return format!("\n{}", probes.iter().map(|it| self.probe(it)).join("")),
+            Event::Surveyed(survey) => return survey_text(survey, self.verbose),
             Event::Progress(_) | Event::Fault(_) => return String::new(),
         };
         self.waiting.entry(job).or_default().push(event.clone());

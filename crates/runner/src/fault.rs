@@ -6,6 +6,9 @@ use fencecheck_manifest::{Position, Problem, Problems};
 
 /// Bad input is a [`Problem`] or a [`BadSetting`]. Every other error means that the test could not be run.
 pub fn faults_in(error: &anyhow::Error) -> Vec<Fault> {
+    if let Some(fault) = error.downcast_ref::<Fault>() {
+        return vec![fault.clone()];
+    }
     let bad = |problem: &Problem| Fault {
         place: problem.at.as_ref().map(|at| Place { excerpt: String::new(), ..at.into() }),
         ..Fault::new(Exit::BadInput, problem.to_string())

@@ -27,6 +27,9 @@ pub trait Hook {
         Ok(())
     }
 
+    /// Runs for each write that has had its answer.
+    fn sent(&mut self, write: &Write<'_>, is_setup: bool, is_stored: bool) {}
+
     /// Runs when an enforcer has refused a write, as the scenario expected.
     async fn refused(&mut self, session: &mut Session<'_>, write: &Write<'_>) -> Result<()> {
         Ok(())

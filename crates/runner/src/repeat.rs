@@ -5,7 +5,7 @@ use fencecheck_identity::{ServiceAccount, User};
 use serde_json::Value;
 
 /// Such as `patch configmap shop/settings`.
-pub(crate) fn describe(request: &Request) -> String {
+pub fn describe(request: &Request) -> String {
     let name: &str = request.object_name();
     let verb: &str = match request.method {
         _ if request.is_connect() => "connect to",

@@ -7,6 +7,7 @@ use fencecheck_api::{Api, Discovery, Request, Resource, Response};
 use fencecheck_case::{Answer, Case, Enforcer, Installed, Reach, Reader, Topic};
 use fencecheck_cluster::{Tools, unique_suffix};
 use fencecheck_events::Fault;
+use fencecheck_identity::User;
 use fencecheck_manifest::Node;
 use fencecheck_scenario::{Action, Credential, Saved, Scenario};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -186,6 +187,11 @@ impl<'a> Session<'a> {
     /// The enforcers that the last judged request met.
     pub fn installed(&self) -> &Installed {
         &self.plane.installed
+    }
+
+    /// Whom the server sees when a principal acts.
+    pub fn user_of(&self, actor: &str) -> &User {
+        &self.actors.get(actor).user
     }
 
     /// The connection that sends a case.

@@ -19,8 +19,18 @@ pub async fn try_setup<'a>(
     session: &mut Session<'a>,
     hook: &mut impl Hook,
 ) -> Result<Option<(&'a Action, Observation)>> {
-    session.inquiry.is_setup = true;
-    for action in &session.scenario.setup {
+    let scenario = session.scenario;
+    first_failure(session, &scenario.setup, true, hook).await
+}
+
+async fn first_failure<'l>(
+    session: &mut Session<'_>,
+    actions: &'l [Action],
+    is_setup: bool,
+    hook: &mut impl Hook,
+) -> Result<Option<(&'l Action, Observation)>> {
+    session.inquiry.is_setup = is_setup;
+    for action in actions {
         for observation in perform(session, action, hook).await? {
             if !observation.held {
                 return Ok(Some((action, observation)));
@@ -32,11 +42,29 @@ pub async fn try_setup<'a>(
     Ok(None)
 }
 
+fn as_bad_input(failure: Option<(&Action, Observation)>, part: &str) -> Result<()> {
+    let Some((action, failed)) = failure else { return Ok(()) };
+    let cause = format!("{part} failed at {}: {}\n{}", failed.request, failed.actual, failed.answer);
+    bail!(Problem::new(cause.trim_end()).or_at(&action.at))
+}
+
 /// Runs the setup. Anything that goes wrong in it is bad input.
 pub async fn set_up(session: &mut Session<'_>, hook: &mut impl Hook) -> Result<()> {
-    let Some((action, failed)) = try_setup(session, hook).await? else { return Ok(()) };
-    let cause = format!("setup failed at {}: {}\n{}", failed.request, failed.actual, failed.answer);
-    bail!(Problem::new(cause.trim_end()).or_at(&action.at))
+    as_bad_input(try_setup(session, hook).await?, "setup")
+}
+
+/// The same for a part of it.
+pub async fn set_up_with(session: &mut Session<'_>, actions: &[Action]) -> Result<()> {
+    as_bad_input(first_failure(session, actions, true, &mut ()).await?, "setup")
+}
+
+/// Runs the setup and the first steps, only for the state that they leave. All of them must hold.
+pub async fn take_steps(session: &mut Session<'_>, count: usize) -> Result<()> {
+    set_up(session, &mut ()).await?;
+    for step in &session.scenario.steps[..count] {
+        as_bad_input(first_failure(session, &step.actions, false, &mut ()).await?, &format!("step {}", step.number))?;
+    }
+    Ok(())
 }
 
 /// Announces the scenario and runs its setup.

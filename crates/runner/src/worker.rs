@@ -76,6 +76,7 @@ pub(crate) fn features(scenario: &Scenario) -> Features {
     Features {
         mutating_policies: scenario.may_install_mutating_policy(),
         proxy_for_kind: scenario.webhooks().next().is_some(),
+        only_judges: scenario.server.only_judges,
     }
 }
 
@@ -83,6 +84,7 @@ impl Running {
     fn suits(&self, started_for: Option<&Arc<Source>>, kinds: &BTreeSet<Resource>, wanted: Features) -> bool {
         let cluster = &self.plane.cluster;
         let has_features = self.features.mutating_policies == wanted.mutating_policies
+            && self.features.only_judges == wanted.only_judges
             && (self.features.proxy_for_kind == wanted.proxy_for_kind || cluster.kind != "kind");
         // A scenario that was read again has new random tokens, even when its text is the same.
         self.started_for.as_ref().map(Arc::as_ptr) == started_for.map(Arc::as_ptr)

@@ -19,7 +19,7 @@ mod verbs;
 pub use action::Action;
 pub use file::{AcceptedRoute, Tool};
 pub use folder::{Folder, Found};
-pub use load::load;
+pub use load::{applying, load};
 pub use manifests::{Launch, Manifests, Origin, Overrides, Sending};
 pub use model::{Control, Scenario, ServerNeeds, Step};
 pub use operation::{Body, Call, FileChange, Operation, Program, Review, Scope, SecretCopy, TypeCheck, Webhook};

@@ -58,6 +58,8 @@ pub struct ServerNeeds {
     pub gates: BTreeMap<String, bool>,
     /// The token file's rows.
     pub tokens: Vec<Row>,
+    /// Whether it is only to judge copies of objects, which no controller may act on.
+    pub only_judges: bool,
 }
 
 /// One step.
@@ -65,6 +67,8 @@ pub struct ServerNeeds {
 pub struct Step {
     /// Its place in its list, from 1.
     pub number: usize,
+    /// What `break.after` and `matrix --after` call it.
+    pub id: Option<String>,
     /// What it shows.
     pub name: String,
     /// Where it is written.

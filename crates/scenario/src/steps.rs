@@ -75,14 +75,14 @@ impl<'a> StepReader<'a> {
             node.blank_entries()
                 .filter(|blank| blank.name() == "as")
                 .for_each(|blank| self.problems.add(blank.no_value()));
-            if let Some(id) = spec.id.filter(|_| section == Section::Steps)
+            if let Some(id) = spec.id.clone().filter(|_| section == Section::Steps)
                 && self.step_ids.insert(id.clone(), number).is_some()
             {
                 self.problems.add(node.at_key("id").problem(format!("another step has the id `{id}`")));
             }
             self.check_actor(spec.actor.as_deref(), node);
             let actions = self.actions(&spec.actions, spec.actor.as_deref(), section);
-            steps.push(Step { number, name: one_line(&spec.name), at: node.at.clone(), actions });
+            steps.push(Step { number, id: spec.id, name: one_line(&spec.name), at: node.at.clone(), actions });
         }
         steps
     }

@@ -5,6 +5,7 @@ mod support;
 
 mod cache;
 mod chain;
+mod changes;
 mod claim;
 mod docs;
 mod estate_bad_days;
@@ -15,6 +16,8 @@ mod estate_model;
 mod existing;
 mod explorer;
 mod identities;
+mod impact;
+mod import;
 mod input;
 mod mutation;
 mod outcomes;

@@ -27,6 +27,20 @@ pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
 }
 
+/// The README's block after `<!-- NAME -->` holds this output. `just docs` writes it again.
+pub fn assert_shown_in_readme(name: &str, output: &str) {
+    static EDITING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let (path, opening, _alone) =
+        (repository().join("README.md"), format!("<!-- {name} -->\n```text\n"), EDITING.lock());
+    let text = fs::read_to_string(&path).unwrap();
+    let (before, rest) = text.split_once(&opening).unwrap();
+    let (shown, after) = rest.split_once("\n```").unwrap();
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        return fs::write(path, format!("{before}{opening}{}\n```{after}", output.trim_end())).unwrap();
+    }
+    assert_eq!(shown, output.trim_end(), "README.md is out of date; run `just docs`");
+}
+
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
 }
@@ -221,7 +235,7 @@ impl Sandbox {
 /// A sandbox whose KUBECONFIG is the admin's on a local cluster, with the context `fencecheck`.
 pub struct Server {
     sandbox: Sandbox,
-    _cluster: Cluster,
+    cluster: Cluster,
 }
 
 impl Server {
@@ -232,7 +246,7 @@ impl Server {
     pub fn start(sandbox: Sandbox, minor: &'static str, spec: &ServerSpec) -> Self {
         let cluster = block_on(Cluster::start(&Provider::Local(minor), &Tools::new(None).unwrap(), spec)).unwrap();
         cluster.kubeconfig.write(&sandbox.path("kubeconfig")).unwrap();
-        Self { sandbox, _cluster: cluster }
+        Self { sandbox, cluster }
     }
 
     #[track_caller]
@@ -251,6 +265,11 @@ impl Server {
     #[track_caller]
     pub fn apply(&self, manifests: &str) {
         self.feed("kubectl apply -f -", manifests).exits(0);
+    }
+
+    /// Every write so far, one to a line.
+    pub fn audit_log(&self) -> String {
+        fs::read_to_string(self.cluster.audit_log_path()).unwrap()
     }
 
     pub fn install_fence(&self) {

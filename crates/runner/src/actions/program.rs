@@ -1,7 +1,7 @@
 //! `run`: a real program, acting with the principal's kubeconfig.
 
 use anyhow::Result;
-use fencecheck_api::{Discovery, Method, Object, PatchType, Request, Resource};
+use fencecheck_api::{Discovery, Object, Request, Resource};
 use fencecheck_case::{Answer, Case, Caveat, Failure, Outcome, Stored};
 use fencecheck_cluster::{AuditEntry, Finished};
 use fencecheck_events::Observation;
@@ -67,6 +67,13 @@ pub(super) async fn run(
             expectation: expectation.clone(),
         })
     };
+    for (entry, case) in entries.iter().flatten().filter_map(|entry| Some((entry, case_of(entry)?))) {
+        hook.sent(
+            &Write { action, case: &case },
+            session.inquiry.is_setup,
+            entry.may_have_stored() && entry.code() < 300,
+        );
+    }
     let by_enforcers =
         denials.iter().filter(|denial| denial.outcome.layer().is_some_and(|layer| layer.enforcer().is_some()));
     let refused = by_enforcers.filter_map(|denial| case_of(denial.entry?)).collect_vec();
@@ -159,28 +166,7 @@ fn stored_all_the_same<'e>(discovery: &Discovery, entries: impl Iterator<Item = 
     landed.into_iter().chain((!recorded.is_empty()).then_some(Caveat::Recorded(recorded))).collect()
 }
 
-/// The request behind an audit entry. The log has no content type, so a patch's is told from its shape.
 fn rebuild(discovery: &Discovery, entry: &AuditEntry) -> Option<Request> {
-    let (target, body) = (&entry.object_ref, &entry.request_object);
-    let full_name = entry.kind();
-    let kind = discovery.resources.iter().find(|it| it.version == target.api_version && it.full_name() == full_name)?;
-    let request = |method: Method, name: &str| {
-        kind.request(method, &target.namespace, name).with_subresource(&target.subresource)
-    };
-    let request = match entry.verb.as_str() {
-        "create" if target.subresource.is_empty() => request(Method::Create, ""),
-        "create" | "get" => request(Method::Create, &target.name),
-        "update" => request(Method::Replace, &target.name),
-        "patch" if body.is_array() => request(Method::Patch(PatchType::Json), &target.name),
-        "patch" if !body.kind().is_empty() && !body.name().is_empty() => kind.apply(body.clone(), "fencecheck"),
-        "patch" if kind.has_built_in_group() => request(Method::Patch(PatchType::Strategic), &target.name),
-        "patch" => request(Method::Patch(PatchType::Merge), &target.name),
-        "delete" => kind.delete(&target.namespace, &target.name),
-        _ => return None,
-    };
-    let has_own_body = request.body.is_none() && !body.is_null();
-    Some(Request {
-        dry_run: entry.is_dry_run(),
-        ..if has_own_body { request.with_body(body.clone()) } else { request }
-    })
+    let wanted = entry.resource();
+    entry.request_for(discovery.resources.iter().find(|it| it.is(&wanted) && it.version == wanted.version)?)
 }

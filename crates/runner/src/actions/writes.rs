@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use anyhow::Result;
 use fencecheck_api::Method;
-use fencecheck_case::{Answer, Case, Caveat, Layer};
+use fencecheck_case::{Answer, Case, Caveat, Layer, Outcome};
 use fencecheck_events::Observation;
 use fencecheck_manifest::Position;
 use fencecheck_scenario::{Action, Operation};
@@ -164,6 +164,8 @@ async fn judge(
         answer = ask_one(session, &planned.case).await?;
     }
     let case = &planned.case;
+    let is_stored = case.request.stores() && answer.outcome == Outcome::Allowed;
+    hook.sent(&Write { action, case }, session.inquiry.is_setup, is_stored);
     answer.caveats.extend(planned.caveat);
     if answer.outcome.layer() == Some(&Layer::Rbac) {
         answer.caveats.extend(requests::missing_namespace(session, &case.request.namespace).await?);

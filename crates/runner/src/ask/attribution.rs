@@ -180,6 +180,28 @@ async fn warnings_of(asking: &Consultation<'_>, webhook: &Enforcer) -> Result<Ve
     Ok(texts.iter().map(|text| Refusal::by(Layer::Denied(webhook.clone()), text)).collect())
 }
 
+/// Finds out which webhook sent each warning, and which others refuse what one has refused. The case is a dry run.
+pub(crate) async fn add_webhooks_alone(asking: &Consultation<'_>, answer: &mut Answer) -> Result<()> {
+    let webhooks = asking.plane.switches.all().filter(|it| it.policy().is_none()).collect_vec();
+    let validating = webhooks.iter().copied().filter(|it| asking.plane.installed.can_validate(it)).collect_vec();
+    let named = answer.outcome.layer().and_then(Layer::enforcer);
+    if validating.len() > 1 && named.is_some_and(|it| validating.contains(&it)) {
+        for webhook in &validating {
+            let others = validating.iter().copied().filter(|other| other != webhook).collect_vec();
+            let alone = asking.plane.reader().outcome(&asking.case.request, &past(asking, &others).await?);
+            answer.objections.extend(alone.refusal().filter(|it| it.layer.enforcer() == Some(webhook)).cloned());
+        }
+    }
+    let mut warnings = Vec::new();
+    for webhook in webhooks.into_iter().filter(|_| answer.warnings.iter().any(|it| it.policy.is_none())) {
+        warnings.extend(warnings_of(asking, webhook).await?);
+    }
+    for warning in answer.warnings.iter_mut().filter(|warning| warning.policy.is_none()) {
+        warning.policy = warnings.iter().find(|it| it.message == warning.text).cloned();
+    }
+    Ok(())
+}
+
 async fn second_pass(asking: &Consultation<'_>) -> Result<Option<SecondPass>> {
     let (request, api) = (&asking.case.request, asking.actors.connection(asking.case));
     let first = api.send(&request.rehearsal()).await?;

@@ -93,6 +93,9 @@ pub(super) async fn after(
         ));
     }
     before.attribution.add_to(answer);
+    if inquiry.hears_everyone {
+        answer.objections = heard.statements(Purpose::Opinion).collect();
+    }
     for policy in policies_of(asking, Topic::Reach) {
         answer.reach.insert(policy.clone(), asking.reach(&policy, &heard)?);
     }

@@ -10,6 +10,8 @@ pub(crate) struct Inquiry {
     pub explains: bool,
     /// Policies to ask whether they, too, refuse what another has refused.
     pub rivals: Vec<String>,
+    /// Gathers what every enforcer says, whether or not a claim names it.
+    pub hears_everyone: bool,
 }
 
 impl Inquiry {

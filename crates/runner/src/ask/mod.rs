@@ -10,7 +10,8 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, bail};
 use fencecheck_api::{ApiError, Object, Poll, Request, Response};
 use fencecheck_case::{
-    Answer, Case, Layer, Outcome, Reader, Refusal, Topic, is_kind_unready, names_resource, webhook_with_a_bad_patch,
+    Answer, BindingAction, Case, Layer, Outcome, Reader, Refusal, Topic, is_kind_unready, names_resource,
+    webhook_with_a_bad_patch,
 };
 use fencecheck_scenario::ADMIN;
 use futures::{StreamExt, stream};
@@ -20,6 +21,7 @@ use crate::copies::Heard;
 use crate::helper::DEADLINE;
 use crate::plane::{Need, Plane};
 use crate::repeat;
+pub(crate) use attribution::add_webhooks_alone;
 pub(crate) use consult::Consultation;
 pub(crate) use evidence::{add_dropped_warnings, explain, look_into};
 pub(crate) use inquiry::Inquiry;
@@ -78,9 +80,10 @@ pub(crate) async fn ask(
     };
 
     // Only the audit log shows that a webhook failed open.
-    let has_webhooks = plane.installed.has_webhooks();
+    let reads_the_log =
+        plane.installed.has_webhooks() || inquiry.hears_everyone && plane.installed.count(BindingAction::Audit) > 0;
     let logged =
-        cases.iter().zip(&responses).filter(|(case, _)| has_webhooks || case.expectation.reads(Topic::AuditLog));
+        cases.iter().zip(&responses).filter(|(case, _)| reads_the_log || case.expectation.reads(Topic::AuditLog));
     let logged = logged.filter_map(|(_, response)| response.as_ref().ok()).filter(|response| response.code != 401);
     let ids: HashSet<_> = logged.map(|it| it.audit_id.as_str()).filter(|id| !id.is_empty()).collect();
     let mut annotations = HashMap::new();

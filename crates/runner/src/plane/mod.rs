@@ -373,6 +373,16 @@ impl Plane {
         Ok(())
     }
 
+    /// Gives each validating policy a switch too, so that a write of ours can go past every enforcer.
+    pub(crate) async fn switch_validating_policies(&mut self) -> Result<()> {
+        let (kind, admin) = (Resource::policies(), self.admin().clone());
+        for policy in self.list_installed().await?.policies().to_vec() {
+            outfit::amend(&admin, &kind, policy.name(), |it| outfit::add_switches(it, VALIDATING_POLICY)).await?;
+            self.pending.note(&kind.full_name(), "", policy.name(), true);
+        }
+        self.settle(Need::All, true).await
+    }
+
     /// Waits until a helper that was just made is in force, with every other change to its mechanism.
     pub(crate) async fn await_mechanism(&mut self, mechanism: &dyn Mechanism) -> Result<()> {
         self.pending.note_mechanism(mechanism.resources()[0]);

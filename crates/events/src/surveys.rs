@@ -1,0 +1,186 @@
+//! What `impact`, `diff`, `matrix` and `import` find. The serialized forms are part of the JSON report.
+
+use fencecheck_case::{Judgement, Ruling};
+use serde::Serialize;
+
+use crate::fault::Exit;
+use crate::place::Place;
+use crate::reports::ClusterInfo;
+
+/// The result of one of those commands.
+#[derive(Clone, Debug, Serialize)]
+pub struct Survey {
+    /// Where it was judged.
+    pub cluster: ClusterInfo,
+    /// What a reader should know, such as what was made up.
+    pub notes: Vec<String>,
+    /// What was found.
+    #[serde(flatten)]
+    pub found: Surveyed,
+}
+
+/// The list that each command adds.
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+#[expect(missing_docs, reason = "each field is explained with its variant")]
+pub enum Surveyed {
+    /// Each object or past write.
+    Impact { impact: Vec<ImpactReport> },
+    /// The changed answers, how many requests either side judged, and how many neither did.
+    Diff { changes: Vec<ChangeReport>, tried: usize, untested: usize },
+    /// Each cell, and how they differ from the saved ones.
+    Matrix { matrix: Vec<MatrixCell>, differences: Vec<String> },
+    /// Each case of the other tool.
+    Import { imported: Vec<ImportReport> },
+}
+
+impl Surveyed {
+    /// What it makes of the exit code.
+    pub fn exit(&self) -> Exit {
+        let is_against = match self {
+            Self::Impact { impact } => impact.iter().any(|it| it.judgement.verdict.is_against()),
+            Self::Diff { changes, .. } => !changes.is_empty(),
+            Self::Matrix { differences, .. } => !differences.is_empty(),
+            Self::Import { imported } => imported.iter().any(|it| it.verdict != Carrying::Carried),
+        };
+        match () {
+            () if is_against => Exit::Against,
+            () if self.has_judged_nothing() => Exit::CouldNotTest,
+            () => Exit::Held,
+        }
+    }
+
+    /// Whether there were requests, and none of them got as far as admission.
+    pub fn has_judged_nothing(&self) -> bool {
+        match self {
+            Self::Impact { impact } => {
+                !impact.is_empty() && impact.iter().all(|it| it.judgement.verdict == Ruling::Untested)
+            }
+            Self::Diff { tried, .. } => *tried == 0,
+            Self::Matrix { matrix, .. } => matrix.iter().all(|it| it.verdict == Ruling::Untested),
+            Self::Import { .. } => false,
+        }
+    }
+}
+
+/// The verdict on one object or past write.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct ImpactReport {
+    /// Such as `Deployment`.
+    pub kind: String,
+    /// Empty for a cluster-scoped object.
+    pub namespace: String,
+    /// The object's name.
+    pub name: String,
+    /// Who made a past write.
+    #[serde(rename = "as", skip_serializing_if = "Option::is_none")]
+    pub actor: Option<String>,
+    /// What that write was, such as `patch` or `patch status`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verb: Option<String>,
+    /// The verdict.
+    #[serde(flatten)]
+    pub judgement: Judgement,
+    /// The kind that earned the verdict, when a controller makes it from this object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub through: Option<String>,
+    /// Where it is written.
+    #[serde(flatten)]
+    pub place: Option<Place>,
+}
+
+/// A request that the old and the new policies answer differently.
+#[derive(Clone, Debug, Serialize)]
+pub struct ChangeReport {
+    /// What was asked, in words.
+    pub request: String,
+    /// By whom.
+    #[serde(rename = "as")]
+    pub actor: String,
+    /// The old ruling.
+    pub old: Ruling,
+    /// The new one.
+    pub new: Ruling,
+    /// Who gave the old one.
+    pub before: Judgement,
+    /// Who gives the new one.
+    pub after: Judgement,
+    /// The fields in which the two resulting objects differ.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+    /// The kubectl command that repeats it.
+    pub command: String,
+    /// Where it is written, unless the explorer found it.
+    #[serde(flatten)]
+    pub place: Option<Place>,
+}
+
+impl ChangeReport {
+    /// Whether something that was stopped now goes through.
+    pub fn is_newly_allowed(&self) -> bool {
+        !self.old.goes_through() && self.new.goes_through()
+    }
+}
+
+/// Whether one principal can do one thing to one object.
+#[derive(Clone, Debug, Serialize)]
+pub struct MatrixCell {
+    /// The principal.
+    #[serde(rename = "as")]
+    pub actor: String,
+    /// `create`, `update`, `delete` or a subresource.
+    pub verb: String,
+    /// `KIND/NAME`, in lower case.
+    pub object: String,
+    /// Empty for a cluster-scoped object.
+    pub namespace: String,
+    /// The verdict.
+    pub verdict: Ruling,
+    /// `rbac`, or the enforcer's name.
+    pub by: String,
+    /// Its words, or why the cell is untested.
+    pub message: String,
+}
+
+impl MatrixCell {
+    /// The object with its namespace.
+    pub fn subject(&self) -> String {
+        if self.namespace.is_empty() { self.object.clone() } else { format!("{} in {}", self.object, self.namespace) }
+    }
+
+    /// Such as `refused by rbac`.
+    pub fn answer(&self) -> String {
+        let verdict = format!("{:?}", self.verdict).to_lowercase();
+        if self.by.is_empty() { verdict } else { format!("{verdict} by {}", self.by) }
+    }
+}
+
+/// What became of another tool's case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Carrying {
+    /// It is a step, and the server agrees with it.
+    Carried,
+    /// It is a step, and the server answers otherwise than the old test expects.
+    Disagrees,
+    /// It is no step.
+    NotCarried,
+}
+
+/// One case of another tool.
+#[derive(Clone, Debug, Serialize)]
+pub struct ImportReport {
+    /// Its name.
+    pub case: String,
+    /// Where it is written.
+    #[serde(flatten)]
+    pub place: Place,
+    /// What became of it.
+    pub verdict: Carrying,
+    /// The scenario that it went into.
+    pub scenario: String,
+    /// What the server disagrees about, or why it was not carried over.
+    pub detail: String,
+    /// What was missing, and has been added.
+    pub repairs: Vec<String>,
+}

@@ -1,0 +1,152 @@
+//! `impact`, `diff`, `matrix` and `import`: from the command line to a report.
+
+use anyhow::{Result, bail};
+use fencecheck_api::Connection;
+use fencecheck_cluster::{Provider, Tools, VERSIONS, Want};
+use fencecheck_events::{Event, Exit, Fault, Sink, Survey};
+use fencecheck_identity::{ServiceAccount, User};
+use fencecheck_manifest::Problem;
+use fencecheck_runner::{Environment, Pool};
+use fencecheck_scenario::{Folder, Scenario};
+use fencecheck_survey::{Comparison, Grid, Live, Policies, Subjects};
+
+use crate::arguments::{ClusterChoice, Diffing, Impacting, Question, Reports, Venue};
+use crate::base::Base;
+use crate::output::Output;
+use crate::selection::Selection;
+use crate::suite::Interrupts;
+
+impl Venue {
+    /// A throwaway cluster. `like` is the version of a cluster that it should resemble.
+    pub async fn environment(&self, tools: &Tools, like: Option<&str>) -> Result<Environment> {
+        let want = match self.cluster {
+            ClusterChoice::Auto => Want::Auto,
+            ClusterChoice::Local => Want::Local,
+            ClusterChoice::Kind => Want::Kind,
+            ClusterChoice::Existing => {
+                bail!(Problem::new("this command runs only on a throwaway cluster, never an existing one"))
+            }
+        };
+        let image = self.kind_image.as_deref().filter(|it| !it.is_empty());
+        let like = like.filter(|_| image.is_none() && !tools.has_own_server());
+        let pinned = VERSIONS
+            .iter()
+            .map(|it| it.minor)
+            .find(|minor| like.is_some_and(|it| it.starts_with(&format!("{minor}."))));
+        let provider = Provider::choose(&want, self.kubernetes.as_deref().or(pinned), image, tools)?;
+        Ok(Environment { provider, tools: tools.clone(), real_tokens: false })
+    }
+
+    /// `size` control planes at once where they are cheap.
+    async fn pool(&self, tools: &Tools, size: usize, like: Option<&str>) -> Result<Pool> {
+        let environment = self.environment(tools, like).await?;
+        let at_once = if matches!(environment.provider, Provider::Local(_)) { size } else { 1 };
+        Ok(Pool::new(environment, at_once, size > 1))
+    }
+}
+
+impl Question {
+    fn reports(&self) -> &Reports {
+        match self {
+            Self::Impact(Impacting { reports, .. }) | Self::Diff(Diffing { reports, .. }) => reports,
+            Self::Matrix { reports, .. } | Self::Import { reports, .. } => reports,
+        }
+    }
+}
+
+/// Returns the exit code.
+pub async fn answer(question: &Question, tools: Result<Tools>) -> Result<u8> {
+    let output = Output::new(question.reports());
+    let sink = |event: Event| output.send(event);
+    let ended = Interrupts::listen()?.guard(async { survey(question, &tools?, &sink).await }).await;
+    let interrupted = ended.as_ref().err().copied();
+    match ended {
+        Ok(Ok(survey)) => {
+            let has_judged_nothing = survey.found.has_judged_nothing();
+            sink(Event::Surveyed(survey.into()));
+            if has_judged_nothing {
+                sink(Event::Fault(Fault::new(Exit::CouldNotTest, "no request could be judged, so this shows nothing")));
+            }
+        }
+        Ok(Err(error)) => output.fail(&error),
+        Err(_) => sink(Event::Fault(Fault::new(Exit::CouldNotTest, "interrupted"))),
+    }
+    let code = output.finish();
+    Ok(interrupted.unwrap_or(code))
+}
+
+fn scenarios(wanted: &[String]) -> Result<(Selection, Vec<Scenario>)> {
+    let selection = Selection::find(wanted)?;
+    let scenarios = selection.load(Scenario::uninstalled_policies)?;
+    Ok((selection, scenarios))
+}
+
+async fn survey(question: &Question, tools: &Tools, sink: Sink<'_>) -> Result<Survey> {
+    match question {
+        Question::Impact(how) => impact(how, tools, sink).await,
+        Question::Diff(how) => diff(how, tools, sink).await,
+        Question::Matrix { scenario, after, actors, kinds, write, check, venue, .. } => {
+            let (_files, scenarios) = scenarios(scenario.as_slice())?;
+            let [scenario] = &scenarios[..] else {
+                bail!(Problem::new(format!("matrix takes one scenario, and that names {}", scenarios.len())))
+            };
+            let grid = Grid {
+                after: after.clone(),
+                actors: actors.clone(),
+                kinds: kinds.clone(),
+                check: check.clone(),
+                write: write.clone(),
+            };
+            fencecheck_survey::matrix(&mut venue.pool(tools, 1, None).await?, scenario, &grid, sink).await
+        }
+        Question::Import { path, output, venue, .. } => {
+            let suites = fencecheck_import::read(path)?;
+            fencecheck_import::import(&mut venue.pool(tools, 2, None).await?, suites, output, sink).await
+        }
+    }
+}
+
+async fn impact(how: &Impacting, tools: &Tools, sink: Sink<'_>) -> Result<Survey> {
+    let policies = Policies::read(&Folder::default(), &how.policy, tools).await?;
+    if how.namespace.len() > 1 && !how.objects.is_empty() {
+        bail!(Problem::new("with --objects, --namespace is the one namespace of the objects that name none"));
+    }
+    let mut live = None;
+    if let Some(context) = &how.from_context {
+        let connection = Connection { kubeconfig: how.kubeconfig.clone(), context: Some(context.clone()) };
+        let only = if how.objects.is_empty() { &how.namespace[..] } else { &[] };
+        live = Some(Live::connect(&connection, only).await?);
+    }
+    let user = how.actor.as_ref().map(|name| {
+        let mut user = ServiceAccount::from_username(name).map_or_else(|| User::new(name, [""; 0]), |it| it.user());
+        user.groups.extend(how.as_group.iter().cloned());
+        user.authenticated()
+    });
+    let mut pool = how.venue.pool(tools, 1, live.as_ref().map(|it| it.version.as_str())).await?;
+    let (objects, namespace, audit_log) = (how.objects.clone(), how.namespace.first().cloned(), how.audit_log.clone());
+    fencecheck_survey::impact(
+        &mut pool,
+        &policies,
+        &Subjects { objects, namespace, audit_log, live, user },
+        tools,
+        sink,
+    )
+    .await
+}
+
+async fn diff(how: &Diffing, tools: &Tools, sink: Sink<'_>) -> Result<Survey> {
+    let (here, new) = (Folder::default(), how.new.as_ref().unwrap_or(&how.old));
+    let base = how.base.as_deref().map(|reference| Base::check_out(reference, &how.old)).transpose()?;
+    let old = match &base {
+        // A policy that the commit does not have yet is new.
+        Some(base) if !base.has_it() => Policies::default(),
+        Some(base) => Policies::read(&base.folder, &base.path, tools).await?,
+        None => Policies::read(&here, &how.old, tools).await?,
+    };
+    let is_deleted = base.as_ref().is_some_and(Base::has_it) && how.new.is_none() && !new.exists();
+    let new = if is_deleted { Policies::default() } else { Policies::read(&here, new, tools).await? };
+    let (_files, scenarios) = if how.scenarios.is_empty() { Default::default() } else { scenarios(&how.scenarios)? };
+    let comparison =
+        Comparison { sides: [old, new], objects: how.objects.clone(), scenarios, searches: !how.no_search };
+    fencecheck_survey::diff(&mut how.venue.pool(tools, 2, None).await?, &comparison, tools, sink).await
+}

@@ -1,0 +1,125 @@
+//! `diff` finds what an edit to a policy changes, and `matrix` what an edit to anything does to people's rights.
+
+use fencecheck_api::Object;
+
+use crate::support::*;
+
+fn changes(ran: &Ran) -> Vec<String> {
+    ran.json()
+        .list("/changes")
+        .iter()
+        .map(|it| format!("{} > {}: {}", it.text("/old"), it.text("/new"), it.text("/request")))
+        .collect()
+}
+
+#[test]
+fn the_explorer_finds_an_edit_from_git_by_itself_and_claims_no_equality() {
+    let sandbox = Sandbox::new();
+    let rule = |most: u8, reserved: &str| {
+        policy(
+            "size",
+            &format!("int(object.?data.size.orValue('0')) <= {most} && object.metadata.name != '{reserved}'"),
+        )
+    };
+    sandbox.write("policies/size.yaml", rule(5, "root").replace("CREATE, UPDATE, DELETE", "CREATE"));
+    for line in ["init -q", "add .", "-c user.name=t -c user.email=t@example.com commit -qm one"] {
+        sandbox.run(&format!("git {line}")).exits(0);
+    }
+    sandbox.edit("policies/size.yaml", "<= 5", "< 6");
+    sandbox.local("diff --base HEAD policies").exits(0).says("requests tried. Others may still differ.");
+    sandbox.edit("policies/size.yaml", "< 6", "<= 7").edit(
+        "policies/size.yaml",
+        "!= 'root'",
+        "!= 'root' && object.metadata.name != 'top'",
+    );
+    let found = changes(&sandbox.local("diff --base HEAD policies --format json").exits(1));
+    assert!(found[0].starts_with("refused > allowed") && found[0].contains("size"), "{found:?}");
+    assert!(found.last().unwrap().starts_with("allowed > refused: create configmap default/top"), "{found:?}");
+    assert_eq!(sandbox.run("git status --short").stdout, " M policies/size.yaml\n");
+    sandbox.local("diff --base nowhere policies").exits(2).says("cannot read `nowhere` from git");
+}
+
+#[test]
+fn scenarios_and_manifests_show_a_changed_param_and_users_text_stays_text() {
+    let sandbox = Sandbox::with(&["examples"]);
+    sandbox.write(
+        "old/policy.yaml",
+        sandbox.read("examples/replica-limits/policy.yaml").replace("'At most '", "'<b>`x`</b> @all '"),
+    );
+    sandbox.write("new/policy.yaml", sandbox.read("old/policy.yaml"));
+    for (side, most) in [("old", 3), ("new", 0)] {
+        sandbox.write(
+            &format!("{side}/params.yaml"),
+            format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: test}}, data: {{most: '{most}'}}}}"),
+        );
+    }
+    sandbox.write("objects.yaml", config_map("unrelated", ""));
+    let ran = sandbox
+        .local("diff old new --scenarios examples/replica-limits --objects objects.yaml --no-search --format markdown")
+        .exits(1);
+    ran.says("**newly refused** `` by policy replica-limit: <b>`x`</b> @all 0 replicas")
+        .says("scenario.yaml:")
+        .never_says("unrelated");
+}
+
+#[test]
+fn a_mutation_that_comes_out_otherwise_is_a_change() {
+    let sandbox = Sandbox::with(&["examples"]);
+    sandbox.write("new.yaml", sandbox.read("examples/default-team/policy.yaml").replace("{\"team\":", "{\"owner\":"));
+    let ran = sandbox
+        .local("diff examples/default-team/policy.yaml new.yaml --format json")
+        .exits(1)
+        .says("+ /metadata/labels/owner");
+    assert!(changes(&ran).iter().all(|it| it.starts_with("mutated > mutated")), "{}", ran.all());
+}
+
+#[test]
+fn the_readme_has_the_fences_grid_and_a_gained_right_fails_the_check() {
+    let sandbox = Sandbox::with(&["examples", "live", "scenarios"]);
+    let command = format!("matrix {CLAIM} --after applied --kind configmap");
+    let grid = sandbox.local(&format!("{command} --write grid.yaml --html grid.html")).exits(0).stdout;
+    assert_shown_in_readme("matrix", grid.split("\n\n").nth(1).unwrap());
+    assert!(sandbox.read("grid.html").contains("refused by estate-boundary"));
+    sandbox.edit(FENCE, "[CREATE, UPDATE, DELETE]", "[CREATE, UPDATE]");
+    let ran = sandbox.local(&format!("{command} --check grid.yaml")).exits(1).never_says("loses");
+    ran.says("bob gains delete on configmap/database in shop: it was refused by estate-boundary, and is allowed");
+    sandbox.local(&format!("matrix {CLAIM} --after aplied")).exits(2).says("applied");
+    sandbox
+        .write("grid.yaml", "version: 1\nobjects: [a]\n")
+        .local(&format!("{command} --check grid.yaml"))
+        .exits(2)
+        .says("grid.yaml:2");
+}
+
+#[test]
+fn the_matrix_tries_subresources_and_either_way_to_update() {
+    let sandbox = Sandbox::new();
+    let role = "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: r}, rules: [\
+        {apiGroups: ['', apps], resources: [deployments, deployments/scale], verbs: [update]}, \
+        {apiGroups: [''], resources: [pods/exec, pods/eviction, pods/binding, serviceaccounts/token], verbs: [create]}]}";
+    let binding = "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: r}, roleRef: {kind: Role, name: r}, subjects: [{kind: User, name: dev}]}";
+    let programs = ["run, bare, --image=a", "create, deployment, web, --image=a", "create, sa, robot"]
+        .map(|it| format!("{{run: [kubectl, {it}]}}"))
+        .join(", ");
+    sandbox.write(
+        "no-exec.yaml",
+        policy("no-exec", "false").replace("configmaps", "pods/exec").replace("CREATE, UPDATE, DELETE", "CONNECT"),
+    );
+    let setup = format!("[{{apply: [{role}, {binding}, no-exec.yaml]}}, {programs}]");
+    sandbox.write("scenario.yaml", format!("version: 1\nprincipals: {{dev: {{user: dev}}}}\nsetup: {setup}\nsteps: [{{name: s, do: [{{get: ns/default}}]}}]"));
+    let report = sandbox.local("matrix --format json").exits(0).json();
+    let not_by_rbac = report.list("/matrix").iter().filter(|it| it["by"] != "rbac");
+    let cells: Vec<_> =
+        not_by_rbac.map(|it| ["/verb", "/object", "/verdict"].map(|key| it.text(key)).join(" ")).collect();
+    assert_eq!(
+        cells,
+        [
+            "update deployment/web allowed",
+            "scale deployment/web allowed",
+            "binding pod/bare allowed",
+            "eviction pod/bare allowed",
+            "exec pod/bare refused",
+            "token serviceaccount/robot allowed"
+        ]
+    );
+}

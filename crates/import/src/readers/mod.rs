@@ -1,0 +1,132 @@
+//! Finds the suites under a path. Each tool has a file here.
+
+mod kaptest;
+mod kat;
+mod kyverno;
+
+use std::path::{Path, PathBuf};
+
+use fencecheck_api::{Object, Resource};
+use fencecheck_events::Place;
+use fencecheck_manifest::{Node, Problem, Source, documents, is_manifest_file, manifest_files, read_objects};
+use itertools::Itertools;
+use serde_json::Value;
+use walkdir::{DirEntry, WalkDir};
+
+use crate::suite::{Suite, Test};
+
+/// The suites in a file or folder that is the tool's own, and none for any other.
+type Reader = fn(&Path) -> Result<Vec<Suite>, Problem>;
+
+const READERS: [Reader; 3] = [kat::read, kaptest::read, kyverno::read];
+
+/// Every suite in a file, or in a folder and below it.
+pub fn read(path: &Path) -> Result<Vec<Suite>, Problem> {
+    let is_wanted = |entry: &DirEntry| !matches!(entry.file_name().to_str(), Some(".git" | "node_modules"));
+    let mut suites = Vec::new();
+    for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_wanted) {
+        let entry = entry.map_err(|error| Problem::new(format!("cannot read {}: {error}", path.display())))?;
+        for reader in READERS {
+            suites.extend(reader(entry.path())?);
+        }
+    }
+    if suites.is_empty() {
+        // Where one file was named, what is wrong with it says more.
+        path.is_file().then(|| document(path)).transpose()?;
+        return Err(Problem::new(format!("{} holds no test of kat, kaptest or `kyverno test`", path.display())));
+    }
+    Ok(suites)
+}
+
+fn source(path: &Path) -> Result<std::sync::Arc<Source>, Problem> {
+    Source::read(path, &fencecheck_scenario::Folder::default().name_of(path))
+}
+
+/// A file's first document.
+fn document(path: &Path) -> Result<Option<Node>, Problem> {
+    Ok(documents(&source(path)?)?.into_iter().next())
+}
+
+/// Whether a YAML file has one of these at the start of a line, or as a JSON key.
+fn has_key(path: &Path, keys: &[&str]) -> bool {
+    let text = if path.is_file() && is_manifest_file(path) { source(path).ok() } else { None };
+    let opens = |line: &str, key: &&str| line.starts_with(&format!("{key}:")) || line.contains(&format!("\"{key}\":"));
+    text.is_some_and(|it| it.text.lines().any(|line| keys.iter().any(|key| opens(line, key))))
+}
+
+fn place(node: &Node) -> Place {
+    Place { excerpt: String::new(), ..(&node.at).into() }
+}
+
+/// The items of a list under a key, which may be missing.
+fn items<'a>(node: &'a Node, key: &str) -> Result<&'a [Node], Problem> {
+    match node.get(key).filter(|it| !it.is_null()) {
+        Some(list) if !list.json().is_array() => Err(list.at.problem(format!("`{key}` must be a list"))),
+        list => Ok(list.map_or(&[], Node::items)),
+    }
+}
+
+/// Objects, each with the file that it is in.
+#[derive(Default)]
+struct Library(Vec<(Value, PathBuf)>);
+
+impl Library {
+    fn add(&mut self, path: &Path) -> Result<(), Problem> {
+        for file in if path.is_dir() { manifest_files(path)? } else { vec![path.into()] } {
+            self.0.extend(read_objects(&source(&file)?)?.iter().map(|node| (node.json(), file.clone())));
+        }
+        Ok(())
+    }
+
+    /// The files that some keys of a suite's own file list.
+    fn listed(root: &Node, keys: &[&str], file: &Path) -> Result<Self, Problem> {
+        let mut library = Self::default();
+        for key in keys {
+            for item in items(root, key)? {
+                let path = item.text().ok_or_else(|| item.at.problem("expected the path of a file"))?;
+                library.add(&file.with_file_name(path)).map_err(|problem| problem.or_at(&item.at))?;
+            }
+        }
+        Ok(library)
+    }
+
+    fn objects(&self) -> impl Iterator<Item = &Value> {
+        self.0.iter().map(|(object, _)| object)
+    }
+
+    fn policies(&self) -> impl Iterator<Item = &Value> {
+        self.objects().filter(|it| it.group() == Resource::policies().group && it.kind().ends_with("AdmissionPolicy"))
+    }
+
+    fn namespace(&self, name: &str) -> Option<Value> {
+        self.objects().find(|it| Resource::namespaces().is_kind_of(it) && it.name() == name).cloned()
+    }
+
+    fn crds(&self) -> impl Iterator<Item = Value> {
+        self.objects().filter(|it| Resource::crds().is_kind_of(it)).cloned()
+    }
+
+    /// The suite of one policy. Its tests get a flaw when there is no such policy.
+    fn suite(&self, tool: &'static str, name: &str, uses_bindings: bool, mut tests: Vec<Test>) -> Suite {
+        let policy = self.policies().find(|it| it.name() == name).cloned().unwrap_or_default();
+        let binds =
+            |it: &&Value| it.kind() == format!("{}Binding", policy.kind()) && it.text("/spec/policyName") == name;
+        let bindings = self.objects().filter(|_| uses_bindings).filter(binds).cloned().collect_vec();
+        let is_part = |it: &Value| *it == policy || bindings.contains(it);
+        let files = self.0.iter().filter(|(it, _)| is_part(it)).map(|(_, file)| file.clone()).unique().collect_vec();
+        let is_alone = self.0.iter().filter(|(_, file)| files.contains(file)).all(|(it, _)| is_part(it));
+        for test in tests.iter_mut().filter(|_| policy.is_null()) {
+            test.flaw =
+                Some(format!("the suite has no ValidatingAdmissionPolicy or MutatingAdmissionPolicy called `{name}`"));
+        }
+        Suite {
+            tool,
+            files: is_alone.then_some(files),
+            policy,
+            bindings,
+            around: self.crds().collect(),
+            tests,
+            repairs: Vec::new(),
+        }
+    }
+}
