@@ -36,11 +36,15 @@ versions list="1.30,1.31,1.32,1.33,1.34":
 soak:
     ci/soak
 
-# Install from Git and from the packaged crates, and run the result outside the checkout
+# Build the archive that a release publishes, into target/dist
+dist:
+    ci/dist
+
+# Install from the archive, from Git and from the packaged crates, and run each outside the checkout
 test-install:
     ci/install-check
 
-# Measure against the targets. Parts: scenario, opa, kind, cases, suite, estate, hardening, mutate, explorer
+# Measure against the targets. Parts: scenario, opa, kind, cases, suite, estate, hardening, mutate, explorer, impact
 bench *parts:
     cargo build --release --locked
     target/release/fencecheck-bench "$@"

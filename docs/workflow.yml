@@ -1,7 +1,11 @@
-# Copy this to .github/workflows/policies.yml, and set the repository variable FENCECHECK_GIT to fencecheck's Git URL.
+# Copy this to .github/workflows/policies.yml. Replace OWNER with the owner of fencecheck's repository.
 name: policies
 
-on: [pull_request]
+on:
+  pull_request:
+  # A pull request can use only the caches of its base branch.
+  push:
+    branches: [main]
 
 permissions:
   contents: read
@@ -10,21 +14,14 @@ jobs:
   fencecheck:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/cache@v4
-        id: cache
+      - uses: actions/checkout@v6
+      - uses: OWNER/fencecheck@v0.1.0
         with:
-          path: |
-            ~/.cargo/bin/fencecheck
-            ~/.cache/fencecheck
-          # Change the key to upgrade.
-          key: fencecheck-0.1.0
-      - if: steps.cache.outputs.cache-hit != 'true'
-        run: rustup update stable && cargo +stable install --locked --git "${{ vars.FENCECHECK_GIT }}" fencecheck
-      - run: fencecheck run --both --strict --cluster local --html report.html
+          args: run --both --strict --cluster local --html report.html
+      # The action has put fencecheck on PATH.
       - run: fencecheck mutate --cluster local --baseline baseline.yaml
       - run: fencecheck probe --cluster local
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: always()
         with:
           name: report

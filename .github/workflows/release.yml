@@ -12,20 +12,23 @@ jobs:
     strategy:
       matrix:
         include:
-          - { runner: ubuntu-22.04, platform: x86_64-linux }
-          - { runner: ubuntu-22.04-arm, platform: aarch64-linux }
+          - { runner: ubuntu-24.04, platform: x86_64-linux }
+          - { runner: ubuntu-24.04-arm, platform: aarch64-linux }
           - { runner: macos-15, platform: aarch64-macos }
+          - { runner: macos-15-intel, platform: x86_64-macos }
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v6
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: cargo build --release --locked --package fencecheck
-      - run: tar -czf "fencecheck-${{ matrix.platform }}.tar.gz" LICENSE -C target/release fencecheck estate
-      - uses: actions/upload-artifact@v4
+      - uses: taiki-e/install-action@v2
+        with:
+          tool: just
+      - run: just dist
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.platform }}
-          path: fencecheck-*.tar.gz
+          path: target/dist/fencecheck-*.tar.gz
 
   publish:
     needs: build
@@ -33,7 +36,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           merge-multiple: true
       - run: sha256sum fencecheck-*.tar.gz > SHA256SUMS

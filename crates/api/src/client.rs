@@ -1,9 +1,12 @@
 //! Connecting to a server and sending requests.
 
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use fencecheck_identity::User;
 use http::HeaderValue;
 use kube::client::Body;
@@ -11,66 +14,38 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::sync::watch;
 
+use crate::plugin::Plugin;
 use crate::request::escape;
-use crate::{ApiError, Object, Request, Response};
+use crate::{ApiError, Object, Request, Response, transport};
 
 /// Longer than the 30 s for which a server may wait on a webhook.
 const DEADLINE: Duration = Duration::from_secs(35);
 const PAGE_SIZE: &str = "500";
+const MOST_RESTARTS: usize = 2;
 const TRIES_WHEN_THROTTLED: usize = 10;
 const JSON: &str = "application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-
-/// Which kubeconfig and context to use, chosen as kubectl chooses.
-#[derive(Clone, Debug, Default)]
-pub struct Connection {
-    /// A file to use in place of `KUBECONFIG` and `~/.kube/config`.
-    pub kubeconfig: Option<PathBuf>,
-    /// A context to use in place of the current one.
-    pub context: Option<String>,
-}
-
-impl Connection {
-    /// A kubeconfig that holds the chosen context alone, with absolute paths. The user's files are only read.
-    pub fn resolve(&self) -> Result<Value> {
-        let config = match &self.kubeconfig {
-            Some(path) => Kubeconfig::read_from(path),
-            None => Kubeconfig::from_env().and_then(|config| config.map_or_else(Kubeconfig::read, Ok)),
-        };
-        // A parse error goes on to quote the file, keys and all.
-        let first_line = |error| anyhow!("{}", format!("{error}").lines().next().unwrap_or_default());
-        let mut config: Value =
-            serde_json::to_value(config.map_err(first_line).context("cannot read the kubeconfig")?)?;
-        let name: String = self.context.clone().unwrap_or_else(|| config.text("/current-context").into());
-        let named = |list: &str, name: &str| config.list(list).iter().find(|entry| entry["name"] == name).cloned();
-        let context: Value =
-            named("/contexts", &name).with_context(|| format!("the kubeconfig has no context `{name}`"))?;
-        let cluster: Option<Value> = named("/clusters", context.text("/context/cluster"));
-        let user: Option<Value> = named("/users", context.text("/context/user"));
-        config["clusters"] = cluster.into_iter().collect();
-        config["users"] = user.into_iter().collect();
-        config["contexts"] = vec![context].into();
-        config["current-context"] = name.into();
-        Ok(config)
-    }
-}
 
 /// One caller's connection to one server. Clones share it.
 #[derive(Clone)]
 pub struct Api {
     client: Client,
     impersonated: Option<User>,
+    plugin: Option<Arc<Plugin>>,
+    /// It closes when what the server stores its objects in has died.
+    lifeline: Option<watch::Receiver<()>>,
 }
 
 impl Api {
     /// Connects with a kubeconfig's current context.
     pub async fn connect(kubeconfig: &Value) -> Result<Self> {
+        let plugin = Plugin::of(&kubeconfig["users"][0]["user"], &kubeconfig["clusters"][0]["cluster"]).map(Arc::new);
         let kubeconfig: Kubeconfig = Kubeconfig::deserialize(kubeconfig)?;
         let names_a_proxy: bool =
             kubeconfig.clusters.iter().flat_map(|it| &it.cluster).any(|it| it.proxy_url.is_some());
         let mut config: Config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
-        config.default_retry = false;
         if !names_a_proxy && matches!(config.cluster_url.host(), Some("127.0.0.1" | "localhost" | "[::1]")) {
             config.proxy_url = None;
         }
@@ -81,12 +56,25 @@ impl Api {
             groups: auth.impersonate_groups.take().unwrap_or_default(),
             extra: auth.impersonate_user_extra.take().into_iter().flatten().collect(),
         });
-        Ok(Self { client: Client::try_from(config)?, impersonated })
+        auth.exec = None;
+        if let Some(plugin) = &plugin {
+            let issued = plugin.credential().await?;
+            if let Some((certificate, key)) = issued.client_certificate_data.zip(issued.client_key_data) {
+                auth.client_certificate_data = Some(BASE64_STANDARD.encode(certificate));
+                auth.client_key_data = Some(BASE64_STANDARD.encode(key).into());
+            }
+        }
+        Ok(Self { client: transport::client(&config)?, impersonated, plugin, lifeline: None })
+    }
+
+    /// The same connection, giving up each request as soon as `lifeline` closes.
+    pub fn for_as_long_as(self, lifeline: watch::Receiver<()>) -> Self {
+        Self { lifeline: Some(lifeline), ..self }
     }
 
     /// The same connection, acting as `user`.
     pub fn impersonating(&self, user: User) -> Self {
-        Self { client: self.client.clone(), impersonated: Some(user) }
+        Self { impersonated: Some(user), ..self.clone() }
     }
 
     /// The context's namespace.
@@ -127,14 +115,24 @@ impl Api {
         Ok(items)
     }
 
-    /// Hands over each item of a list, holding one page at a time.
+    /// Hands over each item of a list once, holding one page at a time. A list whose place has expired starts again.
     pub async fn for_each(&self, request: &Request, mut visit: impl FnMut(Value)) -> Result<()> {
-        let mut from: String = String::new();
+        let (mut from, mut seen, mut restarts) = (String::new(), HashSet::new(), 0);
         loop {
-            let page: Request = request.clone().with_query("limit", PAGE_SIZE).with_query("continue", &from);
-            let mut page: Value = self.fetch(&page).await?;
+            // One page cannot expire.
+            let limit = if restarts < MOST_RESTARTS { PAGE_SIZE } else { "" };
+            let response =
+                self.send_patiently(&request.clone().with_query("limit", limit).with_query("continue", &from)).await?;
+            if response.code == 410 && !from.is_empty() {
+                (from, restarts) = (String::new(), restarts + 1);
+                continue;
+            }
+            let mut page = response.into_body()?;
             if let Some(Value::Array(items)) = page.get_mut("items").map(Value::take) {
-                items.into_iter().for_each(&mut visit);
+                items
+                    .into_iter()
+                    .filter(|it| seen.insert(format!("{}/{}", it.namespace(), it.name())))
+                    .for_each(&mut visit);
             }
             from = page.text("/metadata/continue").into();
             if from.is_empty() {
@@ -165,6 +163,11 @@ impl Api {
                 head = head.header(format!("impersonate-{name}"), HeaderValue::from_bytes(value.as_bytes())?);
             }
         }
+        if let Some(plugin) = &self.plugin
+            && let Some(token) = plugin.credential().await?.token
+        {
+            head = head.header("authorization", format!("Bearer {token}"));
+        }
         let request: http::Request<Body> = head.body(body.into())?;
         let what: String = format!("{} {}", request.method(), request.uri().path());
         let is_dry_run = request.uri().query().is_some_and(|query| query.ends_with("dryRun=All"));
@@ -173,9 +176,13 @@ impl Api {
             Ok::<Response, kube::Error>(Response::new(&head, &body.collect_bytes().await?))
         };
         let started = Instant::now();
-        let answer = match tokio::time::timeout(DEADLINE, answer).await {
-            Ok(answer) => answer.map_err(|error| anyhow::Error::new(error).root_cause().to_string()),
-            Err(_) => Err(format!("nothing came within {DEADLINE:?}")),
+        let loss = async { self.lifeline.clone()?.changed().await.err() };
+        let answer = tokio::select! {
+            answer = tokio::time::timeout(DEADLINE, answer) => match answer {
+                Ok(answer) => answer.map_err(|error| anyhow::Error::new(error).root_cause().to_string()),
+                Err(_) => Err(format!("nothing came within {DEADLINE:?}")),
+            },
+            Some(_) = loss => Err("its storage has died".into()),
         };
         tracing::debug!(
             user = self.impersonated.as_ref().map(|user| user.username.as_str()),

@@ -1,12 +1,12 @@
 //! The kinds that a server serves.
 
-use anyhow::Result;
-use serde_json::Value;
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
 
 use crate::client::patiently;
 use crate::{Api, Object};
 
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 const ADMISSION: &str = "admissionregistration.k8s.io";
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -167,6 +167,9 @@ impl Discovery {
         let mut discovery: Self = Self::default();
         for path in ["/api", "/apis"] {
             let document: Value = patiently(|| api.get_path_as(path, AGGREGATED)).await?.into_body()?;
+            if document.kind() != "APIGroupDiscoveryList" {
+                discovery.read_one_by_one(api, &document).await?;
+            }
             for group in document.list("/items") {
                 for version in group.list("/versions") {
                     discovery.add(group.name(), version);
@@ -174,6 +177,36 @@ impl Discovery {
             }
         }
         Ok(discovery)
+    }
+
+    /// For a server, or a proxy in front of one, that has no aggregated discovery.
+    async fn read_one_by_one(&mut self, api: &Api, document: &Value) -> Result<()> {
+        let of_groups = document.list("/groups").iter().flat_map(|group| {
+            let all = [&group["preferredVersion"]].into_iter().chain(group.list("/versions"));
+            all.filter_map(|it| it["version"].as_str()).map(|version| (group.text("/name"), version))
+        });
+        let mut versions: Vec<_> = document.texts("/versions").into_iter().map(|version| ("", version)).collect();
+        of_groups.for_each(|it| versions.extend((!versions.contains(&it)).then_some(it)));
+        ensure!(!versions.is_empty(), "the server's discovery names no API version");
+        for (group, version) in versions {
+            let path = Resource { group: group.into(), version: version.into(), ..Resource::default() }.base_path();
+            let response = patiently(|| api.get_path(&path)).await?;
+            let all = response.body.list("/resources");
+            let aggregated = |it: &Value| {
+                let prefix = format!("{}/", it.text("/name"));
+                let below = all.iter().filter_map(|sub| {
+                    Some(json!({"subresource": sub.text("/name").strip_prefix(&prefix)?, "verbs": sub["verbs"]}))
+                });
+                json!({
+                    "resource": it["name"], "responseKind": {"kind": it["kind"]}, "verbs": it["verbs"], "shortNames": it["shortNames"],
+                    "scope": if it["namespaced"] == true { "Namespaced" } else { "Cluster" }, "subresources": below.collect::<Value>(),
+                })
+            };
+            let resources: Value = all.iter().filter(|it| !it.text("/name").contains('/')).map(aggregated).collect();
+            let freshness = if response.is_success() { "Current" } else { "Stale" };
+            self.add(group, &json!({"version": version, "freshness": freshness, "resources": resources}));
+        }
+        Ok(())
     }
 
     fn add(&mut self, group: &str, version: &Value) {

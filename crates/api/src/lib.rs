@@ -1,19 +1,23 @@
 //! Raw requests to a Kubernetes API server.
 //!
-//! kube supplies connections and credentials. Requests are built here, because its typed calls drop `Warning` headers,
+//! kube reads kubeconfigs and supplies most credentials. Requests are built here, because its typed calls drop `Warning` headers,
 //! retry writes and have no deadline.
 
 mod client;
+mod connection;
 mod discovery;
 mod error;
 mod object;
+mod plugin;
 mod request;
 mod response;
 mod review;
 mod trace;
+mod transport;
 mod wait;
 
-pub use client::{Api, Connection};
+pub use client::Api;
+pub use connection::Connection;
 pub use discovery::{Discovery, Resource, Subresource};
 pub use error::ApiError;
 pub use object::{Object, selects};

@@ -1,6 +1,6 @@
 //! Benchmarks. Each figure is a ratio of two things measured side by side in this run.
 //!
-//! `fencecheck-bench [scenario] [opa] [kind] [cases] [suite] [estate] [hardening] [mutate] [explorer]` runs those parts, by default all. It uses the
+//! `fencecheck-bench [scenario] [opa] [kind] [cases] [suite] [estate] [hardening] [mutate] [explorer] [impact]` runs those parts, by default all. It uses the
 //! `fencecheck` and `estate` beside it, from the repository's root. `fencecheck-bench generate DIR` only writes the suite.
 
 mod cases;
@@ -8,6 +8,7 @@ mod estates;
 mod explorer;
 mod generate;
 mod hardening;
+mod impact;
 mod measure;
 mod mutants;
 mod scenario;
@@ -57,6 +58,9 @@ async fn main() -> Result<ExitCode> {
     }
     if wants("explorer") {
         explorer::run(&mut bench)?;
+    }
+    if wants("impact") {
+        impact::run(&mut bench).await?;
     }
     Ok(u8::from(bench.missed).into())
 }

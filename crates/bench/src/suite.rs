@@ -22,11 +22,13 @@ pub async fn run(bench: &mut Bench) -> Result<()> {
     let by_hand: f64 = seconds_per_case_by_hand(bench).await? * (SCENARIOS * CASES) as f64;
     bench.report("60 scenarios of 10 cases, from cold", small.seconds, "s", Target::AtMost(60.0));
     bench.report("the same with kubectl and a sleep, from a sample", by_hand, "s", Target::None);
-    bench.report("  against that", by_hand / small.seconds, "x", Target::AtLeast(25.0));
+    bench.report("  against that", by_hand / small.seconds, "x", Target::AtLeast(50.0));
     bench.report("  time at ten times the cases", large.seconds / small.seconds, "x", Target::AtMost(10.0));
     bench.report("  memory at ten times the cases", large.megabytes / small.megabytes, "x", Target::AtMost(10.0));
     let rerun: f64 = watch_rerun(bench)?;
     bench.report("a --watch rerun of a scenario with custom params", rerun, "s", Target::AtMost(2.0));
+    let second = warm_run(bench)?;
+    bench.report("a second run with --warm", second, "s", Target::AtMost(1.5));
     Ok(())
 }
 
@@ -44,6 +46,15 @@ async fn seconds_per_case_by_hand(bench: &Bench) -> Result<f64> {
         kubectl(&["create", "--dry-run=server", "-f", &bench.path("suite/s01/object.json")])?;
     }
     Ok(started.elapsed().as_secs_f64() / SAMPLE as f64)
+}
+
+/// The median of the runs after the first, each started as soon as the last has ended.
+fn warm_run(bench: &Bench) -> Result<f64> {
+    let run =
+        |idle: &str| cost(&bench.program("fencecheck", &["run", &bench.path("suite/s01"), "--cluster", "local", idle]));
+    run("--warm=1m")?;
+    let times = (1..=SAVES).map(|at| Ok(run(if at == SAVES { "--warm=0s" } else { "--warm=1m" })?.seconds));
+    Ok(median(times.collect::<Result<_>>()?))
 }
 
 /// From the save to the totals line.

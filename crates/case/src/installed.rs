@@ -48,6 +48,16 @@ pub fn rules_for<'a>(holder: &'a Value, kind: &'a Resource) -> impl Iterator<Ite
     })
 }
 
+/// Whether a rule takes an operation on an object itself, and not only on its subresources.
+pub fn takes_whole(rule: &Value, operation: &str) -> bool {
+    takes(rule, "/operations", operation)
+        && rule.texts("/resources").iter().any(|it| !it.contains('/') || it.ends_with("/*"))
+}
+
+fn plural_of(kind: &str) -> String {
+    format!("{}s", kind.to_lowercase()).replace("policys", "policies")
+}
+
 fn takes(rule: &Value, key: &str, word: &str) -> bool {
     rule.texts(key).iter().any(|it| *it == "*" || *it == word)
 }
@@ -66,7 +76,7 @@ impl Installed {
     pub fn declared_in(manifests: impl IntoIterator<Item = Value>) -> Self {
         let mut installed = Self::default();
         for object in manifests {
-            let plural = format!("{}s", object.kind().to_lowercase()).replace("policys", "policies");
+            let plural = plural_of(object.kind());
             installed.objects.entry(plural).or_default().push(object);
         }
         installed
@@ -80,6 +90,11 @@ impl Installed {
     /// The objects of the kind with this plural name.
     pub fn of(&self, plural: &str) -> &[Value] {
         self.objects.get(plural).map_or(&[], Vec::as_slice)
+    }
+
+    /// The declared objects of a kind, such as `ConfigMap`.
+    pub fn of_kind(&self, kind: &str) -> &[Value] {
+        self.of(&plural_of(kind))
     }
 
     /// Each object that holds enforcers, with its mechanism.
@@ -98,10 +113,7 @@ impl Installed {
     /// Whether some enforcer has a rule for updates of this kind, and none for creates.
     pub fn treats_updates_apart(&self, kind: &Resource) -> bool {
         self.holders().any(|(_, holder)| {
-            let is_whole =
-                |rule: &Value| rule.texts("/resources").iter().any(|it| !it.contains('/') || it.ends_with("/*"));
-            let has =
-                |operation| rules_for(holder, kind).any(|rule| is_whole(rule) && takes(rule, "/operations", operation));
+            let has = |operation| rules_for(holder, kind).any(|rule| takes_whole(rule, operation));
             has("UPDATE") && !has("CREATE")
         })
     }

@@ -72,6 +72,9 @@ pub struct Judgement {
     /// The rest of them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub others: Vec<Objection>,
+    /// Whether the request went through although an enforcer failed on it.
+    #[serde(rename = "letBy", skip_serializing_if = "std::ops::Not::not")]
+    pub is_let_by: bool,
     /// Whether the authorizer stopped the request.
     #[serde(skip)]
     pub is_unauthorized: bool,
@@ -121,9 +124,21 @@ impl Judgement {
             }
         }
         let verdict = said.iter().map(|(verdict, _)| *verdict).max().unwrap_or(Ruling::Allowed);
+        let is_let_by = verdict == Ruling::Errored && (is_taken || answer.outcome == Outcome::Allowed);
         let gravest = said.into_iter().filter(|(it, _)| *it == verdict).map(|(_, objection)| objection);
         let mut all = gravest.unique_by(|it| it.enforcer.clone()).sorted_by(|a, b| a.policy.cmp(&b.policy));
-        Self { verdict, first: all.next().unwrap_or_default(), others: all.collect(), is_unauthorized: false }
+        Self {
+            verdict,
+            first: all.next().unwrap_or_default(),
+            others: all.collect(),
+            is_let_by,
+            is_unauthorized: false,
+        }
+    }
+
+    /// Whether the write would be stored.
+    pub fn goes_through(&self) -> bool {
+        self.verdict.goes_through() || self.is_let_by
     }
 
     /// The same, where the question is who may write, so that RBAC's no is an answer.

@@ -30,7 +30,7 @@ pub use claim::{ActionKind, Claim, Expected, Finding, Topic};
 pub use compare::{Difference, as_new, comparable, differences, replace_texts};
 pub use enforcer::Enforcer;
 pub use expectation::Expectation;
-pub use installed::{BindingAction, Installed, names_resource, rules_for};
+pub use installed::{BindingAction, Installed, names_resource, rules_for, takes_whole};
 pub use judgement::{Judgement, Objection, Ruling};
 pub use mechanism::{Marker, Mechanism};
 pub use mechanisms::mutating_policy::failing_mutator;

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use base64::Engine;
+use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use fencecheck_api::{Api, ApiError, Object, Poll, Resource, Response};
 use fencecheck_identity::User;
 
+use crate::engine::Engine;
 use crate::error::{BadSetting, Died};
 use crate::kind::Kind;
 use crate::kind_proxy;
@@ -19,7 +20,9 @@ use crate::pki::{Authority, Pair};
 use crate::proxy::Proxy;
 use crate::run_folder::Record;
 use crate::server_files::server_folder;
-use crate::{ADMIN_USER, AuditLog, Kubeconfig, Provider, RunFolder, ServerSpec, Tools, Webhooks, write_private};
+use crate::{
+    ADMIN_USER, AuditLog, Kubeconfig, Program, Provider, RunFolder, ServerSpec, Tools, Webhooks, disk, write_private,
+};
 
 const CONTROLLERS: Duration = Duration::from_secs(120);
 const SUPERVISION: Duration = Duration::from_millis(100);
@@ -59,22 +62,38 @@ impl Cluster {
 
     /// As [`Self::start`], but returns while the controllers are still starting.
     pub async fn start_api_server(provider: &Provider, tools: &Tools, spec: &ServerSpec) -> Result<Self> {
-        let folder: RunFolder = RunFolder::new()?;
+        let mut found = matches!(provider, Provider::Kind(_)).then(Engine::find).transpose()?;
+        let folder =
+            if found.as_ref().is_some_and(|it| it.is_in_a_machine) { RunFolder::at_home()? } else { RunFolder::new()? };
         let authority: Authority = Authority::new()?;
         let admin: Pair = authority.client(&User::new(ADMIN_USER, ["system:masters"]))?;
-        let (spec, mut proxy) = (&spec.spelt_out(), None);
+        let (spec, mut proxy) = (&spec.spelt_out(provider.minor(tools).await?), None);
+        let mut lifeline = None;
         let (backend, kubeconfig) = match provider {
             Provider::Local(minor) => {
                 let proxy = proxy.insert(Proxy::start(Ipv4Addr::LOCALHOST.into())?).address;
-                let (local, kubeconfig) =
-                    Local::start(folder.path(), tools, minor, &authority, &admin, spec, proxy).await?;
+                let start = || Local::start(folder.path(), tools, minor, &authority, &admin, spec, proxy);
+                let (local, kubeconfig) = match start().await {
+                    // Damage that left a program's size and time alone shows only now.
+                    Err(error)
+                        if !error.is::<BadSetting>() && tools.mend(&Program::servers(minor)).await.unwrap_or(false) =>
+                    {
+                        std::fs::remove_dir_all(server_folder(folder.path())).ok();
+                        start().await
+                    }
+                    started => started,
+                }
+                .map_err(disk::blame_temporary)?;
+                lifeline = Some(local.lifeline.clone());
                 (Backend::Local(local), kubeconfig)
             }
             Provider::Kind(image) => {
                 let address;
-                (proxy, address) = spec.features.proxy_for_kind.then(kind_proxy::start).transpose()?.unzip();
+                let engine = found.take().context("no engine was looked for")?;
+                (proxy, address) =
+                    spec.features.proxy_for_kind.then(|| kind_proxy::start(&engine)).transpose()?.unzip();
                 let (kind, kubeconfig) =
-                    Kind::create(&folder, image, &authority, &admin, spec, address.as_deref()).await?;
+                    Kind::create(&folder, (engine, image), &authority, &admin, spec, address.as_deref()).await?;
                 (Backend::Kind(kind), kubeconfig)
             }
             Provider::Existing(connection) => {
@@ -87,7 +106,7 @@ impl Cluster {
             webhooks: Webhooks::behind(proxy),
             kind: provider.name(),
             version: String::new(),
-            admin: kubeconfig.connect().await?,
+            admin: lifeline.into_iter().fold(kubeconfig.connect().await?, Api::for_as_long_as),
             kubeconfig,
             authority: (!matches!(backend, Backend::Existing)).then_some(authority),
             backend: RefCell::new(backend),
@@ -188,6 +207,13 @@ impl Cluster {
 
     /// Adds the end of a server's log to an error that a dead or silent server could have caused.
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        let is_about_a_server =
+            error.is::<Died>() || error.is::<ApiError>() || error.is::<std::io::Error>() || self.check().is_err();
+        let error = self.with_log(error);
+        if is_about_a_server && self.is_ours() { disk::blame_temporary(error) } else { error }
+    }
+
+    fn with_log(&self, error: anyhow::Error) -> anyhow::Error {
         if let Err(death) = self.check() {
             return if error.is::<Died>() { error } else { death };
         }
@@ -208,7 +234,7 @@ impl Cluster {
                 record.servers.clone_from(&local.servers);
                 local.release();
             }
-            Backend::Kind(kind) => (record.kind, kind.kept) = (true, true),
+            Backend::Kind(kind) => (record.kind, record.engine, kind.kept) = (true, kind.engine.program.clone(), true),
             Backend::Existing => return Ok(()),
         }
         self.folder.keep(&record)

@@ -81,7 +81,15 @@ impl Kubeconfig {
     /// The values in it that must stay out of reports.
     pub fn secrets(&self) -> Vec<String> {
         let keys: [&str; 3] = ["token", "client-key-data", "password"];
-        keys.iter().filter_map(|key| self.user()[key].as_str()).filter(|it| !it.is_empty()).map(String::from).collect()
+        let of_oidc =
+            ["id-token", "refresh-token", "client-secret"].map(|key| &self.user()["auth-provider"]["config"][key]);
+        keys.iter()
+            .map(|key| &self.user()[key])
+            .chain(of_oidc)
+            .filter_map(Value::as_str)
+            .filter(|it| !it.is_empty())
+            .map(String::from)
+            .collect()
     }
 
     /// Connects with it.

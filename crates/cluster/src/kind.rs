@@ -10,6 +10,7 @@ use fencecheck_api::{Connection, Object, Poll};
 use rustix::process::{Pid, Signal, test_kill_process_group};
 use serde_json::{Value, json};
 
+use crate::engine::{Engine, SETTING, short};
 use crate::pki::{Authority, Pair};
 use crate::process::Group;
 use crate::run_folder::Record;
@@ -21,38 +22,27 @@ const CREATE: Duration = Duration::from_secs(900);
 const SHORT_COMMAND: Duration = Duration::from_secs(60);
 const STRAGGLERS: Duration = Duration::from_secs(5);
 const MOUNT: &str = "/etc/fencecheck";
+const SELINUX: &str = "/sys/fs/selinux/enforce";
 const PATCHES: &str = "patches";
 
 /// Whether a kind cluster can be created here. The error says what to fix.
 pub fn kind_readiness() -> Result<String> {
     which::which("kind").map_err(|_| anyhow!("kind is not on PATH; install kind, or use --cluster local"))?;
-    which::which("docker").map_err(|_| anyhow!("docker is not on PATH; install Docker, or use --cluster local"))?;
-    let engine: String = short("docker", &["version", "--format", "{{.Server.Version}}"], Duration::from_secs(10))
-        .context("Docker does not answer; start it or check DOCKER_HOST, or use --cluster local")?;
-    Ok(format!("{}, Docker {engine}", short("kind", &["--version"], SHORT_COMMAND)?))
+    let engine = Engine::find()?;
+    Ok(format!("{}, on {}", short(&duct::cmd!("kind", "--version"), SHORT_COMMAND)?, engine.program))
 }
 
-/// Runs a short command outside our process group, where a second Ctrl-C cannot cut it off.
-pub(crate) fn short(program: &str, arguments: &[&str], limit: Duration) -> Result<String> {
-    let command = duct::cmd(program, arguments).stdin_null().stderr_to_stdout().stdout_capture().unchecked();
-    let running: duct::Handle = command
-        .before_spawn(|command| {
-            std::os::unix::process::CommandExt::process_group(command, 0);
-            Ok(())
-        })
-        .start()
-        .with_context(|| format!("cannot start {program}"))?;
-    let Some(output) = running.wait_timeout(limit)? else {
-        running.kill()?;
-        bail!("{program} did not finish within {limit:?}");
-    };
-    let text: String = String::from_utf8_lossy(&output.stdout).trim().into();
-    if output.status.success() { Ok(text) } else { Err(anyhow!(text)) }
+/// kind on another engine than Docker may need set-up that nothing shows, so it is chosen only when it is asked for.
+pub(crate) fn suits_auto() -> bool {
+    which::which("kind").is_ok()
+        && Engine::find().is_ok_and(|it| it.program == "docker" || std::env::var_os(SETTING).is_some())
 }
 
-pub(crate) fn delete(name: &str, run: &Path) -> Result<()> {
-    let kubeconfig: String = run.join("kind-delete.kubeconfig").display().to_string();
-    short("kind", &["delete", "cluster", "--name", name, "--kubeconfig", &kubeconfig], SHORT_COMMAND)
+/// `engine` is empty for the one that kind chooses.
+pub(crate) fn delete(name: &str, run: &Path, engine: &str) -> Result<()> {
+    let command =
+        duct::cmd!("kind", "delete", "cluster", "--name", name, "--kubeconfig", run.join("kind-delete.kubeconfig"));
+    short(&command.env(SETTING, engine), SHORT_COMMAND)
         .map(drop)
         .with_context(|| format!("cannot delete the kind cluster {name}"))
 }
@@ -60,6 +50,7 @@ pub(crate) fn delete(name: &str, run: &Path) -> Result<()> {
 pub(crate) struct Kind {
     name: String,
     run: PathBuf,
+    pub engine: Engine,
     creating: Option<Group>,
     pub kept: bool,
 }
@@ -67,7 +58,7 @@ pub(crate) struct Kind {
 impl Kind {
     pub(crate) async fn create(
         run: &RunFolder,
-        image: &str,
+        (engine, image): (Engine, &str),
         authority: &Authority,
         admin: &Pair,
         spec: &ServerSpec,
@@ -83,10 +74,10 @@ impl Kind {
         let mut command: Command = Command::new("kind");
         command.args(["create", "cluster", "--name", &run.name(), "--image", image]);
         command.arg("--config").arg(&config).arg("--kubeconfig").arg(&kubeconfig);
-        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+        command.env(SETTING, &engine.program).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
 
-        run.record(&Record { kind: true, ..Record::default() })?;
-        let mut kind: Self = Self { name: run.name(), run: run.path().into(), creating: None, kept: false };
+        run.record(&Record { kind: true, engine: engine.program.clone(), ..Record::default() })?;
+        let mut kind: Self = Self { name: run.name(), run: run.path().into(), engine, creating: None, kept: false };
         let group: &mut Group = kind.creating.insert(Group::new()?);
         group.spawn("kind", &mut command)?;
         let poll: Poll = Poll::new("kind to create the cluster", CREATE);
@@ -106,8 +97,9 @@ impl Kind {
             };
             bail!("{fix}. It said:\n{}", log_tail(&log));
         }
-        proxy
-            .map_or(Ok(()), |address| kind_proxy::ensure_reachable(&format!("{}-control-plane", kind.name), address))?;
+        proxy.map_or(Ok(()), |address| {
+            kind_proxy::ensure_reachable(&kind.engine, &format!("{}-control-plane", kind.name), address)
+        })?;
         let written: Value = Connection { kubeconfig: Some(kubeconfig), context: None }.resolve()?;
         let url: &str = written.text("/clusters/0/cluster/server");
         Ok((kind, Kubeconfig::new(url, &authority.pair.certificate, admin)))
@@ -115,11 +107,9 @@ impl Kind {
 
     pub(crate) fn api_server_log(&self) -> String {
         let node: String = format!("{}-control-plane", self.name);
-        let log = short(
-            "docker",
-            &["exec", &node, "sh", "-c", "tail -qn 15 /var/log/containers/kube-apiserver*"],
-            STRAGGLERS,
-        );
+        let log = self
+            .engine
+            .run(&["exec", &node, "sh", "-c", "tail -qn 15 /var/log/containers/kube-apiserver*"], STRAGGLERS);
         format!("the log of kube-apiserver ends:\n{}", log_tail(&log.unwrap_or_else(|error| error.to_string())))
     }
 }
@@ -132,7 +122,7 @@ impl Drop for Kind {
         if let Some(mut group) = self.creating.take() {
             // Docker finishes a `docker run` whose client was killed, so let kind's children end before the last delete.
             group.kill_members();
-            delete(&self.name, &self.run).ok();
+            delete(&self.name, &self.run, &self.engine.program).ok();
             group.release();
             let started: Instant = Instant::now();
             let is_alive = || Pid::from_raw(group.id()).is_some_and(|id| test_kill_process_group(id).is_ok());
@@ -143,7 +133,7 @@ impl Drop for Kind {
                 group.signal(Signal::KILL);
             }
         }
-        if let Err(error) = delete(&self.name, &self.run) {
+        if let Err(error) = delete(&self.name, &self.run, &self.engine.program) {
             let advice: String = format!("{error:#}\nremove it with: kind delete cluster --name {}\n", self.name);
             std::io::Write::write_all(&mut std::io::stderr(), advice.as_bytes()).ok();
         }
@@ -166,16 +156,18 @@ fn cluster_config(folder: &Path, api_flags: &Flags, spec: &ServerSpec) -> Value 
     };
     let patches = json!({"kind": "InitConfiguration", "patches": {"directory": format!("{MOUNT}/{PATCHES}")}});
     let as_list = |flags: &Flags| flags.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+    // Under SELinux a container may read only the files that are labelled for it.
+    let mount = |from: PathBuf, to: &str| json!({"hostPath": from, "containerPath": to, "selinuxRelabel": Path::new(SELINUX).exists()});
     json!({
         "apiVersion": "kind.x-k8s.io/v1alpha4",
         "kind": "Cluster",
         "featureGates": spec.gates,
         "kubeadmConfigPatches": [patch("v1beta3", |flags| json!(flags)), patch("v1beta4", as_list), patches.to_string()],
         "nodes": [{"role": "control-plane", "extraMounts": [
-            {"hostPath": folder, "containerPath": MOUNT},
+            mount(folder.into(), MOUNT),
             // kubeadm adopts an authority that it finds, so we can sign for any user, as on the local cluster.
-            {"hostPath": folder.join("ca.crt"), "containerPath": "/etc/kubernetes/pki/ca.crt"},
-            {"hostPath": folder.join("ca.key"), "containerPath": "/etc/kubernetes/pki/ca.key"},
+            mount(folder.join("ca.crt"), "/etc/kubernetes/pki/ca.crt"),
+            mount(folder.join("ca.key"), "/etc/kubernetes/pki/ca.key"),
         ]}],
     })
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 
+use crate::engine::Engine;
 use crate::error::BadSetting;
-use crate::kind::short;
 use crate::proxy::Proxy;
 
 const DOCKER: Duration = Duration::from_secs(15);
@@ -17,9 +17,9 @@ const DOCKER: Duration = Duration::from_secs(15);
 /// A proxy, and its `HOST:PORT` as a container sees it.
 ///
 /// A container cannot reach loopback, except where Docker runs in a virtual machine that forwards a name to it.
-pub(crate) fn start() -> Result<(Proxy, String)> {
+pub(crate) fn start(engine: &Engine) -> Result<(Proxy, String)> {
     let format = "{{range .IPAM.Config}}{{.Subnet}} {{.Gateway}} {{end}}";
-    let bridge = short("docker", &["network", "inspect", "bridge", "--format", format], DOCKER).unwrap_or_default();
+    let bridge = engine.run(&["network", "inspect", "bridge", "--format", format], DOCKER).unwrap_or_default();
     // Docker leaves the gateway out until the bridge has had a container. It is then the subnet's first address.
     let first =
         |subnet: &str| Some(Ipv4Addr::from_bits(subnet.split_once('/')?.0.parse::<Ipv4Addr>().ok()?.to_bits() + 1));
@@ -29,7 +29,7 @@ pub(crate) fn start() -> Result<(Proxy, String)> {
         return Ok((proxy, address));
     }
     let proxy = Proxy::start(Ipv4Addr::LOCALHOST.into())?;
-    let address = format!("host.docker.internal:{}", proxy.address.port());
+    let address = format!("{}:{}", engine.host_name(), proxy.address.port());
     Ok((proxy, address))
 }
 
@@ -42,9 +42,9 @@ pub(crate) fn write_patch(folder: &Path, address: &str, named_hosts: &[&str]) ->
     Ok(fs::write(folder.join("kube-apiserver+strategic.json"), patch.to_string())?)
 }
 
-pub(crate) fn ensure_reachable(node: &str, address: &str) -> Result<()> {
+pub(crate) fn ensure_reachable(engine: &Engine, node: &str, address: &str) -> Result<()> {
     let device = format!("/dev/tcp/{}", address.replace(':', "/"));
-    short("docker", &["exec", node, "bash", "-c", r#": < "$0""#, &device], DOCKER).map(drop).map_err(|error| {
+    engine.run(&["exec", node, "bash", "-c", r#": < "$0""#, &device], DOCKER).map(drop).map_err(|error| {
         BadSetting::new(format!(
             "kind's node cannot reach this machine at {address}, so it cannot call a webhook that `start` runs. A firewall, \
              or a remote or rootless Docker, can be the cause; use --cluster local. The node said: {error}"

@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 use fencecheck_api::Poll;
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 
-use crate::kind;
 use crate::run_folder::{LOCK, PREFIX, RECORD, Record};
+use crate::{RunFolder, kind};
 
 /// The folder of a run that has ended, with the cluster that it started.
 pub struct Leftover {
@@ -31,7 +31,9 @@ impl Leftover {
             File::open(entry.path().join(LOCK)).ok()?.try_lock().ok()?;
             Some(Self { name, path: entry.path(), record })
         };
-        let mut found: Vec<Self> = fs::read_dir(std::env::temp_dir())?.flatten().filter_map(read).collect();
+        let at_home = RunFolder::home().into_iter().flat_map(fs::read_dir).flatten();
+        let mut found: Vec<Self> =
+            fs::read_dir(std::env::temp_dir())?.chain(at_home).flatten().filter_map(read).collect();
         found.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(found)
     }
@@ -54,7 +56,7 @@ impl Leftover {
     /// Stops its cluster and removes its folder.
     pub async fn remove(&self) -> Result<()> {
         if self.record.kind {
-            kind::delete(&self.name, &self.path)?;
+            kind::delete(&self.name, &self.path, &self.record.engine)?;
         }
         for id in &self.record.servers {
             let poll: Poll = Poll::new(format!("process {id} to end"), Duration::from_secs(10));

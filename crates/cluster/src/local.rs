@@ -10,10 +10,11 @@ use anyhow::{Result, anyhow};
 use fencecheck_api::{Api, Poll};
 use fencecheck_identity::User;
 use rcgen::KeyPair;
+use tokio::sync::watch;
 
 use crate::error::{BadSetting, Died};
 use crate::pki::{Authority, Pair, new_key};
-use crate::process::Group;
+use crate::process::{Group, on_exit};
 use crate::server_files::{self, Flags, flags, log_tail, server_folder};
 use crate::{Kubeconfig, Program, ServerSpec, Tools, write_private};
 
@@ -35,6 +36,8 @@ pub(crate) struct Local {
     /// The controller manager's program and flags, to start it again.
     controllers: Option<(PathBuf, Flags)>,
     pub has_lost_type_checker: bool,
+    /// It closes when etcd has died. The API server would hold each request until its own time-out.
+    pub lifeline: watch::Receiver<()>,
     /// The settings that send every connection beyond loopback to the proxy.
     way_out: [(&'static str, String); 3],
 }
@@ -50,9 +53,9 @@ impl Local {
         spec: &ServerSpec,
         proxy: SocketAddr,
     ) -> Result<(Self, Kubeconfig)> {
-        let etcd: PathBuf = tools.get(Program::Etcd).await?;
-        let api_server: PathBuf = tools.get(Program::ApiServer(minor)).await?;
-        let controllers: PathBuf = tools.get(Program::ControllerManager(minor)).await?;
+        let [etcd, api_server, controllers] = Program::servers(minor);
+        let (etcd, api_server) = tokio::try_join!(tools.get(etcd), tools.get(api_server))?;
+        let controllers = tools.get(controllers).await?;
         let folder: PathBuf = server_folder(run);
         let mut api_flags: Flags = api_server_flags(spec);
         api_flags.extend(server_files::prepare(run, &folder, authority, spec)?);
@@ -60,7 +63,9 @@ impl Local {
 
         let mut tries: usize = 0;
         loop {
+            let (alive, lifeline) = watch::channel(());
             let mut local = Self {
+                lifeline,
                 group: Group::new()?,
                 folder: folder.clone(),
                 servers: Vec::new(),
@@ -73,6 +78,7 @@ impl Local {
                 ],
             };
             local.start_etcd(&etcd).await?;
+            on_exit(local.servers[0], move || drop(alive));
             // Another program can take the port between this choice and the server's start.
             let port: u16 = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
             api_flags.insert("secure-port".into(), port.to_string());

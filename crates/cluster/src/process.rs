@@ -6,7 +6,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 const MAX_OUTPUT_BYTES: u64 = 64 << 20;
@@ -82,6 +82,15 @@ impl Drop for Group {
             self.leader.wait().ok();
         }
     }
+}
+
+/// Calls back on another thread when a child has ended, and leaves its status for its owner to collect.
+pub(crate) fn on_exit(child: u32, then: impl FnOnce() + Send + 'static) {
+    let Some(child) = Pid::from_raw(child as i32) else { return };
+    std::thread::spawn(move || {
+        rustix::io::retry_on_intr(|| waitid(WaitId::Pid(child), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)).ok();
+        then();
+    });
 }
 
 /// How a program ended.

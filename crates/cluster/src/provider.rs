@@ -4,6 +4,9 @@ use anyhow::{Result, bail};
 use fencecheck_api::Connection;
 
 use crate::error::BadSetting;
+use crate::index::LATEST;
+use crate::kind::suits_auto;
+use crate::pins::NEWER_KIND_IMAGES;
 use crate::{DEFAULT_VERSION, Presence, Program, Tools, VERSIONS, kind_readiness};
 
 /// The cluster that the user asked for.
@@ -22,12 +25,27 @@ pub enum Want {
 /// A way to get clusters of one kind and version.
 #[derive(Clone, Debug)]
 pub enum Provider {
-    /// Child processes of this minor version.
+    /// Child processes of this version.
     Local(&'static str),
     /// kind with this node image.
     Kind(String),
     /// The cluster of this context.
     Existing(Connection),
+}
+
+/// How many parts a version has. Fails unless it can be one with ValidatingAdmissionPolicy v1.
+fn checked(version: &str) -> Result<usize, BadSetting> {
+    let parts: Result<Vec<u32>, _> = version.split('.').map(str::parse).collect();
+    match parts.as_deref() {
+        _ if version == LATEST => Ok(0),
+        Ok(parts @ ([1, (30..)] | [1, (30..), _])) => Ok(parts.len()),
+        Ok([1, _] | [1, _, _]) => {
+            Err(BadSetting::new(format!("ValidatingAdmissionPolicy v1 needs Kubernetes 1.30 or later, not {version}")))
+        }
+        _ => Err(BadSetting::new(format!(
+            "`{version}` is no version of Kubernetes; write one such as 1.34 or 1.34.3, or `latest`"
+        ))),
+    }
 }
 
 impl Provider {
@@ -40,28 +58,24 @@ impl Provider {
             }
             Want::Existing(connection) => Ok(Self::Existing(connection.clone())),
             Want::Kind => Self::kind(version, image).and_then(|kind| kind_readiness().map(|_| kind)),
-            Want::Auto if kind_readiness().is_ok() => Self::kind(version, image),
+            Want::Auto if suits_auto() => Self::kind(version, image),
             Want::Auto | Want::Local => Self::local(version, tools),
         }
     }
 
     fn kind(version: Option<&str>, image: Option<&str>) -> Result<Self> {
-        let published = |minor: &str| VERSIONS.iter().find(|it| it.minor == minor).map(|it| it.kind_image.to_owned());
-        let is_release = |version: &str| version.split('.').map(|part| part.parse::<u32>().is_ok()).eq([true; 3]);
-        let image: Option<String> = match (version, image) {
-            // An image that names the version asked for is the one that the user wants for it.
-            (Some(version), Some(image)) if image.contains(&format!("v{version}")) => Some(image.into()),
-            (None, Some(image)) => Some(image.into()),
-            (Some(version), _) if is_release(version) => Some(format!("kindest/node:v{version}")),
-            (version, _) => published(version.unwrap_or(DEFAULT_VERSION)),
+        let wanted = version.unwrap_or(DEFAULT_VERSION);
+        let holds = |image: &str| {
+            [".", "@", "-", " "].iter().any(|end| format!("{image} ").contains(&format!("v{wanted}{end}")))
         };
-        let cause = || {
-            format!(
-                "no node image is known for Kubernetes {}; give a full version such as 1.35.0, or --kind-image",
-                version.unwrap_or_default()
-            )
-        };
-        Ok(Self::Kind(image.ok_or_else(|| BadSetting::new(cause()))?))
+        // An image that names the version asked for is the one that the user wants for it.
+        if let Some(image) = image.filter(|image| version.is_none() || holds(image)) {
+            return Ok(Self::Kind(image.into()));
+        }
+        let parts = checked(wanted)?;
+        let mut known = VERSIONS.iter().map(|it| it.kind_image).chain(NEWER_KIND_IMAGES);
+        let known = known.rfind(|image| wanted == LATEST || holds(image)).map(String::from);
+        Ok(Self::Kind(known.unwrap_or_else(|| format!("kindest/node:v{wanted}{}", if parts == 2 { ".0" } else { "" }))))
     }
 
     fn local(version: Option<&str>, tools: &Tools) -> Result<Self> {
@@ -70,20 +84,27 @@ impl Provider {
                 "your own programs decide the version; leave out --kubernetes or the folder of programs"
             ));
         }
-        let version: &str = version.unwrap_or(DEFAULT_VERSION);
-        let Some(pinned) = VERSIONS.iter().find(|it| it.minor == version || it.local == version) else {
-            bail!(BadSetting::new(format!(
-                "the local cluster runs Kubernetes {}, not {version}. ValidatingAdmissionPolicy v1 needs 1.30 or later; \
-                 for a newer version use --cluster kind with --kind-image, or your own programs with --bin-dir",
-                VERSIONS.map(|it| it.minor).join(", ")
-            )));
-        };
-        for program in Program::servers(pinned.minor) {
+        let wanted = version.unwrap_or(DEFAULT_VERSION);
+        checked(wanted)?;
+        // A run names a few versions, and keeps them to its end.
+        let wanted: &'static str = wanted.to_owned().leak();
+        for program in Program::servers(wanted) {
             if let Presence::Missing(fix) = tools.presence(program) {
                 bail!(fix);
             }
         }
-        Ok(Self::Local(pinned.minor))
+        Ok(Self::Local(wanted))
+    }
+
+    /// The minor number of its Kubernetes, where that is known before it starts.
+    pub(crate) async fn minor(&self, tools: &Tools) -> Result<Option<u32>> {
+        match self {
+            Self::Local(version) => tools.minor_of(version).await,
+            Self::Kind(image) => {
+                Ok(image.split_once(":v1.").and_then(|(_, rest)| rest.split('.').next()?.parse().ok()))
+            }
+            Self::Existing(_) => Ok(None),
+        }
     }
 
     /// `local`, `kind` or `existing`.
@@ -92,6 +113,33 @@ impl Provider {
             Self::Local(_) => "local",
             Self::Kind(_) => "kind",
             Self::Existing(_) => "existing",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kind_takes_any_version_and_a_known_one_by_digest() {
+        let image = |version, own| match Provider::kind(version, own) {
+            Ok(Provider::Kind(image)) => image.split("sha256").next().unwrap().to_owned(),
+            _ => "refused".into(),
+        };
+        for (version, own, expected) in [
+            (None, None, "kindest/node:v1.34.3@"),
+            (Some("1.36"), None, "kindest/node:v1.36.4@"),
+            (Some("1.36.4"), None, "kindest/node:v1.36.4@"),
+            (Some("1.36.1"), None, "kindest/node:v1.36.1"),
+            (Some("1.40"), None, "kindest/node:v1.40.0"),
+            (Some("latest"), None, "kindest/node:v1.37.0@"),
+            (Some("1.34"), Some("own:v1.34.9"), "own:v1.34.9"),
+            (Some("1.33"), Some("own:v1.34.9"), "kindest/node:v1.33.7@"),
+            (Some("1.29"), None, "refused"),
+            (Some("new"), None, "refused"),
+        ] {
+            assert_eq!(image(version, own), expected);
         }
     }
 }

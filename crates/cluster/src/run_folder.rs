@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,9 @@ pub(crate) const RECORD: &str = "fencecheck.json";
 pub(crate) struct Record {
     /// Whether a kind cluster has the folder's name.
     pub kind: bool,
+    /// The container engine that it runs on.
+    #[serde(default)]
+    pub engine: String,
     /// Whether `--keep` left it on purpose.
     pub kept: bool,
     /// The servers that were left running.
@@ -33,10 +36,24 @@ pub struct RunFolder {
 impl RunFolder {
     /// Makes one in the system's temporary folder.
     pub fn new() -> Result<Self> {
+        Self::within(&std::env::temp_dir()).map_err(crate::disk::blame_temporary)
+    }
+
+    /// Makes one under the home folder, which is all that Colima shares with its virtual machine.
+    pub(crate) fn at_home() -> Result<Self> {
+        fs::create_dir_all(Self::home()?)?;
+        Self::within(&Self::home()?)
+    }
+
+    pub(crate) fn home() -> Result<PathBuf> {
+        Ok(std::env::home_dir().context("there is no home folder")?.join(".cache/fencecheck/runs"))
+    }
+
+    fn within(parent: &Path) -> Result<Self> {
         let name: String = format!("{PREFIX}{}", crate::unique_suffix());
         let mut builder: tempfile::Builder = tempfile::Builder::new();
         builder.prefix(&name).rand_bytes(0).permissions(fs::Permissions::from_mode(0o700));
-        let folder: TempDir = builder.tempdir().context("cannot make a temporary folder")?;
+        let folder: TempDir = builder.tempdir_in(parent).context("cannot make a temporary folder")?;
         let lock: File = File::create(folder.path().join(LOCK))?;
         lock.lock()?;
         let run: Self = Self { folder, _lock: lock };

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use fencecheck_identity::token_file::Row;
 
 const MUTATING_POLICIES: &str = "MutatingAdmissionPolicy";
-/// 1.32 and 1.33 have them in the first, and 1.34 and 1.35 in the second. Every version knows both names.
+const FIRST_WITHOUT_A_GATE: u32 = 36;
+/// 1.32 and 1.33 have them in the first, and 1.34 and 1.35 in the second. Each of those knows both names.
 const THEIR_VERSIONS: &str = "admissionregistration.k8s.io/v1alpha1=true,admissionregistration.k8s.io/v1beta1=true";
 
 /// What a scenario needs without saying so. Scenarios with the same features can share a server.
@@ -46,9 +47,10 @@ impl ServerSpec {
     }
 
     /// The same, with the flags and gates that its features need.
-    pub(crate) fn spelt_out(&self) -> Self {
+    pub(crate) fn spelt_out(&self, minor: Option<u32>) -> Self {
         let mut spec = self.clone();
-        if self.gates.get(MUTATING_POLICIES).copied().unwrap_or(self.features.mutating_policies) {
+        let needs_the_gate = minor.is_none_or(|minor| minor < FIRST_WITHOUT_A_GATE);
+        if needs_the_gate && self.gates.get(MUTATING_POLICIES).copied().unwrap_or(self.features.mutating_policies) {
             spec.gates.insert(MUTATING_POLICIES.into(), true);
             let own = self.flags.get("runtime-config").map(|own| format!(",{own}")).unwrap_or_default();
             spec.flags.insert("runtime-config".into(), format!("{THEIR_VERSIONS}{own}"));

@@ -1,23 +1,35 @@
-//! Finds each program: in the user's own folder, in the pinned cache, or on PATH where nothing is pinned.
+//! Finds each program: in the user's own folder, in the cache, or in the channel.
 
 use std::env;
+use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use etcetera::BaseStrategy;
+use tokio::sync::OnceCell;
 
+use crate::download::Channel;
 use crate::error::BadSetting;
-use crate::pins::PLATFORM;
-use crate::{Program, cache};
+use crate::index::Index;
+use crate::lock_file::LockFile;
+use crate::pins::{PINNED_PLATFORM, Package};
+use crate::seal::{self, Scrutiny};
+use crate::{Program, cache, disk};
 
 /// Where programs come from.
 #[derive(Clone, Debug)]
 pub struct Tools {
-    /// The cache of pinned packages.
+    /// The cache of packages.
     pub cache: PathBuf,
     /// A folder of the user's own programs.
     pub own: Option<PathBuf>,
-    channel: String,
+    /// Looks up again what the lock file has.
+    pub updates: bool,
+    channel: Channel,
+    uses_pins: bool,
+    lock_file: LockFile,
+    index: Arc<OnceCell<Index>>,
 }
 
 /// Where a program is, or why it is not.
@@ -25,27 +37,56 @@ pub struct Tools {
 pub enum Presence {
     /// It is here.
     At(PathBuf),
-    /// It is pinned, and the first use will fetch it.
+    /// The first use will fetch it.
     ToFetch,
     /// It cannot be had, with the fix.
     Missing(String),
 }
 
+fn setting(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// `FENCECHECK_CACHE_DIR`, or its default.
+fn cache_folder() -> Result<PathBuf> {
+    match setting("FENCECHECK_CACHE_DIR") {
+        Some(folder) => Ok(std::path::absolute(folder)?),
+        None => {
+            Ok(etcetera::choose_base_strategy().context("set FENCECHECK_CACHE_DIR")?.cache_dir().join("fencecheck"))
+        }
+    }
+}
+
+/// What conda calls this machine.
+fn own_platform() -> String {
+    match (env::consts::OS, env::consts::ARCH) {
+        ("macos", "aarch64") => "osx-arm64".into(),
+        ("macos", _) => "osx-64".into(),
+        (os, "x86_64") => format!("{os}-64"),
+        (os, "powerpc64") => format!("{os}-ppc64le"),
+        (os, arch) => format!("{os}-{arch}"),
+    }
+}
+
 impl Tools {
-    /// Reads `FENCECHECK_CACHE_DIR` and `FENCECHECK_CHANNEL`. `own` is a folder of programs to use instead.
+    /// Reads the `FENCECHECK_` settings. `own` is a folder of programs to use instead.
     pub fn new(own: Option<&Path>) -> Result<Self> {
-        let setting = |name: &str| env::var(name).ok().filter(|value| !value.is_empty());
-        let cache: PathBuf = match setting("FENCECHECK_CACHE_DIR") {
-            Some(folder) => std::path::absolute(folder)?,
-            None => {
-                etcetera::choose_base_strategy().context("set FENCECHECK_CACHE_DIR")?.cache_dir().join("fencecheck")
-            }
-        };
         let resolve = |folder: &Path| {
             folder.canonicalize().map_err(|error| BadSetting::new(format!("cannot use {}: {error}", folder.display())))
         };
-        let channel: String = setting("FENCECHECK_CHANNEL").unwrap_or_else(|| "conda-forge".into());
-        Ok(Self { cache, own: own.map(resolve).transpose()?, channel })
+        let platform = setting("FENCECHECK_PLATFORM").unwrap_or_else(own_platform);
+        if !platform.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
+            bail!(BadSetting::new("FENCECHECK_PLATFORM is a conda platform, such as osx-arm64"));
+        }
+        Ok(Self {
+            cache: cache_folder()?,
+            own: own.map(resolve).transpose()?,
+            updates: false,
+            uses_pins: platform == PINNED_PLATFORM && setting("FENCECHECK_PINS").is_none_or(|it| it != "off"),
+            channel: Channel { name: setting("FENCECHECK_CHANNEL").unwrap_or_else(|| "conda-forge".into()), platform },
+            lock_file: setting("FENCECHECK_LOCK_FILE").map_or_else(LockFile::find, |path| LockFile(path.into())),
+            index: Arc::default(),
+        })
     }
 
     /// Whether the user's folder supplies the API server, and so decides the version.
@@ -53,29 +94,69 @@ impl Tools {
         self.own.is_some()
     }
 
+    /// The package, when no index is needed to know it.
+    fn known_package(&self, program: Program) -> Result<Option<Package>> {
+        match program.pin().filter(|_| self.uses_pins) {
+            None if !self.updates => self.lock_file.get(&self.channel.platform, &program.lock_key()),
+            pin => Ok(pin),
+        }
+    }
+
+    async fn package(&self, program: Program) -> Result<Package> {
+        if let Some(package) = self.known_package(program)? {
+            return Ok(package);
+        }
+        let (index, platform) =
+            (self.index.get_or_try_init(|| Index::read(&self.channel)).await?, &self.channel.platform);
+        let (name, version) = program.wanted();
+        let package = index.find(name, version, platform)?;
+        if self.lock_file.get(platform, &program.lock_key())?.as_ref() != Some(&package) {
+            let said = match self.lock_file.record(platform, &program.lock_key(), &package) {
+                Ok(()) => format!("recorded {} in {}", package.name(), self.lock_file.0.display()),
+                Err(error) => {
+                    format!("warning: cannot record {} in {}: {error:#}", package.name(), self.lock_file.0.display())
+                }
+            };
+            writeln!(std::io::stderr(), "{said}").ok();
+        }
+        Ok(package)
+    }
+
+    fn folder_of(&self, package: &Package) -> PathBuf {
+        let platform = Some(self.channel.platform.as_str()).filter(|it| *it != PINNED_PLATFORM);
+        self.cache.join(platform.unwrap_or_default()).join(package.name())
+    }
+
+    /// The minor number of the API server that a wanted version comes to, unless it is the user's own.
+    pub(crate) async fn minor_of(&self, version: &'static str) -> Result<Option<u32>> {
+        if self.has_own_server() {
+            return Ok(None);
+        }
+        Ok(self.package(Program::ApiServer(version)).await?.file.split('.').nth(1).and_then(|it| it.parse().ok()))
+    }
+
     /// Looks for a program and fetches nothing.
     pub fn presence(&self, program: Program) -> Presence {
-        let name: &str = program.name();
-        let is_server: bool = matches!(program, Program::Etcd | Program::ApiServer(_) | Program::ControllerManager(_));
+        let name = program.name();
         match &self.own {
             Some(own) if own.join(name).exists() => return Presence::At(own.join(name)),
-            Some(own) if is_server => {
+            Some(own) if program.is_server() => {
                 return Presence::Missing(format!("{} has no {name}; put one there", own.display()));
             }
             _ => {}
         }
-        let cached: PathBuf = self.cache.join(program.package().name()).join(program.path_in_package());
-        match PLATFORM {
-            Some(_) if cached.exists() => Presence::At(cached),
-            Some(_) => Presence::ToFetch,
-            None if is_server => Presence::Missing(format!(
-                "no {name} is pinned for {} {}; use --cluster kind, or name your own programs with FENCECHECK_BIN_DIR",
-                env::consts::OS,
-                env::consts::ARCH
-            )),
-            None => which::which(name)
-                .map_or_else(|_| Presence::Missing(format!("{name} is not on PATH; install it")), Presence::At),
+        if self.channel.platform != PINNED_PLATFORM && !program.is_server() {
+            match which::which(name) {
+                _ if program == Program::TofuPlugins => {
+                    return Presence::Missing("OpenTofu fetches its own provider here".into());
+                }
+                Ok(path) => return Presence::At(path),
+                Err(_) => {}
+            }
         }
+        let folder = self.known_package(program).ok().flatten().map(|package| self.folder_of(&package));
+        let path = folder.filter(|it| seal::holds(it, Scrutiny::Glance)).map(|it| it.join(program.path_in_package()));
+        path.filter(|it| it.exists()).map_or(Presence::ToFetch, Presence::At)
     }
 
     /// The program's path, after fetching it if need be.
@@ -84,17 +165,26 @@ impl Tools {
             Presence::At(path) => Ok(path),
             Presence::Missing(fix) => bail!(fix),
             Presence::ToFetch => {
-                let platform: &str = PLATFORM.unwrap_or_default();
-                let folder: PathBuf = cache::ensure(&self.cache, &self.channel, platform, program.package()).await?;
-                let path: PathBuf = folder.join(program.path_in_package());
-                anyhow::ensure!(
-                    path.exists(),
-                    "{} is missing; remove {} and try again",
-                    path.display(),
-                    folder.display()
-                );
+                let (package, within) = (self.package(program).await?, program.path_in_package());
+                let path = self.folder_of(&package).join(&within);
+                self.fetch(&package, if path.exists() { Scrutiny::Glance } else { Scrutiny::Thorough }).await?;
+                anyhow::ensure!(path.exists(), "{} has no {within}", package.file);
                 Ok(path)
             }
         }
+    }
+
+    async fn fetch(&self, package: &Package, scrutiny: Scrutiny) -> Result<bool> {
+        let fetched = cache::ensure(&self.folder_of(package), &self.channel, package, scrutiny).await;
+        fetched.map_err(|error| disk::blame(error, &self.cache, "FENCECHECK_CACHE_DIR"))
+    }
+
+    /// Reads each program whole, and fetches again any that is damaged. True when one was.
+    pub(crate) async fn mend(&self, programs: &[Program]) -> Result<bool> {
+        let mut has_mended = false;
+        for program in programs.iter().filter(|_| !self.has_own_server()) {
+            has_mended |= self.fetch(&self.package(*program).await?, Scrutiny::Thorough).await?;
+        }
+        Ok(has_mended)
     }
 }

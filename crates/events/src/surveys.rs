@@ -118,7 +118,7 @@ pub struct ChangeReport {
 impl ChangeReport {
     /// Whether something that was stopped now goes through.
     pub fn is_newly_allowed(&self) -> bool {
-        !self.old.goes_through() && self.new.goes_through()
+        !self.before.goes_through() && self.after.goes_through()
     }
 }
 
@@ -138,6 +138,9 @@ pub struct MatrixCell {
     pub verdict: Ruling,
     /// `rbac`, or the enforcer's name.
     pub by: String,
+    /// Whether the write goes through although that enforcer failed.
+    #[serde(rename = "letBy", skip_serializing_if = "std::ops::Not::not")]
+    pub is_let_by: bool,
     /// Its words, or why the cell is untested.
     pub message: String,
 }
@@ -150,7 +153,7 @@ impl MatrixCell {
 
     /// Such as `refused by rbac`.
     pub fn answer(&self) -> String {
-        let verdict = format!("{:?}", self.verdict).to_lowercase();
+        let verdict = if self.is_let_by { "failed open".into() } else { format!("{:?}", self.verdict).to_lowercase() };
         if self.by.is_empty() { verdict } else { format!("{verdict} by {}", self.by) }
     }
 }

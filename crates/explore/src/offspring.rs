@@ -35,6 +35,10 @@ pub fn offspring(owner: &Value) -> Vec<Value> {
     if crate::samples::pod_spec_pointer(owner).is_none() || controller_of(owner.kind()).is_none() {
         return Vec::new();
     }
+    // A Deployment keeps its earlier revisions so.
+    if owner.kind() == "ReplicaSet" && owner.is_owned() && owner["spec"]["replicas"] == 0 {
+        return Vec::new();
+    }
     let name = if owner.name().is_empty() { "generated" } else { owner.name() };
     let uid = if owner.uid().is_empty() { ANY_UID } else { owner.uid() };
     let reference = json!({
@@ -57,7 +61,7 @@ pub fn offspring(owner: &Value) -> Vec<Value> {
             template["metadata"]["labels"]["pod-template-hash"] = REVISION.into();
             child = made("apps/v1", "ReplicaSet", &template);
             child["metadata"]["annotations"] = owner["metadata"]["annotations"].clone();
-            child["spec"] = json!({"replicas": spec["replicas"], "selector": spec["selector"], "template": template});
+            child["spec"] = json!({"replicas": spec["replicas"].as_i64().unwrap_or_default().max(1), "selector": spec["selector"], "template": template});
         }
         "DaemonSet" => {
             child["metadata"]["labels"]["controller-revision-hash"] = REVISION.into();

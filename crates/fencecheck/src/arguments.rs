@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use fencecheck_api::Connection;
@@ -58,16 +59,19 @@ pub enum Command {
     Schema,
     /// Say what is present, what `auto` would choose, and how to fix what is missing
     Doctor,
-    /// Fill the cache of pinned programs ahead of time
+    /// Fill the cache of programs ahead of time
     Fetch {
         /// The Kubernetes versions to fetch
         #[arg(long, value_name = "VERSION", value_delimiter = ',')]
         kubernetes: Vec<String>,
-        /// Fetch every version, and Helm, OPA and OpenTofu
+        /// Fetch every pinned version, and Helm, OPA and OpenTofu
         #[arg(long, conflicts_with = "kubernetes")]
         all: bool,
+        /// Look up again what the lock file has for them
+        #[arg(long)]
+        update: bool,
     },
-    /// Remove what killed runs left, or the kept clusters that are named
+    /// Remove what killed runs left and end warm control planes, or remove the kept clusters that are named
     Clean {
         /// Names that --keep or --list printed
         names: Vec<String>,
@@ -81,6 +85,13 @@ pub enum Command {
         file: PathBuf,
         #[command(flatten)]
         connection: Cluster,
+    },
+    /// The process behind `run --warm`
+    #[command(hide = true)]
+    KeepWarm {
+        home: PathBuf,
+        #[arg(value_parser = humantime::parse_duration)]
+        idle: Duration,
     },
     /// Print a completion script
     Completions {
@@ -220,7 +231,7 @@ pub struct Suite {
     /// Where to run. `auto` is kind when kind and Docker work, and local otherwise
     #[arg(long, value_enum, default_value_t)]
     pub cluster: ClusterChoice,
-    /// The Kubernetes version, or several separated by commas
+    /// The Kubernetes version or `latest`, or several separated by commas
     #[arg(long, value_name = "VERSION", value_delimiter = ',')]
     pub kubernetes: Vec<String>,
     /// The node image for kind
@@ -287,6 +298,10 @@ pub struct Running {
     /// Run again whenever a file is saved, on a warm control plane
     #[arg(long, conflicts_with = "keep")]
     pub watch: bool,
+    /// Leave the control plane up for the next such run, until it has been idle this long
+    #[arg(long, value_name = "TIME", num_args = 0..=1, require_equals = true, default_missing_value = "10m")]
+    #[arg(value_parser = humantime::parse_duration, conflicts_with_all = ["keep", "watch"])]
+    pub warm: Option<Duration>,
 }
 
 #[derive(Args)]

@@ -71,6 +71,7 @@ pub async fn fetch(tools: &Tools, versions: &[String], all: bool) -> Result<()> 
             );
         }
     }
+    programs.retain(|it| *it != Program::TofuPlugins || !matches!(tools.presence(*it), Presence::Missing(_)));
     for program in programs {
         say(tools.get(program).await?.display());
     }
@@ -86,7 +87,10 @@ pub async fn clean(names: &[String], only_list: bool) -> Result<()> {
         )));
     }
     leftovers.retain(|it| names.is_empty() || names.contains(&it.name));
-    if leftovers.is_empty() {
+    let warm = if names.is_empty() { crate::warm::stop_all(only_list).await? } else { 0 };
+    if warm > 0 {
+        say(format!("{warm} warm process(es){}", if only_list { "; `fencecheck clean` ends them" } else { " ended" }));
+    } else if leftovers.is_empty() {
         say("nothing was left behind");
     }
     for leftover in leftovers {

@@ -8,9 +8,11 @@ mod identity;
 mod init;
 mod output;
 mod questions;
+mod relay;
 mod scaffold;
 mod selection;
 mod suite;
+mod warm;
 mod watch;
 
 use std::path::PathBuf;
@@ -22,7 +24,7 @@ use fencecheck_cluster::Tools;
 use fencecheck_events::Exit;
 use fencecheck_runner::faults_in;
 
-use arguments::{Arguments, Command};
+use arguments::{Arguments, Command, Running};
 use output::{complain, say};
 use suite::Task;
 
@@ -54,6 +56,8 @@ async fn dispatch(Arguments { command, bin_dir }: Arguments) -> Result<u8> {
     let bin_dir: Option<PathBuf> = bin_dir.filter(|folder| !folder.is_empty()).map(PathBuf::from);
     let tools: Result<Tools> = Tools::new(bin_dir.as_deref());
     match command {
+        Command::Run { suite, how: Running { warm: Some(idle), .. } } => return warm::run(&suite, idle).await,
+        Command::KeepWarm { home, idle } => return warm::serve(home, idle).await,
         Command::Run { suite, how } if how.watch => return watch::run(&suite, &Task::Run(how), tools?).await,
         Command::Run { suite, how } => return suite::run(&suite, &Task::Run(how), tools).await,
         Command::Mutate { suite, how } => return suite::run(&suite, &Task::Mutate(how), tools).await,
@@ -64,7 +68,11 @@ async fn dispatch(Arguments { command, bin_dir }: Arguments) -> Result<u8> {
         Command::Init(how) => return init::write(&how, &tools?).await,
         Command::Schema => say(format!("{:#}", fencecheck_scenario::schema())),
         Command::Doctor => return housekeeping::doctor(&tools?),
-        Command::Fetch { kubernetes, all } => housekeeping::fetch(&tools?, &kubernetes, all).await?,
+        Command::Fetch { kubernetes, all, update } => {
+            let mut tools = tools?;
+            tools.updates = update;
+            housekeeping::fetch(&tools, &kubernetes, all).await?
+        }
         Command::Clean { names, list } => housekeeping::clean(&names, list).await?,
         Command::Identity { file, connection } => identity::show(&file, connection).await?,
         Command::Completions { shell } => {

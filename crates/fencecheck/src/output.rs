@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use fencecheck_events::{Event, Exit, Fault};
@@ -11,9 +11,10 @@ use fencecheck_runner::faults_in;
 use itertools::Itertools;
 
 use crate::arguments::{Format, Reports};
+use crate::relay::{Stream, print_to};
 
 fn print(text: &str) {
-    anstream::stdout().write_all(text.as_bytes()).ok();
+    print_to(Stream::Result, text);
 }
 
 /// Prints a line of the result.
@@ -23,7 +24,7 @@ pub fn say(line: impl std::fmt::Display) {
 
 /// Prints a line that is not part of the result.
 pub fn complain(line: impl std::fmt::Display) {
-    anstream::stderr().write_all(format!("{line}\n").as_bytes()).ok();
+    print_to(Stream::Remarks, &format!("{line}\n"));
 }
 
 /// Prints help or a usage error. `--format json` promises a document even then.
@@ -88,7 +89,7 @@ impl<'a> Output<'a> {
         }
         let run: Run = self.run.into_inner();
         let on_github: bool = std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true");
-        let annotations: String = if on_github { fencecheck_report::annotations(&run) } else { String::new() };
+        let annotations: String = if on_github { tell_github(&run) } else { String::new() };
         if self.reports.format == Format::Text {
             print(&(self.text.into_inner().finish(&run) + &annotations));
         } else {
@@ -98,6 +99,19 @@ impl<'a> Output<'a> {
         }
         run.exit().code()
     }
+}
+
+/// Adds the run to the step summary, as GitHub shows only ten annotations, and returns those.
+fn tell_github(run: &Run) -> String {
+    if let Some(summary) = std::env::var_os("GITHUB_STEP_SUMMARY") {
+        let file = std::fs::OpenOptions::new().create(true).append(true).open(summary);
+        file.and_then(|mut file| writeln!(file, "{}", fencecheck_report::markdown(run))).ok();
+    }
+    let root = std::env::var_os("GITHUB_WORKSPACE").and_then(|it| PathBuf::from(it).canonicalize().ok());
+    let within = |file: &str| {
+        Some(Path::new(file).canonicalize().ok()?.strip_prefix(root.as_ref()?).ok()?.display().to_string())
+    };
+    fencecheck_report::annotations_within(run, &|file| within(file).unwrap_or_else(|| file.into()))
 }
 
 type Render = fn(&Run) -> String;

@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::AssertUnwindSafe;
 
 use anyhow::{Result, bail};
+use fencecheck_api::Connection;
 use fencecheck_cluster::{Provider, Tools, Want};
 use fencecheck_events::{Event, Exit, Fault, ScenarioReport, Sink, Verdict};
 use fencecheck_manifest::Problem;
@@ -137,7 +138,7 @@ pub fn wanted_cluster(suite: &Suite, task: &Task) -> Result<Want> {
         (ClusterChoice::Existing, Task::Mutate(_) | Task::Probe) => {
             "mutate and probe run only on a throwaway cluster, never an existing one"
         }
-        (ClusterChoice::Existing, _) if !is_named => {
+        (ClusterChoice::Existing, _) if !is_named && !Connection::from(suite.existing.clone()).is_in_cluster() => {
             "--cluster existing needs --context NAME; the current context is never assumed"
         }
         (ClusterChoice::Existing, Task::Run(how)) if how.keep => "--keep is for clusters that fencecheck creates",
@@ -190,7 +191,9 @@ pub fn choose(selection: &Selection, suite: &Suite, task: &Task, want: &Want) ->
 pub fn new_pool(environment: Environment, suite: &Suite, task: &Task, scenarios: &[Scenario]) -> Pool {
     let cores: usize = std::thread::available_parallelism().map_or(1, usize::from);
     let (passes, reruns) = match task {
-        Task::Run(how) => (scenarios.len() * (1 + usize::from(how.both)), how.watch || how.negative_control),
+        Task::Run(how) => {
+            (scenarios.len() * (1 + usize::from(how.both)), how.watch || how.warm.is_some() || how.negative_control)
+        }
         Task::Mutate(_) => (scenarios.len() * SCENARIOS_PER_CLUSTER * 2, true),
         Task::Probe => (scenarios.len(), false),
     };

@@ -6,7 +6,6 @@ use std::collections::BTreeSet;
 
 use fencecheck_api::Object;
 use rustix::process::Signal;
-use serde_json::Value;
 use support::*;
 
 /// The containers of fencecheck's clusters, whatever state they are in.
@@ -27,26 +26,30 @@ fn leaving_nothing(sandbox: &Sandbox, test: impl FnOnce()) {
     sandbox.assert_clean();
 }
 
-fn verdicts(report: &Value) -> Vec<String> {
-    let of = |scenario: &Value| {
-        let steps = scenario.list("/steps").iter();
-        steps
-            .map(|step| format!("{} {} {}", scenario.text("/name"), step["number"], step["verdict"]))
-            .collect::<Vec<_>>()
-    };
-    report.list("/scenarios").iter().flat_map(of).collect()
+#[test]
+fn every_shipped_scenario_holds_and_every_control_catches() {
+    let sandbox = Sandbox::with(&["live", "scenarios", "examples"]);
+    leaving_nothing(&sandbox, || {
+        let report = sandbox.run("fencecheck run scenarios examples --both --format json").exits(0).json();
+        for scenario in report.list("/scenarios") {
+            let verdict = if scenario["negativeControl"] == true { "caught" } else { "ok" };
+            assert_eq!(
+                (scenario.text("/cluster/kind"), scenario.text("/verdict")),
+                ("kind", verdict),
+                "{}",
+                scenario["name"]
+            );
+        }
+    });
 }
 
 #[test]
-fn every_shipped_scenario_and_control_has_the_same_verdicts_as_on_the_local_cluster() {
-    let sandbox = Sandbox::with(&["live", "scenarios", "examples"]);
+fn impact_gives_the_verdicts_that_it_gives_on_the_local_cluster() {
+    let sandbox = Sandbox::with(&["examples"]);
     leaving_nothing(&sandbox, || {
-        let on_kind = sandbox.run("fencecheck run scenarios examples --both --format json").exits(0).json();
-        assert_eq!(on_kind["scenarios"][0]["cluster"]["kind"], "kind");
-        assert_eq!(
-            verdicts(&on_kind),
-            verdicts(&sandbox.local("run scenarios examples --both --format json").exits(0).json())
-        );
+        let ran =
+            sandbox.run("fencecheck impact examples/image-registries/policy.yaml --objects examples/impact/manifests");
+        ran.exits(1).says("cluster: kind").says("1 allowed, 1 refused, 1 untested");
     });
 }
 

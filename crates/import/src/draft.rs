@@ -59,10 +59,7 @@ fn world_of(suite: &Suite, test: &Test) -> World {
     }
     world.insert(key(subject), test.old.clone().unwrap_or_default());
     world.extend(test.params.iter().map(|it| (key(it), it.clone())));
-    world.insert(
-        "=params".into(),
-        test.params.as_ref().map(|it| if suite.bindings.is_empty() { key(it) } else { String::new() }).into(),
-    );
+    world.insert("=params".into(), test.params.as_ref().map(key).into());
     world.extend(user_of(suite, test).map(|user| (format!("=grants {}", user.username), json!(test.grants))));
     world
 }

@@ -136,9 +136,23 @@ fn label_namespace(suite: &Suite, test: &mut Test) {
 }
 
 /// Why no rule of a policy can match a test's kind, with the fix, where a rule nearly does.
-pub(crate) fn near_miss(policy: &Value, kind: &Resource) -> Option<String> {
+pub(crate) fn near_miss(suite: &Suite, test: &Test) -> Option<String> {
+    let (policy, kind) = (&suite.policy, &test.kind);
     if rules_for(policy, kind).next().is_some() {
-        return None;
+        // Only kaptest runs a policy on a request that its rules leave out.
+        let lacks = |key: &str, word: &str| {
+            !rules_for(policy, kind).any(|it| it[key].texts("").iter().any(|it| ["*", word].contains(it)))
+        };
+        let (key, word) = [("operations", test.operation()), ("apiVersions", &kind.version)]
+            .into_iter()
+            .find(|(key, word)| lacks(key, word))?;
+        return (suite.tool == "kaptest").then(|| {
+            format!(
+                "policy {} never sees this request, as no rule for {} has {word}; add it to `{key}`",
+                policy.name(),
+                kind.plural
+            )
+        });
     }
     policy.list("/spec/matchConstraints/resourceRules").iter().enumerate().find_map(|(at, rule)| {
         let (resources, plural) = (rule.texts("/resources"), &kind.plural);

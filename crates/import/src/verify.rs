@@ -68,7 +68,7 @@ fn settle(mut draft: Draft, run: Result<ScenarioReport, String>, folder: &Path) 
             Err(why) => (Carrying::NotCarried, why.clone()),
         };
         // A test that expects no refusal passes under a policy that never runs, and proves nothing.
-        if let Some(fix) = near_miss(&draft.suite.policy, &test.kind)
+        if let Some(fix) = near_miss(&draft.suite, &test)
             .filter(|_| verdict != Carrying::NotCarried && test.expected.verdict != Verdict::Skipped)
         {
             (verdict, detail) = (Carrying::Disagrees, [detail, fix].iter().filter(|it| !it.is_empty()).join("\n"));

@@ -10,15 +10,21 @@ fn escape(text: &str) -> String {
     text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
 }
 
-fn annotation(place: Option<&Place>, title: &str, message: &str) -> String {
+fn annotation(path: &dyn Fn(&str) -> String, place: Option<&Place>, title: &str, message: &str) -> String {
     let property = |text: &str| escape(text).replace(':', "%3A").replace(',', "%2C");
     let at: String =
-        place.map(|place| format!("file={},line={},", property(&place.file), place.line)).unwrap_or_default();
+        place.map(|place| format!("file={},line={},", property(&path(&place.file)), place.line)).unwrap_or_default();
     format!("::error {at}title={}::{}\n", property(title), escape(message))
 }
 
 /// One workflow command for each thing that went wrong.
 pub fn annotations(run: &Run) -> String {
+    annotations_within(run, &str::to_owned)
+}
+
+/// The same, where `path` gives each file's path in the repository.
+pub fn annotations_within(run: &Run, path: &dyn Fn(&str) -> String) -> String {
+    let annotation = |place: Option<&Place>, title: &str, message: &str| annotation(path, place, title, message);
     let mut text: String = String::new();
     for scenario in run.scenarios() {
         for step in &scenario.steps {

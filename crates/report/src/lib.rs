@@ -12,7 +12,7 @@ mod step;
 mod survey_text;
 mod text;
 
-pub use github::annotations;
+pub use github::{annotations, annotations_within};
 pub use html::html;
 pub use junit::junit;
 pub use markdown::markdown;

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use fencecheck_api::{ApiError, Object, Request, Resource, Response};
-use fencecheck_case::{Answer, BindingAction, Case, Expectation, Judgement};
+use fencecheck_case::{Answer, BindingAction, Case, Expectation, Judgement, Ruling, rules_for};
 use fencecheck_events::ClusterInfo;
 use fencecheck_identity::User;
 use itertools::Itertools;
@@ -115,7 +115,7 @@ impl<'s, 'a> Surveyor<'s, 'a> {
         let inquiry = Inquiry { hears_everyone: true, ..Inquiry::default() };
         let mut replies = Vec::new();
         for (case, answer) in cases.iter().zip(ask(plane, actors, &cases.iter().collect_vec(), &inquiry).await?) {
-            let (mut judgement, body) = match answer {
+            let (mut judgement, mut body) = match answer {
                 Ok(mut answer) => {
                     add_webhooks_alone(&Consultation { plane, actors, case }, &mut answer).await?;
                     let (judgement, Answer { body, .. }) = (Judgement::of(&answer), answer);
@@ -126,6 +126,24 @@ impl<'s, 'a> Surveyor<'s, 'a> {
                 }
                 Err(error) => return Err(error),
             };
+            // A create whose name is taken shows no result, so the same object is tried under another name.
+            let mut mutators = plane.installed.holders().filter(|(mechanism, _)| mechanism.mutates());
+            let may_be_mutated = mutators.any(|(_, it)| rules_for(it, &case.request.resource).next().is_some());
+            drop(mutators);
+            if judgement.verdict == Ruling::Allowed && body["reason"] == "AlreadyExists" && may_be_mutated {
+                let mut renamed = case.clone();
+                renamed.request.body.get_or_insert_default()["metadata"]["name"] =
+                    format!("{:.40}-again", case.request.object_name()).into();
+                let again = ask(plane, actors, &[&renamed], &inquiry)
+                    .await?
+                    .remove(0)
+                    .ok()
+                    .filter(|it| !it.mutators.is_empty());
+                (judgement, body) = again
+                    .map(|it| (Judgement::of(&it), it.body))
+                    .filter(|(it, _)| it.verdict == Ruling::Mutated)
+                    .unwrap_or((judgement, body));
+            }
             // Each Secret's values are kept only for its own reply, as a cluster can have thousands.
             let (mut own, names) = (Secrets::default(), [(&case.request).into()]);
             if case.request.resource.is(&Resource::secrets()) {

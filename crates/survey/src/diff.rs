@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use fencecheck_api::{Object, Resource};
-use fencecheck_case::{Ruling, differences};
+use fencecheck_case::{Installed, Ruling, differences};
 use fencecheck_cluster::Tools;
 use fencecheck_events::{ChangeReport, Event, Sink, Survey, Surveyed};
 use fencecheck_explore::{Needs, as_validating};
@@ -11,7 +11,6 @@ use fencecheck_scenario::{ADMIN, Scenario};
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::impact::may_be;
 use crate::policies::{Policies, is_enforcer};
 use crate::replay::{Ruled, replay};
 use crate::sources::{explorer, manifests, scenarios};
@@ -78,8 +77,8 @@ impl Comparison {
         let is_param = |it: &Value| self.sides.iter().any(|side| side.takes_as_param(it));
         let given = recording.writes.iter().filter(|(write, _)| !write.is_judged && write.is_stored);
         timeline.scenery.extend(given.filter_map(|(write, _)| write.body.as_ref().map(Packed::value)).filter(is_param));
-        let is_param = |kind: &Resource| old.iter().chain(new).any(|it| may_be(&it["spec"]["paramKind"], kind));
-        timeline.add_in_turn(recording.writes.into_iter().map(|(write, _)| write).collect(), is_param);
+        let declared = Installed::declared_in(old.iter().chain(new).cloned());
+        timeline.add_in_turn(recording.writes.into_iter().map(|(write, _)| write).collect(), &declared);
         Ok(Programme { timeline, bindings: self.bindings(&recording.bindings, notes)?, labels })
     }
 
@@ -204,7 +203,7 @@ fn change(write: &Write, label: &Label, before: Ruled, after: Ruled) -> Option<C
     let results = before.result.zip(after.result).filter(|_| before.through == after.through);
     let changed = results.map(|(a, b)| differences(&a.value(), &b.value())).unwrap_or_default();
     let detail = changed.iter().map(|it| if is_secret { format!("~ {}", it.path) } else { it.to_string() }).join("\n");
-    if old.verdict == new.verdict && detail.is_empty() {
+    if (old.verdict, old.is_let_by) == (new.verdict, new.is_let_by) && detail.is_empty() {
         return None;
     }
     let through = after.through.or(before.through).map(|kind| format!(", by its {kind}s")).unwrap_or_default();

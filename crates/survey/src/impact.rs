@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Result, bail};
 use fencecheck_api::{Method, Object, Request, Resource};
-use fencecheck_case::{Installed, cel, rules_for};
+use fencecheck_case::{Installed, cel, rules_for, takes_whole};
 use fencecheck_cluster::Tools;
 use fencecheck_events::{ImpactReport, Sink, Survey, Surveyed};
 use fencecheck_identity::User;
@@ -50,13 +50,13 @@ pub async fn impact(
     let timeline = gather(policies, subjects, tools, &mut notes, sink).await?;
     let staging = policies.staging(&bindings, &Default::default(), &timeline.scenery)?;
     let work = async |worker: &mut _, _: &_, ()| replay(worker, &staging, &timeline, false, sink).await;
-    let Replayed { cluster, rulings, installed, made } =
+    let Replayed { cluster, rulings, installed, notes: of_the_stage } =
         pool.run(vec![(&staging.scenario, ())], work).await.remove(0)?;
     if installed.holders().next().is_none() {
         bail!(Problem::new("the scenario's setup installs no policy or webhook, and its steps are not run"));
     }
-    notes.extend(made);
-    notes.extend(idle_enforcers(&installed, &rulings));
+    notes.extend(of_the_stage);
+    notes.extend(idle_enforcers(&installed, &rulings, subjects.audit_log.is_some()));
     let asks_who =
         mentions(&installed, "authorizer") || installed.holders().any(|(_, it)| cel::may_read(it, &["userInfo"]));
     if asks_who && subjects.audit_log.is_none() && subjects.user.is_none() {
@@ -117,15 +117,8 @@ async fn gather(
         timeline = copy;
         add_old_objects(live, past.as_deref_mut().unwrap_or_default(), &policies.declared()).await?;
     }
-    let is_param = |kind: &Resource| declared.holders().any(|(_, it)| may_be(&it["spec"]["paramKind"], kind));
-    timeline.add_in_turn(past.unwrap_or_default(), is_param);
+    timeline.add_in_turn(past.unwrap_or_default(), &declared);
     Ok(timeline)
-}
-
-/// An audit entry has only the plural name, so this goes by the group and the start of the kind's name.
-pub(crate) fn may_be(param_kind: &serde_json::Value, kind: &Resource) -> bool {
-    let stem: String = param_kind.kind().to_lowercase().chars().take(3).collect();
-    param_kind.is_object() && param_kind.group() == kind.group && kind.plural.starts_with(&stem)
 }
 
 /// The first write to each object meets that object as it is now.
@@ -140,14 +133,18 @@ async fn add_old_objects(live: &Live, writes: &mut [Write], declared: &Installed
     };
     let firsts = writes.iter_mut().filter(|it| it.flaw.is_none()).unique_by(|it| it.key()).filter(needs_one);
     let add = async |write: &mut Write| {
-        live.get(&write.request).await?.into_iter().for_each(|old| write.old = Old::Known(Packed::new(&old)));
+        let changes_it = matches!(write.request.method, Method::Replace | Method::Patch(_));
+        if let Some(now) = live.get(&write.request).await?.as_ref().map(Packed::new) {
+            write.old = if changes_it { Old::Guessed(now) } else { Old::Known(now) };
+        }
         anyhow::Ok(())
     };
     stream::iter(firsts).map(add).buffer_unordered(READS_AT_ONCE).try_collect().await
 }
 
 /// "Allowed" says little when a policy's rules name none of the kinds.
-fn idle_enforcers(installed: &Installed, rulings: &[Ruled]) -> Vec<String> {
+fn idle_enforcers(installed: &Installed, rulings: &[Ruled], is_past: bool) -> Vec<String> {
+    let applies = |rule: &serde_json::Value| is_past || ["CREATE", "UPDATE"].iter().any(|it| takes_whole(rule, it));
     let kinds = rulings.iter().filter_map(|it| it.kind.as_ref()).sorted().dedup().collect_vec();
     let made = ["pods", "replicasets.apps", "jobs.batch", "persistentvolumeclaims"].map(|name| {
         let (plural, group) = name.split_once('.').unwrap_or((name, ""));
@@ -155,8 +152,9 @@ fn idle_enforcers(installed: &Installed, rulings: &[Ruled]) -> Vec<String> {
     });
     let has_workloads = kinds.iter().any(|it| fencecheck_explore::controller_of(&it.kind).is_some());
     let all = || kinds.iter().copied().chain(made.iter().filter(|_| has_workloads));
-    let idle = installed.holders().filter(|(_, holder)| all().all(|kind| rules_for(holder, kind).next().is_none()));
-    idle.map(|(_, it)| format!("the rules of {} name none of these kinds, so it judged nothing", it.name())).collect()
+    let idle = installed.holders().filter(|(_, holder)| all().all(|kind| !rules_for(holder, kind).any(applies)));
+    idle.map(|(_, it)| format!("the rules of {} match none of these requests, so it judged nothing", it.name()))
+        .collect()
 }
 
 fn report(write: &Write, Ruled { judgement, kind, through, .. }: Ruled, is_past: bool) -> ImpactReport {

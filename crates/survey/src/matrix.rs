@@ -101,7 +101,7 @@ async fn cells(session: &mut Session<'_>, steps: usize, actors: &[String], kinds
                 judgement =
                     Judgement::untested(&format!("policy {} reads `dryRun`, and this was a dry run", policy.name()));
             }
-            let Judgement { verdict, first, .. } = judgement.counting_rbac();
+            let Judgement { verdict, first, is_let_by, .. } = judgement.counting_rbac();
             let prefix = object["metadata"]["generateName"].as_str().filter(|it| object.name().starts_with(it));
             let name = prefix.map_or_else(|| object.name().to_owned(), |prefix| format!("{prefix}*"));
             matrix.push(MatrixCell {
@@ -111,6 +111,7 @@ async fn cells(session: &mut Session<'_>, steps: usize, actors: &[String], kinds
                 namespace: object.namespace().into(),
                 verdict,
                 by: first.policy,
+                is_let_by,
                 message: if verdict == Ruling::Allowed { String::new() } else { first.message },
             });
         }

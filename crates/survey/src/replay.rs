@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fencecheck_api::{Method, Object, PatchType, Request, Resource};
-use fencecheck_case::{Enforcer, Installed, Judgement, Ruling, cel, comparable, names_resource};
+use fencecheck_case::{Enforcer, Installed, Judgement, Ruling, cel, comparable, names_resource, replace_texts};
 use fencecheck_events::{ClusterInfo, Event, Fault, Sink};
 use fencecheck_explore::{controller_of, offspring, prerequisites};
 use fencecheck_identity::User;
@@ -38,7 +38,7 @@ pub(crate) struct Replayed {
     pub cluster: ClusterInfo,
     pub rulings: Vec<Ruled>,
     pub installed: Installed,
-    pub made: Option<String>,
+    pub notes: Vec<String>,
 }
 
 struct Replay<'s, 'a> {
@@ -77,7 +77,7 @@ pub(crate) async fn replay(
             rulings.iter_mut().for_each(|it: &mut Ruled| it.judgement = Judgement::untested(doubt));
         }
         let Replay { stage, installed, .. } = replay;
-        Ok(Replayed { cluster: stage.surveyor.cluster(), made: stage.made(), rulings, installed })
+        Ok(Replayed { cluster: stage.surveyor.cluster(), notes: stage.notes(), rulings, installed })
     };
     replayed.await.map_err(|error| session.fault(error))
 }
@@ -104,7 +104,8 @@ impl Replay<'_, '_> {
                 Err(why) => ruled.judgement = Judgement::untested(why),
                 Ok(request) => {
                     let Reply { judgement, body } = replies.next().expect("each question has a reply");
-                    ruled.judgement = self.doubted(judgement, request, self.unsure.contains(&write.key()));
+                    let is_unsure = self.unsure.contains(&write.key()) && self.may_read_what_changes(write);
+                    ruled.judgement = self.doubted(judgement, request, is_unsure);
                     ruled.result = self.result(&ruled.judgement, request, &body);
                     if write.is_object && ruled.judgement.verdict.goes_through() {
                         let object = if body.kind() == request.resource.kind {
@@ -197,9 +198,28 @@ impl Replay<'_, '_> {
         Ok(Ok(request))
     }
 
+    /// A patch leaves the fields that it does not name as they were, so for those any state of the object will do.
+    fn may_read_what_changes(&self, write: &Write) -> bool {
+        let is_read = |field: &String| {
+            let mut expressions = self.installed.holders().flat_map(|(_, it)| cel::expressions(it));
+            field == "labels"
+                || expressions.any(|it| {
+                    it.contains(field.as_str())
+                        || it.contains("oldObject.spec ")
+                        || it.trim_end().ends_with("oldObject.spec")
+                })
+        };
+        self.installed.has_webhooks() || write.touched.as_ref().is_none_or(|fields| fields.iter().any(is_read))
+    }
+
     fn result(&self, judgement: &Judgement, request: &Request, body: &Value) -> Option<Packed> {
         let is_wanted = self.keeps_results && judgement.verdict.goes_through() && body.kind() != "Status";
-        is_wanted.then(|| Packed::new(&comparable(body, request.body.as_ref().unwrap_or(&Value::Null))))
+        let mut result = is_wanted.then(|| comparable(body, request.body.as_ref().unwrap_or(&Value::Null)))?;
+        // A mutation can copy a param's value. Of a Secret itself only the paths are ever shown.
+        if !request.resource.is(&Resource::secrets()) {
+            replace_texts(&mut result, &|text| Some(self.stage.surveyor.session.hide_secrets(text, request)));
+        }
+        Some(Packed::new(&result))
     }
 
     /// A yes that may not hold for the real write is no verdict, and neither is a call to a process that nobody runs.
@@ -295,7 +315,7 @@ impl Replay<'_, '_> {
 /// An owner's uid and a Job's labels are new in each dry run.
 fn without_owner(mut child: Value) -> Value {
     let uid = child.text("/metadata/ownerReferences/0/uid").to_owned();
-    fencecheck_case::replace_texts(&mut child, &|text| (text == uid).then(String::new));
+    replace_texts(&mut child, &|text| (text == uid).then(String::new));
     child["metadata"]["ownerReferences"] = Value::Null;
     child
 }

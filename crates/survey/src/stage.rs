@@ -22,6 +22,7 @@ pub(crate) struct Stage<'s, 'a> {
     present: HashSet<String>,
     /// Those that nobody supplied.
     made: IndexSet<String>,
+    unstored: IndexSet<String>,
     has_new_priority: bool,
 }
 
@@ -36,8 +37,8 @@ fn is_storable(kind: &Resource) -> bool {
 impl<'s, 'a> Stage<'s, 'a> {
     /// Where the policies' own files and the scenery have the same object, the files' counts.
     pub(crate) async fn set(session: &'s mut Session<'a>, staging: &Staging, scenery: &[Value]) -> Result<Self> {
-        let (present, made) = Default::default();
-        let mut stage = Self { surveyor: Surveyor::new(session), present, made, has_new_priority: false };
+        let (present, made, unstored) = Default::default();
+        let mut stage = Self { surveyor: Surveyor::new(session), present, made, unstored, has_new_priority: false };
         let (crds, others): (Vec<_>, Vec<_>) = scenery.iter().partition(|it| Resource::crds().is_kind_of(it));
         let (preamble, enforcers) = staging.scenario.setup.split_at(staging.preamble);
         for crd in crds {
@@ -56,7 +57,9 @@ impl<'s, 'a> Stage<'s, 'a> {
         set_up_with(stage.surveyor.session, enforcers).await?;
         stage.surveyor.open_a_way_past().await?;
         for object in later {
-            stage.put(object, false).await?;
+            if !stage.put(object, false).await? {
+                stage.unstored.insert(format!("{} {}", object.kind(), object.name()));
+            }
         }
         Ok(stage)
     }
@@ -160,11 +163,16 @@ impl<'s, 'a> Stage<'s, 'a> {
         if std::mem::take(&mut self.has_new_priority) { self.surveyor.await_caches().await } else { Ok(()) }
     }
 
-    /// The note that names the stand-ins.
-    pub(crate) fn made(&self) -> Option<String> {
-        let more = self.made.len().checked_sub(MOST_NAMED).filter(|more| *more > 0).map(|more| format!("{more} more"));
-        let mut named = self.made.iter().take(MOST_NAMED).cloned().chain(more);
-        (!self.made.is_empty())
-            .then(|| format!("these were missing, and were made with no labels: {}", named.join(", ")))
+    /// Names the stand-ins, and what admission may miss.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let lists = [
+            ("these were missing, and were made with no labels", &self.made),
+            ("the policies did not see these, which the server would not store", &self.unstored),
+        ];
+        let note = |(what, all): (&str, &IndexSet<String>)| {
+            let more = (all.len() > MOST_NAMED).then(|| format!("{} more", all.len() - MOST_NAMED));
+            format!("{what}: {}", all.iter().take(MOST_NAMED).cloned().chain(more).join(", "))
+        };
+        lists.into_iter().filter(|(_, all)| !all.is_empty()).map(note).collect()
     }
 }

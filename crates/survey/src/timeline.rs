@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use fencecheck_api::{Method, Object, Request, Resource};
-use fencecheck_case::as_new;
+use fencecheck_case::{Installed, as_new};
 use fencecheck_events::Place;
 use fencecheck_identity::User;
 use serde_json::Value;
@@ -51,6 +51,8 @@ pub(crate) struct Write {
     /// For a JSON patch, an object stands for a patch that replaces everything.
     pub body: Option<Packed>,
     pub old: Old,
+    /// The names of the fields that it sets, when it leaves all others alone.
+    pub touched: Option<Vec<String>>,
     /// The admin when there is none.
     pub user: Option<User>,
     pub place: Option<Place>,
@@ -70,6 +72,7 @@ impl Write {
             request: Request { name, dry_run: false, ..request },
             body,
             old: Old::Unknown,
+            touched: None,
             user,
             place: None,
             flaw: None,
@@ -158,25 +161,34 @@ impl Timeline {
         self.waves[wave].push(Write { is_stored: wave < 2, ..make(object) });
     }
 
-    /// Adds writes that happened one after another. `is_param` tells the kinds that policies read.
-    pub(crate) fn add_in_turn(&mut self, writes: Vec<Write>, is_param: impl Fn(&Resource) -> bool) {
+    /// Adds writes that happened one after another.
+    pub(crate) fn add_in_turn(&mut self, writes: Vec<Write>, declared: &Installed) {
         let (mut touched, mut has_shifted) = (HashSet::new(), true);
         for write in writes {
             if has_shifted || touched.contains(&write.key()) {
                 self.waves.push(Vec::new());
                 touched.clear();
             }
-            let kind = &write.request.resource;
-            let is_read = kind.group == Resource::roles().group
-                || kind.is(&Resource::namespaces())
-                || kind.is(&Resource::crds())
-                || READ_BY_ADMISSION.contains(&kind.full_name().as_str())
-                || is_param(kind);
+            let is_read = is_read_by_admission(&write.request.resource, declared);
             has_shifted = write.is_stored && (is_read || write.request.deletes_a_collection());
             touched.extend(write.is_stored.then(|| write.key()));
             self.waves.last_mut().expect("one was pushed").push(write);
         }
     }
+}
+
+/// Whether a write to this kind can change the answer to a write to another.
+pub(crate) fn is_read_by_admission(kind: &Resource, declared: &Installed) -> bool {
+    // An audit entry has only the plural name, so a kind of params is told by its group and its first letters.
+    let may_be = |params: &Value| {
+        let stem: String = params.kind().to_lowercase().chars().take(3).collect();
+        params.is_object() && params.group() == kind.group && kind.plural.starts_with(&stem)
+    };
+    kind.group == Resource::roles().group
+        || kind.is(&Resource::namespaces())
+        || kind.is(&Resource::crds())
+        || READ_BY_ADMISSION.contains(&kind.full_name().as_str())
+        || declared.holders().any(|(_, it)| may_be(&it["spec"]["paramKind"]))
 }
 
 /// An object from one cluster, as another would take it.

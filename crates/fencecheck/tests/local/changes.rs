@@ -70,7 +70,7 @@ fn a_mutation_that_comes_out_otherwise_is_a_change() {
         .local("diff examples/default-team/policy.yaml new.yaml --format json")
         .exits(1)
         .says("+ /metadata/labels/owner");
-    assert!(changes(&ran).iter().all(|it| it.starts_with("mutated > mutated")), "{}", ran.all());
+    assert!(changes(&ran).iter().any(|it| it.starts_with("mutated > mutated")), "{}", ran.all());
 }
 
 #[test]

@@ -38,7 +38,8 @@ fn a_run_undoes_what_it_made_and_touches_nothing_else() {
     assert_eq!(server.run(&format!("{RUN} --both")).exits(0).says("cluster: existing").verdicts(), ["ok", "caught"]);
 
     for action in [
-        "{apply: live/kubernetes/estate-boundary.yaml}",
+        "{apply: live/kubernetes/estate-boundary.yaml, substitute: {Deny: Warn}}",
+        "{apply: own.yaml, set: {/metadata/name: theirs}, unset: [/data]}",
         "{patch: {object: cm/theirs, merge: {data: {key: mine}}}}",
         "{apply: own.yaml, set: {/metadata/name: theirs}, serverSide: true}",
         "{delete: {object: cm/theirs}}",
@@ -58,6 +59,9 @@ fn a_run_undoes_what_it_made_and_touches_nothing_else() {
         "principals: {canary: {user: canary}}",
         "{as: canary, delete: {object: cm/theirs}, dryRun: true, expect: {refused: {policy: estate-boundary}}}",
     );
+    server.run(RUN).exits(0);
+    // The same scenario as in CI, where it must install the fence itself.
+    server.edit("scenario.yaml", "steps:", &format!("setup: [{{apply: {FENCE}}}]\nsteps:"));
     server.run(RUN).exits(0);
     server.run(&format!("{RUN} --break")).exits(2).says("will not remove policy estate-boundary");
 

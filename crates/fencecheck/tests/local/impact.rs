@@ -125,6 +125,18 @@ fn each_kind_of_enforcer_gets_its_verdict_and_no_secret_is_shown() {
 }
 
 #[test]
+fn on_github_paths_are_relative_to_the_repository_and_the_summary_has_the_findings() {
+    let mut sandbox = Sandbox::with(&["examples"]);
+    let settings = [("GITHUB_WORKSPACE", sandbox.shown("")), ("GITHUB_STEP_SUMMARY", sandbox.shown("summary"))];
+    sandbox.env.extend(settings.into_iter().chain([("GITHUB_ACTIONS", "true".into())]));
+    let mut command =
+        sandbox.command("fencecheck impact ../image-registries/policy.yaml --objects manifests --cluster local");
+    let ran = Ran::of(command.current_dir(sandbox.path("examples/impact")).spawn().unwrap()).exits(1);
+    ran.says("::error file=examples/impact/manifests/shop.yaml,line=12,");
+    assert!(sandbox.read("summary").contains("**refused** `policy image-registries"));
+}
+
+#[test]
 fn a_survey_that_could_show_nothing_does_not_pass() {
     let sandbox = Sandbox::with(&["examples"]);
     sandbox.write("map.yaml", config_map("a", "")).write("empty.yaml", "").write("broken.yaml", "a: 1\nb: [\n");

@@ -184,7 +184,15 @@ impl Sandbox {
             other => other.into(),
         });
         command.args(&words[1..]).current_dir(self.folder.path());
-        for name in ["GITHUB_ACTIONS", "NO_COLOR", "CLICOLOR_FORCE", "FENCECHECK_BIN_DIR", "RUST_LOG"] {
+        for name in [
+            "GITHUB_ACTIONS",
+            "GITHUB_STEP_SUMMARY",
+            "GITHUB_WORKSPACE",
+            "NO_COLOR",
+            "CLICOLOR_FORCE",
+            "FENCECHECK_BIN_DIR",
+            "RUST_LOG",
+        ] {
             command.env_remove(name);
         }
         command.env("TMPDIR", self.temporary.path()).envs(self.env.iter().cloned());
@@ -265,6 +273,10 @@ impl Server {
     #[track_caller]
     pub fn apply(&self, manifests: &str) {
         self.feed("kubectl apply -f -", manifests).exits(0);
+    }
+
+    pub fn set(&mut self, name: &'static str, value: String) {
+        self.sandbox.env.push((name, value));
     }
 
     /// Every write so far, one to a line.

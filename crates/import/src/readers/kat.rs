@@ -9,7 +9,7 @@ use fencecheck_manifest::{Node, Problem};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Library, document, source};
+use super::{Library, document, object_of, source};
 use crate::suite::{Suite, Test, Verdict};
 
 const PARTS: [&str; 10] = [
@@ -74,7 +74,7 @@ fn test(base: &str, policy: &str, files: &Files) -> Result<Test, Problem> {
     let object = |key: &str| {
         let written = node(&format!("{key}.yaml"))?.or(request.as_ref().and_then(|it| it.get(key)).cloned());
         let objects = fencecheck_manifest::objects(written.into_iter().filter(|it| !it.is_null()).collect())?;
-        Ok::<_, Problem>(objects.first().map(Node::json))
+        objects.first().map(object_of).transpose()
     };
     let asked = request.as_ref().map_or(Value::Null, Node::json);
     let first = PARTS.iter().find_map(|part| files.get(part)).expect("a case has a file");

@@ -54,6 +54,16 @@ fn has_key(path: &Path, keys: &[&str]) -> bool {
     text.is_some_and(|it| it.text.lines().any(|line| keys.iter().any(|key| opens(line, key))))
 }
 
+fn object_of(node: &Node) -> Result<Value, Problem> {
+    let mut maps = ["/metadata", "/metadata/labels", "/metadata/annotations"]
+        .into_iter()
+        .filter_map(|it| Some((it, node.pointer(it)?)));
+    match maps.find(|(_, it)| !it.is_null() && !it.json().is_object()) {
+        Some((pointer, it)) => Err(it.at.problem(format!("{pointer} must be a mapping"))),
+        None => Ok(node.json()),
+    }
+}
+
 fn place(node: &Node) -> Place {
     Place { excerpt: String::new(), ..(&node.at).into() }
 }
@@ -73,7 +83,9 @@ struct Library(Vec<(Value, PathBuf)>);
 impl Library {
     fn add(&mut self, path: &Path) -> Result<(), Problem> {
         for file in if path.is_dir() { manifest_files(path)? } else { vec![path.into()] } {
-            self.0.extend(read_objects(&source(&file)?)?.iter().map(|node| (node.json(), file.clone())));
+            for node in read_objects(&source(&file)?)? {
+                self.0.push((object_of(&node)?, file.clone()));
+            }
         }
         Ok(())
     }

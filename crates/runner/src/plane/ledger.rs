@@ -74,8 +74,7 @@ impl Ledger {
             None => !name.is_empty(),
         };
         if !(only_creates || in_own_namespace || is_ours) {
-            let advice =
-                "the run did not create it, and this is an existing cluster. Use another name, or `dryRun: true`";
+            let advice = "the run did not create it, and this is an existing cluster. Use another name, `dryRun: true`, or a manifest that is identical to it";
             bail!(Problem::new(format!("will not {}: {advice}", repeat::describe(request))));
         }
         if !in_own_namespace {

@@ -5,6 +5,7 @@
 //! request depends on them, so that several share one wait.
 
 mod echoes;
+mod identical;
 mod kinds;
 mod ledger;
 mod outfit;
@@ -141,8 +142,13 @@ impl Plane {
         if !request.stores() {
             return api.send(request).await;
         }
-        if let Some(ledger) = &mut self.ledger {
-            ledger.admit(&self.cluster.admin, request).await?;
+        if let Some(ledger) = &mut self.ledger
+            && let Err(refusal) = ledger.admit(&self.cluster.admin, request).await
+        {
+            let Some(response) = identical::rehearse(self.admin(), api, request).await? else { return Err(refusal) };
+            // The run's own params must still be awaited, although their policy is not the run's.
+            self.echoes.foreseen.extend(response.body["spec"].get("paramKind").cloned());
+            return Ok(response);
         }
         let response = api.send(request).await?;
         if let Some(ledger) = &mut self.ledger {

@@ -15,7 +15,7 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::timeline::{Old, Packed, Write, portable};
+use crate::timeline::{Old, Packed, Write, is_read_by_admission, portable};
 
 const MOST_WRITES: usize = 200_000;
 const LONGEST_ENTRY: usize = 64 << 20;
@@ -94,7 +94,8 @@ pub(crate) fn read(path: &str, declared: &Installed, notes: &mut Vec<String>) ->
                 let is_judged = !is_system || declared.may_match(&write.request.resource, None);
                 routine += usize::from(!is_judged);
                 let place = Some(Place { file: name.into(), line, excerpt: String::new() });
-                writes.extend(is_judged.then(|| Write { place, ..write }));
+                let is_kept = is_judged || is_read_by_admission(&write.request.resource, declared);
+                writes.extend(is_kept.then(|| Write { place, is_judged, ..write }));
             }
         }
         if writes.len() > MOST_WRITES {
@@ -107,9 +108,18 @@ pub(crate) fn read(path: &str, declared: &Installed, notes: &mut Vec<String>) ->
     notes.extend((failed > 0).then(|| format!("left out, because they failed when they were made: {failed} write(s)")));
     notes.extend(
         (routine > 0)
-            .then(|| format!("left out, because no rule names their kind: {routine} write(s) of the control plane")),
+            .then(|| format!("not judged, because no rule names their kind: {routine} write(s) of the control plane")),
     );
     Ok(writes)
+}
+
+/// Each key of a merge patch, or each part of a JSON patch's paths, with the keys of the values.
+fn fields_in(patch: &Value) -> Vec<String> {
+    let keys =
+        patch.as_object().into_iter().flatten().flat_map(|(key, value)| [vec![key.clone()], fields_in(value)].concat());
+    let of_items =
+        patch.list("").iter().flat_map(|it| it.text("/path").split('/').map(String::from).chain(fields_in(it)));
+    keys.chain(of_items).filter(|it| !["", "metadata", "spec", "resourceVersion"].contains(&it.as_str())).collect()
 }
 
 /// `None` for a read, a dry run, or an entry that is written before its request ends.
@@ -169,5 +179,6 @@ fn write_of(entry: &AuditEntry) -> Option<Write> {
         ..Write::elsewhere(request, entry.caller().clone())
     };
     write.request.name = name.into();
+    write.touched = (entry.verb == "patch" && !is_whole).then(|| fields_in(sent));
     Some(write)
 }

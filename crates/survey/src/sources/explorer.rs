@@ -16,8 +16,10 @@ use crate::stage::Stage;
 /// A search through more policies than this gets nowhere in any of them.
 const MOST_POLICIES: usize = 8;
 
+/// All that a policy's answers come from.
 fn specs<'a>(side: &'a Installed, policy: &'a str) -> Vec<&'a Value> {
-    side.parts_of(policy).map(|it| &it["spec"]).collect()
+    let kind = side.policy(policy).map_or("", |it| it.text("/spec/paramKind/kind"));
+    side.parts_of(policy).map(|it| &it["spec"]).chain(side.of_kind(kind)).collect()
 }
 
 /// The policies that differ, with those that could hide the difference by refusing the same kinds.
@@ -28,7 +30,7 @@ fn worth_a_search(own: &Installed, other: &Installed) -> Vec<Vec<String>> {
         let rules = policy.list("/spec/matchConstraints/resourceRules").iter();
         rules.flat_map(|rule| rule.texts("/resources")).map(String::from).collect_vec()
     };
-    // With no policy changed, the difference can only be in params, which any of them may read.
+    // With no policy changed, a difference can still come from a namespace or a role.
     let (searched, beside) = if changed.is_empty() { (same, Vec::new()) } else { (changed, same) };
     let group = |policies: &[&Value]| {
         let named = policies.iter().flat_map(|it| resources(it)).collect_vec();

@@ -150,7 +150,10 @@ impl Live {
                 let home = if is_namespace { object.name() } else { object.namespace() }.to_owned();
                 let is_in_scope = self.only.is_empty() || self.only.contains(&home);
                 seen.extend(is_namespace.then(|| home.clone()));
-                // No Pod is created with these.
+                let is_debugged =
+                    !object.list("/spec/ephemeralContainers").is_empty() && mentions(&declared, "ephemeralContainers");
+                let flaw =
+                    is_debugged.then(|| "it has ephemeral containers, and no Pod can be created with those".into());
                 object
                     .pointer_mut("/spec")
                     .and_then(Value::as_object_mut)
@@ -166,6 +169,7 @@ impl Live {
                     let user = creator.map(|it| it.0).or(user.cloned());
                     timeline.add_object(object, |it| Write {
                         is_judged: is_judged && is_in_scope,
+                        flaw,
                         ..Write::creating(it, user)
                     });
                 }
@@ -184,7 +188,12 @@ impl Live {
                 let within = if scope.is_empty() { String::new() } else { format!(" in {scope}") };
                 let flaw = format!("could not list {}{within}: {why}", kind.full_name());
                 let has_own = policies.objects.iter().any(|it| kind.is_kind_of(it));
-                if is_param && !has_own && scope.is_empty() || is_namespace && reads_namespaces(&declared, policies) {
+                if is_param
+                    && !has_own
+                    && (scope.is_empty()
+                        || policies.objects.iter().any(|it| it.text("/spec/paramRef/namespace") == scope))
+                    || is_namespace && reads_namespaces(&declared, policies)
+                {
                     timeline
                         .doubt
                         .get_or_insert(format!("the policies read {}, which could not be listed", kind.full_name()));

@@ -1,0 +1,163 @@
+//! `run --warm`: hands the run to a process that keeps its control planes up, and that ends when it is idle.
+
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Parser;
+use fencecheck_api::Poll;
+use fencecheck_cluster::{Tools, Want};
+use fencecheck_events::{Event, Exit, Fault};
+use fencecheck_manifest::Problem;
+use fencecheck_runner::Pool;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+
+use crate::arguments::{Arguments, ClusterChoice, Command, Suite};
+use crate::output::Output;
+use crate::relay::{Stream, print_to, relay_to};
+use crate::selection::Selection;
+use crate::suite::{Interrupts, Task, choose, environments, new_pool, run_all, wanted_cluster};
+
+const PREFIX: &str = "fencecheck-warm-";
+const STARTING: Duration = Duration::from_secs(30);
+/// Shells change these from one command to the next.
+const PASSING: [&str; 5] = ["_", "OLDPWD", "SHLVL", "COLUMNS", "LINES"];
+
+/// A run may only go to a process that would do just what this one would.
+fn home_for(suite: &Suite) -> Result<PathBuf> {
+    let (program, mut hasher) = (std::env::current_exe()?, DefaultHasher::new());
+    let mut settings: Vec<_> = std::env::vars_os().filter(|(name, _)| !PASSING.iter().any(|it| name == it)).collect();
+    settings.sort();
+    let bin_dir = Arguments::try_parse()?.bin_dir;
+    (program.metadata()?.modified()?, program, std::env::current_dir()?, settings, bin_dir, rustix::process::geteuid())
+        .hash(&mut hasher);
+    (suite.cluster as u8, &suite.kubernetes, &suite.kind_image, suite.credential as u8, suite.jobs).hash(&mut hasher);
+    Ok(std::env::temp_dir().join(format!("{PREFIX}{:x}", hasher.finish())))
+}
+
+fn is_ours(folder: &std::path::Path) -> bool {
+    folder
+        .symlink_metadata()
+        .is_ok_and(|it| it.is_dir() && it.uid() == rustix::process::geteuid().as_raw() && it.mode() & 0o077 == 0)
+}
+
+/// Returns the run's exit code. Ending this process ends the run too.
+pub async fn run(suite: &Suite, idle: Duration) -> Result<u8> {
+    if suite.cluster == ClusterChoice::Existing || suite.kubernetes.len() > 1 {
+        bail!(Problem::new("--warm takes one Kubernetes version, on a cluster that fencecheck creates"));
+    }
+    let (home, mut server) = (home_for(suite)?, None::<std::process::Child>);
+    let poll = Poll::new("the warm process to listen", STARTING);
+    let mut stream = loop {
+        fs::DirBuilder::new().mode(0o700).create(&home).ok();
+        ensure!(is_ours(&home) || !home.exists(), "{} is not this user's private folder", home.display());
+        if let Ok(stream) = UnixStream::connect(home.join("socket")).await {
+            break BufReader::new(stream);
+        }
+        if server.as_mut().is_none_or(|it| it.try_wait().is_ok_and(|ended| ended.is_some())) {
+            let mut command = std::process::Command::new(std::env::current_exe()?);
+            command.arg("keep-warm").arg(&home).arg(humantime::format_duration(idle).to_string()).process_group(0);
+            server = Some(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
+        }
+        poll.again().await?;
+    };
+    stream.write_all(format!("{}\n", json!(std::env::args().collect::<Vec<_>>())).as_bytes()).await?;
+    let mut lines = stream.lines();
+    while let Some(line) = lines.next_line().await? {
+        match serde_json::from_str::<(Option<Stream>, Value)>(&line)? {
+            (Some(stream), text) => print_to(stream, text.as_str().unwrap_or_default()),
+            (None, code) => return Ok(serde_json::from_value(code)?),
+        }
+    }
+    bail!("the warm process ended in the middle of the run; run it again")
+}
+
+/// Ends each of this user's warm processes, and returns how many there were.
+pub async fn stop_all(only_count: bool) -> Result<usize> {
+    let mut count = 0;
+    for entry in fs::read_dir(std::env::temp_dir())?.flatten() {
+        if !entry.file_name().to_string_lossy().starts_with(PREFIX) || !is_ours(&entry.path()) {
+            continue;
+        }
+        let is_running = File::open(entry.path().join("lock")).is_ok_and(|lock| lock.try_lock().is_err());
+        count += usize::from(is_running);
+        match UnixStream::connect(entry.path().join("socket")).await {
+            _ if only_count => {}
+            Ok(mut stream) => {
+                stream.write_all(b"[]\n").await?;
+                // It closes the socket once its control planes are gone.
+                BufReader::new(stream).lines().next_line().await.ok();
+            }
+            Err(_) if !is_running => drop(fs::remove_dir_all(entry.path())),
+            Err(_) => {}
+        }
+    }
+    Ok(count)
+}
+
+/// The warm process.
+pub async fn serve(home: PathBuf, mut idle: Duration) -> Result<u8> {
+    let lock = File::create(home.join("lock"))?;
+    if lock.try_lock().is_err() {
+        return Ok(0);
+    }
+    fs::remove_file(home.join("socket")).ok();
+    let (listener, mut interrupts) = (UnixListener::bind(home.join("socket"))?, Interrupts::listen()?);
+    let (mut pool, mut last) = (None, None);
+    let serving = async {
+        while let Ok(accepted) = tokio::time::timeout(idle, listener.accept()).await {
+            let stream = accepted?.0.into_std()?;
+            let (replies, mut requests) = (stream.try_clone()?, BufReader::new(UnixStream::from_std(stream)?).lines());
+            let Some(line) = requests.next_line().await? else { continue };
+            let words: Vec<String> = serde_json::from_str(&line)?;
+            last = Some(replies.try_clone()?);
+            let Ok(Arguments { command: Command::Run { suite, how }, bin_dir }) = Arguments::try_parse_from(words)
+            else {
+                break;
+            };
+            idle = how.warm.unwrap_or(idle);
+            let mut relay = relay_to(replies);
+            tokio::select! {
+                code = answer(&suite, Task::Run(how), bin_dir, &mut pool) => relay.end(code),
+                // A run that is cut off leaves its cluster in no known state.
+                _ = requests.next_line() => break,
+            }
+            last = None;
+            pool.as_mut().context("no run has started a cluster")?.warm_up().await;
+        }
+        anyhow::Ok(())
+    };
+    interrupts.guard(serving).await.ok();
+    drop((listener, pool));
+    fs::remove_dir_all(&home).ok();
+    drop(last);
+    Ok(0)
+}
+
+async fn answer(suite: &Suite, task: Task, bin_dir: Option<String>, pool: &mut Option<Pool>) -> u8 {
+    let output = Output::new(&suite.reports);
+    let ran = async {
+        let Task::Run(how) = &task else { unreachable!("only `run` has --warm") };
+        let want: Want = wanted_cluster(suite, &task)?;
+        let selection = Selection::find(&suite.scenarios)?;
+        let scenarios = choose(&selection, suite, &task, &want)?;
+        if pool.is_none() {
+            let tools = Tools::new(bin_dir.as_deref().filter(|it| !it.is_empty()).map(AsRef::as_ref))?;
+            let environment =
+                environments(suite, &want, &tools)?.pop().ok_or_else(|| Fault::new(Exit::BadInput, "no version"))?;
+            *pool = Some(new_pool(environment, suite, &task, &scenarios));
+        }
+        let pool = pool.as_mut().expect("one was just made");
+        run_all(pool, &scenarios, how, 0, &|event: Event| output.send(event)).await;
+        anyhow::Ok(())
+    };
+    ran.await.unwrap_or_else(|error| output.fail(&error));
+    output.finish()
+}
