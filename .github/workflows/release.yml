@@ -12,11 +12,13 @@ jobs:
     strategy:
       matrix:
         include:
-          - { runner: ubuntu-24.04, platform: x86_64-linux }
-          - { runner: ubuntu-24.04-arm, platform: aarch64-linux }
+          - { runner: ubuntu-24.04, platform: x86_64-linux, image: "rust:1.95-bookworm" }
+          - { runner: ubuntu-24.04-arm, platform: aarch64-linux, image: "rust:1.95-bookworm" }
           - { runner: macos-15, platform: aarch64-macos }
           - { runner: macos-15-intel, platform: x86_64-macos }
     runs-on: ${{ matrix.runner }}
+    # A program needs the glibc that it was built with, so Linux builds on an older one than the runner has.
+    container: ${{ matrix.image }}
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v6

@@ -58,6 +58,7 @@ impl Api {
         });
         auth.exec = None;
         if let Some(plugin) = &plugin {
+            auth.auth_provider = None;
             let issued = plugin.credential().await?;
             if let Some((certificate, key)) = issued.client_certificate_data.zip(issued.client_key_data) {
                 auth.client_certificate_data = Some(BASE64_STANDARD.encode(certificate));

@@ -8,6 +8,7 @@ mod connection;
 mod discovery;
 mod error;
 mod object;
+mod oidc;
 mod plugin;
 mod request;
 mod response;

@@ -15,7 +15,7 @@ const UNUSED_PROGRAMS: [&str; 3] = ["bin/kube-scheduler", "bin/etcdctl", "bin/et
 
 /// Makes sure that `folder` holds the package, undamaged. True when it had to be fetched.
 pub(crate) async fn ensure(folder: &Path, channel: &Channel, package: &Package, scrutiny: Scrutiny) -> Result<bool> {
-    if seal::holds(folder, scrutiny) {
+    if seal::holds(folder, package, scrutiny) {
         return Ok(false);
     }
     let (cache, name) = (folder.parent().unwrap_or(folder), package.name());
@@ -27,10 +27,10 @@ pub(crate) async fn ensure(folder: &Path, channel: &Channel, package: &Package, 
     while let Err(TryLockError::WouldBlock) = lock.try_lock() {
         poll.again().await?;
     }
-    if seal::holds(folder, scrutiny) {
+    if seal::holds(folder, package, scrutiny) {
         return Ok(true);
     } else if folder.exists() {
-        writeln!(std::io::stderr(), "the cached {name} is damaged").ok();
+        writeln!(std::io::stderr(), "the cached {name} is damaged, or is not the one expected").ok();
     }
     // The archive has no name, so an interrupted download leaves nothing behind.
     let mut archive = tempfile::tempfile_in(cache).with_context(cannot_write)?;
@@ -55,13 +55,13 @@ pub(crate) async fn ensure(folder: &Path, channel: &Channel, package: &Package, 
 fn unpack(mut archive: File, package: &Package, into: &Path) -> Result<()> {
     std::io::Seek::rewind(&mut archive)?;
     if package.file.ends_with(".tar.bz2") {
-        return untar(bzip2::read::BzDecoder::new(archive), into);
+        return untar(bzip2::read::BzDecoder::new(archive), package, into);
     }
     let mut outer = zip::ZipArchive::new(archive)?;
-    untar(zstd::Decoder::new(outer.by_name(&format!("pkg-{}.tar.zst", package.name()))?)?, into)
+    untar(zstd::Decoder::new(outer.by_name(&format!("pkg-{}.tar.zst", package.name()))?)?, package, into)
 }
 
-fn untar(tar: impl Read, into: &Path) -> Result<()> {
+fn untar(tar: impl Read, package: &Package, into: &Path) -> Result<()> {
     fs::create_dir_all(into)?;
     let mut files = Vec::new();
     for entry in tar::Archive::new(tar).entries()? {
@@ -72,5 +72,5 @@ fn untar(tar: impl Read, into: &Path) -> Result<()> {
             files.push(path);
         }
     }
-    Ok(seal::write(into, files)?)
+    Ok(seal::write(into, package, files)?)
 }

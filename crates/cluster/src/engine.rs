@@ -61,7 +61,9 @@ impl Engine {
             }
         }
         let wanted = named.unwrap_or_else(|| "docker, nerdctl or podman".into());
-        Err(failure.unwrap_or_else(|| anyhow!("{wanted} is not on PATH; install one, or use --cluster local")))
+        Err(failure.unwrap_or_else(|| {
+            anyhow!("{wanted} is not on PATH; install Docker or another engine, or use --cluster local")
+        }))
     }
 
     pub(crate) fn run(&self, arguments: &[&str], limit: Duration) -> Result<String> {

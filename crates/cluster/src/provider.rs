@@ -66,7 +66,7 @@ impl Provider {
     fn kind(version: Option<&str>, image: Option<&str>) -> Result<Self> {
         let wanted = version.unwrap_or(DEFAULT_VERSION);
         let holds = |image: &str| {
-            [".", "@", "-", " "].iter().any(|end| format!("{image} ").contains(&format!("v{wanted}{end}")))
+            image.split(&format!("v{wanted}")).skip(1).any(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
         };
         // An image that names the version asked for is the one that the user wants for it.
         if let Some(image) = image.filter(|image| version.is_none() || holds(image)) {

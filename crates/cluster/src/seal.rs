@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::pins::Package;
+
 const RECORD: &str = "fencecheck-seal.json";
 
 /// How hard to look.
@@ -18,6 +20,13 @@ pub(crate) enum Scrutiny {
     Glance,
     /// Every file is read.
     Thorough,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Record {
+    /// The SHA-256 of the package that they came from.
+    package: String,
+    programs: BTreeMap<PathBuf, Seal>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -42,7 +51,7 @@ fn is_a_program(metadata: &fs::Metadata) -> bool {
 }
 
 /// `files` are relative to the folder.
-pub(crate) fn write(folder: &Path, files: Vec<PathBuf>) -> std::io::Result<()> {
+pub(crate) fn write(folder: &Path, package: &Package, files: Vec<PathBuf>) -> std::io::Result<()> {
     let mut seals = BTreeMap::new();
     for file in files {
         if let Some(it) = folder.join(&file).symlink_metadata().ok().filter(is_a_program) {
@@ -52,14 +61,17 @@ pub(crate) fn write(folder: &Path, files: Vec<PathBuf>) -> std::io::Result<()> {
             );
         }
     }
-    fs::write(folder.join(RECORD), serde_json::to_vec(&seals)?)
+    fs::write(folder.join(RECORD), serde_json::to_vec(&Record { package: package.sha256.clone(), programs: seals })?)
 }
 
-pub(crate) fn holds(folder: &Path, scrutiny: Scrutiny) -> bool {
+pub(crate) fn holds(folder: &Path, package: &Package, scrutiny: Scrutiny) -> bool {
     let Ok(record) = fs::read(folder.join(RECORD)) else { return folder.is_dir() && scrutiny == Scrutiny::Glance };
-    let Ok(mut seals) = serde_json::from_slice::<BTreeMap<PathBuf, Seal>>(&record) else { return false };
+    let Some(mut record) = serde_json::from_slice::<Record>(&record).ok().filter(|it| it.package == package.sha256)
+    else {
+        return false;
+    };
     let mut has_moved = false;
-    let is_whole = seals.iter_mut().all(|(file, seal)| {
+    let is_whole = record.programs.iter_mut().all(|(file, seal)| {
         let Some(now) = folder.join(file).metadata().ok().filter(|it| is_a_program(it) && it.len() == seal.size) else {
             return false;
         };
@@ -73,7 +85,7 @@ pub(crate) fn holds(folder: &Path, scrutiny: Scrutiny) -> bool {
         && let Ok(mut new) = tempfile::NamedTempFile::new_in(folder)
     {
         let permitted = new.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644));
-        if permitted.is_ok() && serde_json::to_writer(&mut new, &seals).is_ok() {
+        if permitted.is_ok() && serde_json::to_writer(&mut new, &record).is_ok() {
             new.persist(folder.join(RECORD)).ok();
         }
     }

@@ -15,7 +15,7 @@ use crate::index::Index;
 use crate::lock_file::LockFile;
 use crate::pins::{PINNED_PLATFORM, Package};
 use crate::seal::{self, Scrutiny};
-use crate::{Program, cache, disk};
+use crate::{DEFAULT_VERSION, Program, cache, disk};
 
 /// Where programs come from.
 #[derive(Clone, Debug)]
@@ -94,6 +94,12 @@ impl Tools {
         self.own.is_some()
     }
 
+    /// The files, other than the cache's, that decide which programs run.
+    pub fn deciding_files(&self) -> Vec<PathBuf> {
+        let own = self.own.iter().flat_map(|own| Program::servers(DEFAULT_VERSION).map(|it| own.join(it.name())));
+        own.chain([self.lock_file.0.clone()]).collect()
+    }
+
     /// The package, when no index is needed to know it.
     fn known_package(&self, program: Program) -> Result<Option<Package>> {
         match program.pin().filter(|_| self.uses_pins) {
@@ -154,8 +160,12 @@ impl Tools {
                 Err(_) => {}
             }
         }
-        let folder = self.known_package(program).ok().flatten().map(|package| self.folder_of(&package));
-        let path = folder.filter(|it| seal::holds(it, Scrutiny::Glance)).map(|it| it.join(program.path_in_package()));
+        let package = self
+            .known_package(program)
+            .ok()
+            .flatten()
+            .filter(|it| seal::holds(&self.folder_of(it), it, Scrutiny::Glance));
+        let path = package.map(|it| self.folder_of(&it).join(program.path_in_package()));
         path.filter(|it| it.exists()).map_or(Presence::ToFetch, Presence::At)
     }
 

@@ -36,10 +36,17 @@ fn home_for(suite: &Suite) -> Result<PathBuf> {
     let mut settings: Vec<_> = std::env::vars_os().filter(|(name, _)| !PASSING.iter().any(|it| name == it)).collect();
     settings.sort();
     let bin_dir = Arguments::try_parse()?.bin_dir;
+    for file in tools(bin_dir.as_deref())?.deciding_files() {
+        file.metadata().and_then(|it| it.modified()).ok().hash(&mut hasher);
+    }
     (program.metadata()?.modified()?, program, std::env::current_dir()?, settings, bin_dir, rustix::process::geteuid())
         .hash(&mut hasher);
     (suite.cluster as u8, &suite.kubernetes, &suite.kind_image, suite.credential as u8, suite.jobs).hash(&mut hasher);
     Ok(std::env::temp_dir().join(format!("{PREFIX}{:x}", hasher.finish())))
+}
+
+fn tools(bin_dir: Option<&str>) -> Result<Tools> {
+    Tools::new(bin_dir.filter(|it| !it.is_empty()).map(AsRef::as_ref))
 }
 
 fn is_ours(folder: &std::path::Path) -> bool {
@@ -50,10 +57,16 @@ fn is_ours(folder: &std::path::Path) -> bool {
 
 /// Returns the run's exit code. Ending this process ends the run too.
 pub async fn run(suite: &Suite, idle: Duration) -> Result<u8> {
+    Interrupts::listen()?.guard(hand_over(suite, idle)).await.unwrap_or_else(Ok)
+}
+
+async fn hand_over(suite: &Suite, idle: Duration) -> Result<u8> {
     if suite.cluster == ClusterChoice::Existing || suite.kubernetes.len() > 1 {
         bail!(Problem::new("--warm takes one Kubernetes version, on a cluster that fencecheck creates"));
     }
     let (home, mut server) = (home_for(suite)?, None::<std::process::Child>);
+    let too_long = || Problem::new("the temporary folder's path is too long for a socket; set TMPDIR to a shorter one");
+    std::os::unix::net::SocketAddr::from_pathname(home.join("socket")).map_err(|_| too_long())?;
     let poll = Poll::new("the warm process to listen", STARTING);
     let mut stream = loop {
         fs::DirBuilder::new().mode(0o700).create(&home).ok();
@@ -149,7 +162,7 @@ async fn answer(suite: &Suite, task: Task, bin_dir: Option<String>, pool: &mut O
         let selection = Selection::find(&suite.scenarios)?;
         let scenarios = choose(&selection, suite, &task, &want)?;
         if pool.is_none() {
-            let tools = Tools::new(bin_dir.as_deref().filter(|it| !it.is_empty()).map(AsRef::as_ref))?;
+            let tools = tools(bin_dir.as_deref())?;
             let environment =
                 environments(suite, &want, &tools)?.pop().ok_or_else(|| Fault::new(Exit::BadInput, "no version"))?;
             *pool = Some(new_pool(environment, suite, &task, &scenarios));

@@ -67,7 +67,13 @@ fn world_of(suite: &Suite, test: &Test) -> World {
 /// The roles that let a user send its tests' requests, and that stand in for the mock authorizer.
 fn roles(actor: &str, user: &User, tests: &[&Test]) -> Vec<Value> {
     let own = tests.iter().map(|test| Access {
-        verb: if test.connect.is_some() { "create".into() } else { test.operation().to_lowercase() },
+        verb: if test.connect.is_some() {
+            "create".into()
+        } else if test.as_patch().is_some() {
+            "patch".into()
+        } else {
+            test.operation().to_lowercase()
+        },
         group: test.kind.group.clone(),
         resource: test.kind.plural.clone(),
         subresource: if test.connect.is_some() && test.subresource.is_empty() {
@@ -216,7 +222,12 @@ impl Draft {
         let (mut files, mut steps, mut taken) = (Vec::new(), Vec::new(), HashSet::new());
         for test in &self.tests {
             let file = format!("objects/{}", unique(slug(&test.name), &mut taken));
-            files.extend(test.object.iter().map(|it| (format!("{file}.yaml"), to_yaml(it))));
+            files.extend(
+                test.object
+                    .iter()
+                    .filter(|_| test.as_patch().is_none())
+                    .map(|it| (format!("{file}.yaml"), to_yaml(it))),
+            );
             files.extend(test.expected.result.iter().map(|it| (format!("{file}.expected.yaml"), to_yaml(it))));
             let actor =
                 actors.iter().find(|(_, it)| user_of(suite, test).as_ref() == Some(it)).map(|(name, _)| name.as_str());

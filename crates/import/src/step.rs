@@ -89,6 +89,10 @@ pub(crate) fn step(suite: &Suite, test: &Test, file: &str, actor: Option<&str>) 
             json!({"connect": target})
         }
         (None, "CREATE") => json!({"create": object, "dryRun": true}),
+        (None, "UPDATE") if let Some(patch) = test.as_patch() => {
+            target["json"] = patch;
+            json!({"patch": target, "dryRun": true})
+        }
         (None, "UPDATE") => json!({"replace": object, "dryRun": true}),
         _ => json!({"delete": target, "dryRun": true}),
     };

@@ -77,6 +77,20 @@ impl Suite {
 }
 
 impl Test {
+    /// The update as a JSON patch, for the kinds to which the server adds what no `replace` may then leave out.
+    pub(crate) fn as_patch(&self) -> Option<Value> {
+        let is_filled_in =
+            matches!(self.kind.full_name().as_str(), "pods" | "jobs.batch") && self.subresource.is_empty();
+        let written = |object: &Value| {
+            let mut object = object.clone();
+            object.as_object_mut().map(|it| it.shift_remove("status"));
+            object
+        };
+        let (old, new) =
+            self.old.as_ref().zip(self.object.as_ref()).filter(|_| is_filled_in && self.connect.is_none())?;
+        serde_json::to_value(json_patch::diff(&written(old), &written(new))).ok()
+    }
+
     /// The object that the request is about.
     pub(crate) fn subject(&self) -> &Value {
         self.object.as_ref().or(self.old.as_ref()).unwrap_or(&Value::Null)

@@ -116,7 +116,10 @@ fn compare(test: &mut Test, step: &StepReport, tool: &str) -> (Carrying, String)
         (_, outcome) => {
             return (
                 Carrying::NotCarried,
-                format!("the request never reaches the policy, as it is {outcome}: {}", failed.answer),
+                format!(
+                    "the request never reaches the policy, as it is {outcome}: {}",
+                    failed.answer.lines().next().unwrap_or_default()
+                ),
             );
         }
     };

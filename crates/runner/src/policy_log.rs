@@ -74,7 +74,7 @@ impl PolicyLog {
     }
 
     fn report_mutating(&self, plane: &Plane, report: &mut ScenarioReport, is_whole: bool) {
-        for (name, policy) in self.seen_mutating.iter().filter(|(_, policy)| !plane.was_there_before(policy)) {
+        for (name, policy) in self.seen_mutating.iter().filter(|(_, policy)| !plane.is_not_the_scenarios(policy)) {
             let enforcer = Enforcer::Policy(name.clone());
             let exercised = self.mutators.contains(&enforcer);
             if plane.installed.mutating_policy(&enforcer).is_some()
@@ -111,7 +111,7 @@ impl PolicyLog {
         let mut unshown_warnings = 0;
         for (name, policy) in &self.seen {
             let exercised = self.exercised.contains(&Enforcer::Policy(name.clone()));
-            if !exercised && plane.was_there_before(policy) {
+            if !exercised && plane.is_not_the_scenarios(policy) {
                 continue;
             }
             let is_installed = plane.installed.policy(name).is_some();

@@ -42,6 +42,35 @@ fn reply(mut to: impl Write, status: &str, body: &str) {
     write!(to, "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len()).ok();
 }
 
+fn tls(
+    certificate: &rcgen::Certificate,
+    key: &rcgen::KeyPair,
+) -> impl Fn(TcpStream) -> BufReader<rustls::StreamOwned<rustls::ServerConnection, TcpStream>> + use<> {
+    let key = rustls::pki_types::PrivateKeyDer::Pkcs8(key.serialize_der().into());
+    #[allow(deprecated, reason = "it takes the one provider that is compiled in")]
+    let builder = rustls::ServerConfig::builder();
+    let config =
+        Arc::new(builder.with_no_client_auth().with_single_cert(vec![certificate.der().clone()], key).unwrap());
+    move |socket| {
+        BufReader::new(rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), socket))
+    }
+}
+
+/// An OIDC issuer that hands out this token. Returns its URL and its authority.
+fn serve_issuer(token: &str) -> (String, String) {
+    let own = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let (secure, token) = (tls(&own.cert, &own.signing_key), token.to_owned());
+    let (port, _) = listen(move |socket| {
+        let endpoint = format!("https://{}/token", socket.local_addr().unwrap());
+        let mut stream = secure(socket);
+        let length = head_of(&mut stream).iter().find_map(|it| it.strip_prefix("content-length: ")?.parse().ok());
+        let form = std::io::read_to_string((&mut stream).take(length.unwrap_or_default())).unwrap_or_default();
+        let issued = form.contains("refresh_token=again").then_some(&token);
+        reply(stream.get_mut(), "200 OK", &json!({"token_endpoint": endpoint, "id_token": issued}).to_string());
+    });
+    (format!("https://127.0.0.1:{port}"), BASE64_STANDARD.encode(own.cert.pem()))
+}
+
 #[test]
 fn a_missing_file_a_proxy_oidc_and_an_exec_plugin_all_work() {
     let mut server = Server::new();
@@ -78,7 +107,15 @@ fn a_missing_file_a_proxy_oidc_and_an_exec_plugin_all_work() {
     works(with("/clusters/0/cluster", "proxy-url", format!("http://me:p%40ss@127.0.0.1:{http}").into()));
     assert!([through_socks, through_http].iter().all(|it| it.load(Ordering::Relaxed) >= 2));
 
-    works(with("/users/0", "user", json!({"auth-provider": {"name": "oidc", "config": {"id-token": token}}})));
+    let (issuer, authority) = serve_issuer(&token);
+    let oidc = |authority: &str| {
+        let config = json!({"id-token": "e30.eyJleHAiOjF9.x", "refresh-token": "again", "client-id": "c", "idp-issuer-url": issuer, "idp-certificate-authority-data": authority});
+        with("/users/0", "user", json!({"auth-provider": {"name": "oidc", "config": config}}))
+    };
+    works(oidc(&authority));
+    for ran in oidc(&serve_issuer(&token).1) {
+        assert_ne!(ran.says("cannot refresh the OIDC token").code, 0);
+    }
 
     let plugin = |script: &str| json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script]}});
     let pem =
@@ -111,18 +148,10 @@ fn a_server_that_is_its_own_authority_with_old_discovery_and_an_expired_page_is_
         params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
         params.not_after = rcgen::date_time_ymd(last_year, 1, 1);
         let certificate = params.self_signed(&key).unwrap();
-        let key = rustls::pki_types::PrivateKeyDer::Pkcs8(key.serialize_der().into());
-        #[allow(deprecated, reason = "it takes the one provider that is compiled in")]
-        let tls = Arc::new(
-            rustls::ServerConfig::builder()
-                .with_no_client_auth()
-                .with_single_cert(vec![certificate.der().clone()], key)
-                .unwrap(),
-        );
+        let secure = tls(&certificate, &key);
         let (kubeconfig, expired) = (kubeconfig.clone(), expired.clone());
         let (port, _) = listen(move |socket| {
-            let mut stream =
-                BufReader::new(rustls::StreamOwned::new(rustls::ServerConnection::new(tls.clone()).unwrap(), socket));
+            let mut stream = secure(socket);
             let Some(path) = head_of(&mut stream)
                 .first()
                 .and_then(|line| line.strip_prefix("GET ")?.split(' ').next())

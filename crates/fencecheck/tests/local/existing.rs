@@ -41,7 +41,7 @@ fn a_run_undoes_what_it_made_and_touches_nothing_else() {
         "{apply: live/kubernetes/estate-boundary.yaml, substitute: {Deny: Warn}}",
         "{apply: own.yaml, set: {/metadata/name: theirs}, unset: [/data]}",
         "{patch: {object: cm/theirs, merge: {data: {key: mine}}}}",
-        "{apply: own.yaml, set: {/metadata/name: theirs}, serverSide: true}",
+        "{apply: own.yaml, set: {/metadata/name: theirs, /data/key: mine}, serverSide: true}",
         "{delete: {object: cm/theirs}}",
         "{deleteCollection: {kind: cm}}",
         "{create: {apiVersion: v1, kind: ReplicationController, metadata: {name: web}, \
@@ -64,6 +64,8 @@ fn a_run_undoes_what_it_made_and_touches_nothing_else() {
     server.edit("scenario.yaml", "steps:", &format!("setup: [{{apply: {FENCE}}}]\nsteps:"));
     server.run(RUN).exits(0);
     server.run(&format!("{RUN} --break")).exits(2).says("will not remove policy estate-boundary");
+    with_steps(&server, &format!("setup: [{{apply: {FENCE}}}]"), "{get: ns/default}");
+    server.run(&format!("{RUN} --strict")).exits(1).says("no scenario tests it");
 
     with_steps(&server, "", "{apply: own.yaml}, {get: cm/never, eventually: 2m}");
     let child = server.start(RUN);

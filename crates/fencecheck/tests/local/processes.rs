@@ -148,3 +148,18 @@ fn without_kind_or_docker_auto_is_local_and_kind_says_what_is_missing() {
     sandbox.run("fencecheck run --cluster kind").exits(3).says("install Docker");
     sandbox.run("fencecheck run").exits(0).says("cluster: local, Kubernetes 1.34.3");
 }
+
+#[test]
+fn a_dead_etcd_is_named_while_a_step_waits() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "scenario.yaml",
+        "version: 1\nsteps: [{name: s, do: [{run: [touch, READY]}, {get: ns/never, eventually: 2m}]}]"
+            .replace("READY", &sandbox.shown("ready")),
+    );
+    let child = sandbox.start("fencecheck run --cluster local");
+    wait_until("the scenario to be under way", || sandbox.path("ready").exists());
+    signal(sandbox.processes().iter().find(|(_, arguments)| arguments.contains("/etcd\0")).unwrap().0, Signal::KILL);
+    Ran::of(child).exits(3).says("etcd stopped").never_says("waited");
+    sandbox.assert_clean();
+}

@@ -23,7 +23,7 @@ fn ctrl_c_and_clean_each_end_it() {
     let sandbox = Sandbox::new();
     let child = sandbox.start_endless("--cluster local --warm");
     signal(child.id(), Signal::INT);
-    Ran::of(child);
+    Ran::of(child).exits(130);
     sandbox.assert_clean();
     sandbox
         .write("scenario.yaml", "version: 1\nsteps: [{name: s, do: [{get: ns/default}]}]")

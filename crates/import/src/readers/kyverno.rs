@@ -14,7 +14,7 @@ use crate::suite::{Suite, Test, Verdict};
 
 pub(super) fn read(file: &Path) -> Result<Vec<Suite>, Problem> {
     let is_named = file.is_file() && file.file_stem().is_some_and(|it| it == "kyverno-test");
-    if !is_named && !(has_key(file, &["results"]) && has_key(file, &["policies"])) {
+    if !(is_named || has_key(file, &["results"]) && has_key(file, &["policies"])) {
         return Ok(Vec::new());
     }
     documents(&source(file)?)?.iter().map(|root| suites(root, file)).flatten_ok().collect()

@@ -15,6 +15,7 @@ mod sentinel;
 mod switches;
 mod trail;
 
+use std::collections::HashSet;
 use std::mem::take;
 use std::rc::Rc;
 use std::time::Duration;
@@ -63,6 +64,8 @@ pub(crate) struct Plane {
     pub trail: Option<Trail>,
     /// On a cluster that is not ours.
     ledger: Option<Ledger>,
+    /// The uids of its objects that the scenario would have installed just so.
+    adopted: HashSet<String>,
     /// The validating policy that showed the last reload.
     sentinel: Option<Sentinel>,
     has_controllers: bool,
@@ -85,6 +88,7 @@ impl Plane {
             trail: cluster.audit_log()?.map(Trail::new),
             ledger: if cluster.is_ours() { None } else { Some(Ledger::open(admin, &kinds.served).await?) },
             kinds,
+            adopted: HashSet::new(),
             sentinel: None,
             has_controllers: false,
             is_type_checker_silent: false,
@@ -107,6 +111,11 @@ impl Plane {
     /// Whether an enforcer or a CRD belongs to an existing cluster, and not to the run.
     pub(crate) fn was_there_before(&self, object: &Value) -> bool {
         ledger::found(&self.ledger, object)
+    }
+
+    /// The same, unless the scenario applies that very object, and so answers for it.
+    pub(crate) fn is_not_the_scenarios(&self, object: &Value) -> bool {
+        self.was_there_before(object) && !self.adopted.contains(object.uid())
     }
 
     pub(crate) fn has_lost_type_checker(&self) -> bool {
@@ -148,6 +157,7 @@ impl Plane {
             let Some(response) = identical::rehearse(self.admin(), api, request).await? else { return Err(refusal) };
             // The run's own params must still be awaited, although their policy is not the run's.
             self.echoes.foreseen.extend(response.body["spec"].get("paramKind").cloned());
+            self.adopted.insert(response.body.uid().into());
             return Ok(response);
         }
         let response = api.send(request).await?;
@@ -294,6 +304,7 @@ impl Plane {
         self.echoes = Echoes::default();
         self.copies = Copies::default();
         self.switches = Switches::default();
+        self.adopted.clear();
         self.sentinel = None;
         Ok(left)
     }

@@ -81,11 +81,11 @@ pub(crate) fn read(path: &str, declared: &Installed, notes: &mut Vec<String>) ->
             };
             let Some(write) = write_of(&entry) else { continue };
             let is_system = entry.caller().username.starts_with("system:")
-                && !entry
+                && entry
                     .caller()
                     .username
                     .strip_prefix("system:serviceaccount:")
-                    .is_some_and(|it| !it.starts_with("kube-system:"));
+                    .is_none_or(|it| it.starts_with("kube-system:"));
             if !entry.id.is_empty() && !seen.insert((entry.id.clone(), write.key(), entry.verb.clone())) {
                 continue;
             } else if entry.code() >= 400 {
