@@ -160,6 +160,6 @@ fn a_dead_etcd_is_named_while_a_step_waits() {
     let child = sandbox.start("fencecheck run --cluster local");
     wait_until("the scenario to be under way", || sandbox.path("ready").exists());
     signal(sandbox.processes().iter().find(|(_, arguments)| arguments.contains("/etcd\0")).unwrap().0, Signal::KILL);
-    Ran::of(child).exits(3).says("etcd stopped").never_says("waited");
+    Ran::of(child).exits(3).says("etcd died").never_says("waited");
     sandbox.assert_clean();
 }
