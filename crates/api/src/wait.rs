@@ -37,11 +37,16 @@ impl Poll {
 
     /// Pauses before the next check, longer as the wait goes on, or fails at the deadline.
     pub async fn again(&self) -> Result<(), TimedOut> {
+        self.again_after((self.started.elapsed() / 20).min(SHORTEST_PAUSE * 20)).await
+    }
+
+    /// As [`Self::again`], for a caller that knows when the next check is worth making.
+    pub async fn again_after(&self, pause: Duration) -> Result<(), TimedOut> {
         let waited: Duration = self.started.elapsed();
         if waited >= self.limit {
             return Err(TimedOut { awaited: self.awaited.clone(), limit: self.limit });
         }
-        tokio::time::sleep((waited / 20).clamp(SHORTEST_PAUSE, SHORTEST_PAUSE * 20)).await;
+        tokio::time::sleep(pause.max(SHORTEST_PAUSE)).await;
         Ok(())
     }
 }

@@ -143,7 +143,7 @@ pub async fn serve(home: PathBuf, mut idle: Duration) -> Result<u8> {
                 _ = requests.next_line() => break,
             }
             last = None;
-            pool.as_mut().context("no run has started a cluster")?.warm_up().await;
+            pool.as_mut().context("no run has started a cluster")?.reset().await;
         }
         anyhow::Ok(())
     };

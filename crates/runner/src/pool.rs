@@ -62,6 +62,11 @@ impl Pool {
         }
     }
 
+    /// As [`Self::warm_up`], without the wait for the old policies to be unloaded. The next scenario's own wait covers that.
+    pub async fn reset(&mut self) {
+        join_all(self.workers.iter_mut().map(Worker::reset)).await;
+    }
+
     /// Undoes what an interrupted scenario has created on an existing cluster.
     pub async fn undo(&mut self) -> Result<(), Fault> {
         join_all(self.workers.iter_mut().map(Worker::undo)).await.into_iter().collect()

@@ -156,10 +156,14 @@ impl Worker {
         running.tidy().await.inspect_err(|_| self.running = None)
     }
 
-    /// Resets the cluster now, so that the next scenario can start at once.
-    pub(crate) async fn warm_up(&mut self) {
+    pub(crate) async fn reset(&mut self) {
         self.cannot_start = None;
         self.tidy().await.ok();
+    }
+
+    /// Resets the cluster now, so that the next scenario can start at once.
+    pub(crate) async fn warm_up(&mut self) {
+        self.reset().await;
         if let Some(Running { plane, .. }) = self.running.as_mut().filter(|it| it.plane.cluster.is_ours()) {
             plane.settle(Need::All, true).await.ok();
         }

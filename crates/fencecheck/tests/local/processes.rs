@@ -83,22 +83,23 @@ fn the_servers_listen_only_on_loopback_and_only_the_api_server_on_tcp() {
 
 #[test]
 fn a_dead_server_is_exit_3_with_the_end_of_its_log() {
-    let sandbox = Sandbox::new();
-    sandbox.write(
-        "scenario.yaml",
-        "version: 1\nsteps: [{name: s, do: [{run: [touch, READY]}, {get: ns/never, eventually: 2m}]}]"
-            .replace("READY", &sandbox.shown("ready")),
-    );
-    let child = sandbox.start("fencecheck run --cluster local");
-    wait_until("the scenario to be under way", || sandbox.path("ready").exists());
-    signal(
-        sandbox.processes().iter().find(|(_, arguments)| arguments.contains("kube-apiserver\0")).unwrap().0,
-        Signal::KILL,
-    );
-    let ran = Ran::of(child).exits(3).says("kube-apiserver").says("log");
-    assert_eq!(ran.verdicts(), ["ERROR"]);
-    assert!(ran.stdout.contains(".go:"), "{}", ran.stdout);
-    sandbox.assert_clean();
+    for (program, in_its_log) in [("kube-apiserver", ".go:"), ("etcd", "etcdserver")] {
+        let sandbox = Sandbox::new();
+        sandbox.write(
+            "scenario.yaml",
+            "version: 1\nsteps: [{name: s, do: [{run: [touch, READY]}, {get: ns/never, eventually: 2m}]}]"
+                .replace("READY", &sandbox.shown("ready")),
+        );
+        let child = sandbox.start("fencecheck run --cluster local");
+        wait_until("the scenario to be under way", || sandbox.path("ready").exists());
+        signal(
+            sandbox.processes().iter().find(|(_, arguments)| arguments.contains(&format!("/{program}\0"))).unwrap().0,
+            Signal::KILL,
+        );
+        let ran = Ran::of(child).exits(3).says(&format!("{program} died")).says(in_its_log).never_says("waited");
+        assert_eq!(ran.verdicts(), ["ERROR"]);
+        sandbox.assert_clean();
+    }
 }
 
 #[test]
@@ -147,19 +148,4 @@ fn without_kind_or_docker_auto_is_local_and_kind_says_what_is_missing() {
     sandbox.write("bin/kind", "").run("/bin/chmod +x bin/kind").exits(0);
     sandbox.run("fencecheck run --cluster kind").exits(3).says("install Docker");
     sandbox.run("fencecheck run").exits(0).says("cluster: local, Kubernetes 1.34.3");
-}
-
-#[test]
-fn a_dead_etcd_is_named_while_a_step_waits() {
-    let sandbox = Sandbox::new();
-    sandbox.write(
-        "scenario.yaml",
-        "version: 1\nsteps: [{name: s, do: [{run: [touch, READY]}, {get: ns/never, eventually: 2m}]}]"
-            .replace("READY", &sandbox.shown("ready")),
-    );
-    let child = sandbox.start("fencecheck run --cluster local");
-    wait_until("the scenario to be under way", || sandbox.path("ready").exists());
-    signal(sandbox.processes().iter().find(|(_, arguments)| arguments.contains("/etcd\0")).unwrap().0, Signal::KILL);
-    Ran::of(child).exits(3).says("etcd died").never_says("waited");
-    sandbox.assert_clean();
 }

@@ -42,7 +42,7 @@ use outfit::Trust;
 pub(crate) use outfit::can_find_params;
 pub(crate) use pending::Need;
 use pending::{Pending, Reload};
-use sentinel::Sentinel;
+use sentinel::{Rhythm, Sentinel};
 pub(crate) use switches::{Switches, hide_switches};
 pub(crate) use trail::Trace;
 use trail::Trail;
@@ -68,6 +68,7 @@ pub(crate) struct Plane {
     adopted: HashSet<String>,
     /// The validating policy that showed the last reload.
     sentinel: Option<Sentinel>,
+    rhythm: Rhythm,
     has_controllers: bool,
     /// A type check did not come in time.
     pub is_type_checker_silent: bool,
@@ -81,6 +82,7 @@ impl Plane {
             admin_user: admin.who_am_i().await?,
             installed: Installed::default(),
             pending: Pending::at_start(),
+            rhythm: Rhythm::default(),
             echoes: Echoes::default(),
             copies: Copies::default(),
             switches: Switches::default(),
@@ -354,7 +356,7 @@ impl Plane {
             self.plant_sentinel().await?;
         }
         for sentinel in others {
-            sentinel.await_answer(self.admin()).await?;
+            sentinel.await_answer(self.admin(), &mut Rhythm::default()).await?;
             sentinel.helper.remove(self.admin()).await?;
         }
         if self.pending.reload == Reload::Awaited {
@@ -447,7 +449,7 @@ impl Plane {
 
     async fn await_sentinel(&mut self) -> Result<()> {
         if let Some(sentinel) = &self.sentinel {
-            sentinel.await_answer(self.admin()).await?;
+            sentinel.await_answer(&self.cluster.admin, &mut self.rhythm).await?;
         }
         self.pending.reload = Reload::Seen;
         self.pending.lingering = false;

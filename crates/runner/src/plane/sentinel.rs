@@ -1,10 +1,28 @@
 //! A mechanism's marker on a server.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result};
 use fencecheck_api::{Api, Poll, Request, Resource};
 use fencecheck_case::{Marker, Mechanism, split_warning};
 
 use crate::helper::{DEADLINE, Helper, unique_name};
+
+/// The API server reloads its policies once a second, and a question costs it about as much as a case.
+/// So we ask often only around the moment at which a reload is due.
+#[derive(Default)]
+pub(crate) struct Rhythm {
+    last_reload: Option<Instant>,
+}
+
+impl Rhythm {
+    fn pause(since_reload: Duration) -> Duration {
+        Duration::from_millis(match u64::from(since_reload.subsec_millis()) {
+            into @ 60..960 => (970 - into).min(150),
+            _ => 10,
+        })
+    }
+}
 
 pub(crate) struct Sentinel {
     pub helper: Helper,
@@ -20,13 +38,15 @@ impl Sentinel {
     }
 
     /// Once it has answered, every earlier change of its mechanism is in force.
-    pub(crate) async fn await_answer(&self, admin: &Api) -> Result<()> {
+    pub(crate) async fn await_answer(&self, admin: &Api, rhythm: &mut Rhythm) -> Result<()> {
+        let mut has_waited = false;
         let poll = Poll::new(format!("the API server to load its {}", self.helper.kinds[0].plural), DEADLINE);
         loop {
             let mut answer = String::new();
             for question in &self.questions {
                 let response = admin.send(question).await?;
                 if Marker::is_heard(&self.helper.name, &response) {
+                    rhythm.last_reload = has_waited.then(Instant::now).or(rhythm.last_reload);
                     return Ok(());
                 }
                 // The next question is for when something else has refused this one.
@@ -35,7 +55,12 @@ impl Sentinel {
                     break;
                 }
             }
-            poll.again().await.with_context(|| format!("a dry run got no warning, but {answer}"))?;
+            let paused = match rhythm.last_reload {
+                Some(at) => poll.again_after(Rhythm::pause(at.elapsed())).await,
+                None => poll.again().await,
+            };
+            paused.with_context(|| format!("a dry run got no warning, but {answer}"))?;
+            has_waited = true;
         }
     }
 
