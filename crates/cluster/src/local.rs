@@ -217,8 +217,6 @@ fn api_server_flags(spec: &ServerSpec) -> Flags {
         ("enable-admission-plugins", "NodeRestriction"),
         ("allow-privileged", "true"),
         ("profiling", "false"),
-        // Its queues cost a tenth of a run, and one client has no use for them.
-        ("enable-priority-and-fairness", "false"),
     ]);
     all.extend(spec.gates_flag());
     all

@@ -73,3 +73,17 @@ impl Sentinel {
         Ok(response.warnings.iter().any(|warning| split_warning(warning) == Some([name, name, version])))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reload_that_is_on_time_is_seen_at_once_with_few_questions() {
+        let mut asked = vec![Duration::from_millis(100)];
+        while let Some(last) = asked.last().copied().filter(|it| *it < Duration::from_millis(1005)) {
+            asked.push(last + Rhythm::pause(last));
+        }
+        assert!(asked.len() <= 12 && asked[asked.len() - 1] <= Duration::from_millis(1015), "{asked:?}");
+    }
+}
