@@ -96,7 +96,8 @@ fn a_dead_server_is_exit_3_with_the_end_of_its_log() {
             sandbox.processes().iter().find(|(_, arguments)| arguments.contains(&format!("/{program}\0"))).unwrap().0,
             Signal::KILL,
         );
-        let ran = Ran::of(child).exits(3).says(program).says(in_its_log).never_says("waited");
+        let ran = Ran::of(child).exits(3).says(program).says("log").never_says("waited");
+        assert!(ran.stdout.contains(in_its_log), "{}", ran.stdout);
         assert_eq!(ran.verdicts(), ["ERROR"]);
         sandbox.assert_clean();
     }
