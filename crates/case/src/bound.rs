@@ -1,9 +1,9 @@
 //! Every kind of enforcer in one shape, so that the same copies can show how far a request gets in each.
 
 use fencecheck_api::{Object, Resource};
+use fencecheck_policy::expressions;
 use serde_json::{Value, json};
 
-use crate::cel;
 use crate::enforcer::Enforcer;
 use crate::installed::Installed;
 
@@ -83,7 +83,7 @@ pub fn as_validating(object: &Value) -> Vec<Value> {
     let mut spec = object["spec"].clone();
     match object.kind() {
         "MutatingAdmissionPolicy" if spec.is_object() => {
-            spec["validations"] = cel::expressions(object).map(|it| json!({"expression": it})).collect();
+            spec["validations"] = expressions(object).map(|it| json!({"expression": it})).collect();
             vec![part(Resource::policies(), object.name(), spec)]
         }
         "MutatingAdmissionPolicyBinding" => vec![part(Resource::policy_bindings(), object.name(), spec)],

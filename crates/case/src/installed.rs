@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fencecheck_api::{Object, Resource};
+use fencecheck_policy::Reads;
 use serde_json::Value;
 
 use crate::enforcer::Enforcer;
@@ -112,6 +113,11 @@ impl Installed {
     /// Whether some enforcer has a rule for this kind or one of its subresources.
     pub fn may_match(&self, kind: &Resource) -> bool {
         self.holders().any(|(_, holder)| rules_for(holder, kind).next().is_some())
+    }
+
+    /// What the policies and the webhooks' match conditions read between them.
+    pub fn reads(&self) -> Reads {
+        Reads::together(self.bound().iter().map(|bound| Reads::of(&bound.policy)))
     }
 
     /// Every enforcer.

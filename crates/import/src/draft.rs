@@ -6,11 +6,11 @@ use std::path::Path;
 use std::rc::Rc;
 
 use fencecheck_api::{Access, Object, Resource};
-use fencecheck_case::cel;
 use fencecheck_events::{Carrying, ImportReport};
 use fencecheck_explore::prerequisites;
 use fencecheck_identity::User;
 use fencecheck_manifest::{Problem, to_yaml};
+use fencecheck_policy::Reads;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
@@ -42,8 +42,7 @@ fn bare_namespace(name: &str) -> Value {
 
 /// The admin is in `system:masters`, which a policy that looks at the caller could notice.
 fn user_of(suite: &Suite, test: &Test) -> Option<User> {
-    let asks_who = cel::may_read(&suite.policy, &["request", "userInfo"])
-        || cel::expressions(&suite.policy).any(|it| it.contains("authorizer"));
+    let asks_who = Reads::of(&suite.policy).caller();
     let user = test.user.clone().or(asks_who.then(User::default))?;
     Some(if user.username.is_empty() { User { username: "someone".into(), ..user } } else { user })
 }

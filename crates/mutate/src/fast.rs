@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use fencecheck_api::{Object, Request, Resource, Response};
-use fencecheck_case::{ActionKind, Installed, Layer, Outcome, Reader, Topic, cel, names_resource};
+use fencecheck_case::{ActionKind, Installed, Layer, Outcome, Reader, Topic, names_resource};
+use fencecheck_policy::Reads;
 use fencecheck_runner::{Gate, Hook, Session, Write, copy_of, may_drop_warnings, perform, set_up};
 use fencecheck_scenario::{Action, Operation};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -22,8 +23,9 @@ const IN_FLIGHT: usize = 6;
 
 /// Whether no enforcer could tell a marked dry run from the write that it stands for.
 pub(crate) fn goes_unnoticed(installed: &Installed) -> bool {
-    let could_notice = |policy: &Value| cel::may_notice_extra(policy) || cel::may_notice_dry_run(policy);
-    installed.holders().count() == installed.policies().len() && !installed.policies().iter().any(could_notice)
+    let could_notice = |reads: Reads| reads.extra() || reads.dry_run();
+    installed.holders().count() == installed.policies().len()
+        && !installed.policies().iter().map(Reads::of).any(could_notice)
 }
 
 /// Whether the copies see all that an action's verdict depends on.

@@ -4,7 +4,6 @@ mod accepted;
 mod append;
 mod baseline;
 mod campaign;
-mod cel;
 mod fast;
 mod mutant;
 mod offers;

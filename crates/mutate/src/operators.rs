@@ -6,11 +6,11 @@ use std::rc::Rc;
 use fencecheck_api::{Object, Resource};
 use fencecheck_case::default_message;
 use fencecheck_manifest::Node;
+use fencecheck_policy::{Operator, edits, one_line, patch_edits};
 use itertools::Itertools;
 use jsonptr::Pointer;
 use serde_json::{Value, json};
 
-use crate::cel;
 use crate::mutant::{Mutant, extent, written_range};
 
 const OPERATIONS: [&str; 3] = ["CREATE", "UPDATE", "DELETE"];
@@ -175,24 +175,26 @@ impl Maker<'_> {
 
     fn expression(&mut self, pointer: &str) {
         let Some((scalar, source)) = self.node.pointer(pointer).and_then(|it| Some((it, it.text()?))) else { return };
-        for edit in if pointer.starts_with("/spec/mutations/") { cel::patch_edits(source) } else { cel::edits(source) }
-        {
+        for edit in if pointer.starts_with("/spec/mutations/") { patch_edits(source) } else { edits(source) } {
             let advice: &str = match (edit.operator, edit.replacement, pointer.contains("/validations/")) {
-                ("replace-expression" | "replace-operand", "true", true) | ("replace-expression", "false", false) => {
-                    NEEDS_REFUSAL
-                }
-                ("replace-expression" | "replace-operand", "false", true) => {
+                (Operator::ReplaceExpression | Operator::ReplaceOperand, "true", true)
+                | (Operator::ReplaceExpression, "false", false) => NEEDS_REFUSAL,
+                (Operator::ReplaceExpression | Operator::ReplaceOperand, "false", true) => {
                     "Add a write that must be allowed, and that only this part allows."
                 }
-                ("change-value", ..) => NEEDS_RESULT,
-                ("swap-comparison", ..) => "Add a write whose value is exactly at the limit.",
-                ("swap-quantifier", ..) => "Add a write whose list has one item that passes and one that does not.",
-                ("swap-object", ..) => "Add an update in which the old and the new object differ here.",
-                ("drop-list-item", ..) => "Add a write whose verdict turns on this item.",
+                (Operator::ChangeValue, ..) => NEEDS_RESULT,
+                (Operator::SwapComparison, ..) => "Add a write whose value is exactly at the limit.",
+                (Operator::SwapQuantifier, ..) => {
+                    "Add a write whose list has one item that passes and one that does not."
+                }
+                (Operator::SwapObject, ..) => "Add an update in which the old and the new object differ here.",
+                (Operator::DropListItem, ..) => "Add a write whose verdict turns on this item.",
                 _ => NEEDS_EITHER,
             };
-            let change: Change =
-                Change { value: Some(edit.apply(source).into()), ..dropping(edit.operator, edit.description, advice) };
+            let change: Change = Change {
+                value: Some(edit.apply(source).into()),
+                ..dropping(edit.operator.name(), edit.description, advice)
+            };
             self.push(pointer, change, written_range(scalar, &edit.range), edit.replacement.into());
         }
     }
@@ -252,7 +254,7 @@ impl Maker<'_> {
         let item = index.map_or(pointer.into(), |at| pointer.split('/').take(at + 1).join("/"));
         let mut part = self.original.pointer(&item).cloned().unwrap_or_default();
         part.sort_all_objects();
-        part["expression"].as_str().map_or_else(|| part.to_string(), fencecheck_case::cel::one_line)
+        part["expression"].as_str().map_or_else(|| part.to_string(), one_line)
     }
 
     /// Such as `validations[0]` or `variables[owner]`. A name is used where there is one, since it outlives edits.

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use fencecheck_api::{Object, Resource, selects};
-use fencecheck_case::{cel, is_enforcer};
+use fencecheck_case::is_enforcer;
 use fencecheck_manifest::{Node, Problem};
+use fencecheck_policy::{Input, Reads};
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -22,7 +23,7 @@ fn is_a_param(object: &Value, enforcers: &[&Value]) -> bool {
 fn could_read_namespaces(enforcer: &Value) -> bool {
     let places = ["/spec/matchConstraints", "/spec/matchResources"].into_iter().filter_map(|at| enforcer.pointer(at));
     places.chain(enforcer.list("/webhooks")).any(|it| it["namespaceSelector"].is_object())
-        || cel::may_read(enforcer, &["namespaceObject"])
+        || Reads::of(enforcer).may_read(Input::Namespace, &[])
 }
 
 fn contradicts(one: &Value, other: &Value) -> bool {

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use fencecheck_api::{Method, Object, Request, Resource};
-use fencecheck_case::{Bound, Enforcer, Part, Passage, Reach, cel};
+use fencecheck_case::{Bound, Enforcer, Part, Passage, Reach};
+use fencecheck_policy::Input;
 use serde_json::Value;
 
 use crate::engines::engine_behind;
@@ -124,16 +125,16 @@ pub(crate) struct Reads {
 impl Reads {
     /// `webhook` is null for a policy.
     pub(crate) fn of(bound: &Bound, webhook: &Value) -> Self {
-        let reads = |path: &[&str]| cel::may_read(&bound.policy, path);
-        let names = |word: &str| cel::expressions(&bound.policy).any(|it| cel::names_field(it, word));
-        let old_object = bound.is_webhook() || reads(&["oldObject"]);
+        let reads = fencecheck_policy::Reads::of(&bound.policy);
+        let names = |field: &str| reads.names(field);
+        let old_object = bound.is_webhook() || reads.may_read(Input::OldObject, &[]);
         // Both engines are known to judge a dry run as they judge a write.
         let has_code_for_dry_runs =
             webhook["sideEffects"] == "NoneOnDryRun" && engine_behind(&bound.enforcer).is_none();
         Self {
             namespace_labels: takes_a_namespace(bound)
-                || ["labels", "annotations"].iter().any(|map| reads(&["namespaceObject", "metadata", map])),
-            dry_run: has_code_for_dry_runs || cel::may_notice_dry_run(&bound.policy),
+                || ["labels", "annotations"].iter().any(|map| reads.may_read(Input::Namespace, &["metadata", map])),
+            dry_run: has_code_for_dry_runs || reads.dry_run(),
             class: FromClasses {
                 priority: names("priority") || names("preemptionPolicy"),
                 overhead: names("overhead"),
@@ -141,11 +142,11 @@ impl Reads {
             },
             status: names("status"),
             old_object,
-            groups: ["groups", "extra", "uid"].iter().any(|it| reads(&["request", "userInfo", it]))
-                || reads(&["authorizer"]),
-            authorizer: reads(&["authorizer"]),
+            groups: ["groups", "extra", "uid"].iter().any(|it| reads.may_read(Input::Request, &["userInfo", it]))
+                || reads.authorizer(),
+            authorizer: reads.authorizer(),
             operation: old_object
-                || ["operation", "options"].iter().any(|it| reads(&["request", it]))
+                || ["operation", "options"].iter().any(|it| reads.may_read(Input::Request, &[it]))
                 || SET_BY_THE_SERVER.into_iter().any(names),
             is_on_a_service: webhook["clientConfig"]["service"].is_object(),
         }

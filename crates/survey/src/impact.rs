@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Result, bail};
 use fencecheck_api::{Method, Object, Request, Resource};
-use fencecheck_case::{Installed, Ruling, cel};
+use fencecheck_case::{Installed, Ruling};
 use fencecheck_cluster::Tools;
 use fencecheck_events::{ImpactReport, Remarks, Sink, Survey, Surveyed};
 use fencecheck_identity::User;
@@ -17,7 +17,7 @@ use crate::engines;
 use crate::policies::{Policies, lacks_its_policy};
 use crate::replay::{Replayed, replay};
 use crate::ruled::Ruled;
-use crate::sources::live::{Live, mentions};
+use crate::sources::live::Live;
 use crate::sources::{audit_log, manifests};
 use crate::tally::{has_judged_nothing, name_gaps};
 use crate::timeline::{ORDINARY_USER, Old, Packed, Timeline, Write};
@@ -85,8 +85,7 @@ pub async fn impact(
 impl Subjects {
     /// `version` is that of the server that judged.
     fn notes(&self, declared: &Installed, version: &str) -> Vec<String> {
-        let asks_who = mentions(declared, "authorizer")
-            || declared.holders().any(|(_, it)| cel::may_read(it, &["request", "userInfo"]));
+        let asks_who = declared.reads().caller();
         let asker = (asks_who && self.audit_log.is_none() && self.user.is_none()).then(|| {
             format!(
                 "a policy looks at who is asking, and the ordinary user {ORDINARY_USER} asked; --as names someone else"

@@ -76,22 +76,3 @@ fn an_authors_words_are_never_taken_for_the_servers() {
         assert_eq!(outcome(code, message), layer, "{message}");
     }
 }
-
-#[test]
-fn a_policy_that_could_read_a_field_is_told_from_one_that_cannot() {
-    for (expression, could) in [
-        ("has(request.userInfo.extra)", true),
-        ("request.?userInfo.?extra.hasValue()", true),
-        ("request.userInfo['extra'] == {}", true),
-        ("[request.userInfo].all(u, has(u.extra))", true),
-        ("dyn(request) != null", true),
-        ("request.userInfo.username.startsWith('extra')", false),
-        ("object.data.a == 'request.userInfo.extra' // request", false),
-    ] {
-        assert_eq!(
-            cel::may_notice_extra(&json!({"spec": {"variables": [{"expression": expression}]}})),
-            could,
-            "{expression}"
-        );
-    }
-}

@@ -3,10 +3,11 @@
 use anyhow::{Result, bail};
 use fencecheck_api::{Method, Object, PatchType, Request, Response, selects};
 use fencecheck_case::{
-    Answer, Caveat, Enforcer, Layer, Outcome, Refusal, SecondPass, Topic, as_new, cel, comparable, differences,
+    Answer, Caveat, Enforcer, Layer, Outcome, Refusal, SecondPass, Topic, as_new, comparable, differences,
     names_resource,
 };
 use fencecheck_manifest::Problem;
+use fencecheck_policy::Reads;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -93,10 +94,10 @@ fn ensure_claims_can_be_told(asking: &Consultation<'_>) -> Result<()> {
                 () if needs_switch && !plane.switches.all().contains(&enforcer) => {
                     "is this cluster's own, or has no room for a match condition, so it cannot be asked what it does"
                 }
-                () if !is_warning && case.request.stores() && policy.is_some_and(cel::may_notice_dry_run) => {
+                () if !is_warning && case.request.stores() && policy.is_some_and(|it| Reads::of(it).dry_run()) => {
                     "reads `dryRun`, so a dry run cannot show what it does to this write; use `fields`"
                 }
-                () if !is_warning && policy.is_some_and(cel::may_notice_extra) => {
+                () if !is_warning && policy.is_some_and(|it| Reads::of(it).extra()) => {
                     "may read `userInfo.extra`, where the dry runs that ask it are marked; use `fields`"
                 }
                 () => continue,

@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 use fencecheck_api::Object;
-use fencecheck_case::{BindingAction, Case, Reach, Refusal, cel};
+use fencecheck_case::{BindingAction, Case, Reach, Refusal};
+use fencecheck_policy::Reads;
 use serde_json::Value;
 
 use crate::actors::Actors;
@@ -40,8 +41,8 @@ impl Consultation<'_> {
         let Some(original) = plane.installed.policy(policy) else { return Ok(heard) };
         let bindings = plane.installed.bindings_of(policy).filter(|it| action.is_none_or(|action| action.is_in(it)));
         let bindings: Vec<Value> = bindings.cloned().collect();
-        let could_notice =
-            cel::may_notice_extra(original) || case.request.stores() && cel::may_notice_dry_run(original);
+        let reads = Reads::of(original);
+        let could_notice = reads.extra() || case.request.stores() && reads.dry_run();
         let audience = if could_notice { Audience::User(case.user.username.clone()) } else { Audience::Askers };
 
         let mut has_new_copies = false;

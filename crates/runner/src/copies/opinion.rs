@@ -1,13 +1,14 @@
 //! The copy that says what one binding of a policy makes of a request.
 
 use fencecheck_api::Object;
-use fencecheck_case::{Enforcer, Layer, Refusal, cel, default_message, is_droppable};
+use fencecheck_case::{Enforcer, Layer, Refusal, default_message, is_droppable};
+use fencecheck_policy::{expressions, one_line};
 use serde_json::{Value, json};
 
 /// Whether the server could drop one of a policy's warnings. An error quotes its expression, line breaks and all.
 pub fn may_drop_warnings(policy: &Value) -> bool {
     let messages = policy.list("/spec/validations").iter().map(|validation| validation.text("/message").trim());
-    cel::expressions(policy).chain(messages).any(is_droppable)
+    expressions(policy).chain(messages).any(is_droppable)
 }
 
 /// A policy's spec with each expression on one line, so that every warning arrives.
@@ -17,7 +18,7 @@ pub(super) fn on_one_line(policy: &Value) -> Value {
     spec["auditAnnotations"] = Value::Null;
     for list in ["matchConditions", "variables", "validations"] {
         for item in spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
-            item["expression"] = cel::one_line(item.text("/expression")).into();
+            item["expression"] = one_line(item.text("/expression")).into();
         }
     }
     spec
@@ -31,7 +32,7 @@ pub(super) fn specs(policy: &Value, binding: &Value) -> Vec<(Value, Value)> {
         json!({
             "expression": original["expression"],
             "message": format!("#{number}"),
-            "messageExpression": computed.map(|text| format!("'#{number} ' + ({})", cel::one_line(text))),
+            "messageExpression": computed.map(|text| format!("'#{number} ' + ({})", one_line(text))),
         })
     };
     spec["validations"] = spec.list("/validations").iter().enumerate().map(validation).collect();
@@ -44,7 +45,7 @@ pub(super) fn specs(policy: &Value, binding: &Value) -> Vec<(Value, Value)> {
 /// Has a copy's spec make the errors of the policy's audit annotations, in validations that only warn.
 pub(super) fn add_annotation_checks(spec: &mut Value, policy: &Value) {
     let check = |annotation: &Value| {
-        let value = cel::one_line(annotation.text("/valueExpression"));
+        let value = one_line(annotation.text("/valueExpression"));
         json!({
             "expression": format!("[dyn({value})].all(value, value == null || type(value) == string)"),
             "message": format!("audit annotation {} is neither a string nor null", annotation.text("/key")),

@@ -1,7 +1,8 @@
 //! The copies that show how far a request gets in a policy and one binding. Each has one more part than the one before.
 
 use fencecheck_api::Object;
-use fencecheck_case::{Part, Reach, cel};
+use fencecheck_case::{Part, Reach};
+use fencecheck_policy::{Input, Reads, one_line};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -68,7 +69,7 @@ fn whole(matching: &Value) -> Value {
 }
 
 fn conditions(policy: &Value) -> impl Iterator<Item = String> {
-    policy.list("/spec/matchConditions").iter().map(|condition| cel::one_line(condition.text("/expression")))
+    policy.list("/spec/matchConditions").iter().map(|condition| one_line(condition.text("/expression")))
 }
 
 /// Every stage up to the one at which the enforcer itself runs, which is the last.
@@ -108,7 +109,8 @@ pub(super) fn in_scope(policy: &Value, binding: &Value) -> Stage {
         whole(&matching)
     };
     let is_certain = |condition: &String| {
-        !cel::notices_dry_run(condition) && ["params", "namespaceObject"].iter().all(|it| !cel::reads(condition, &[it]))
+        let reads = Reads::of_condition(condition);
+        !reads.dry_run() && !reads.may_read(Input::Params(0), &[]) && !reads.may_read(Input::Namespace, &[])
     };
     let (constraints, resources) = (&policy["spec"]["matchConstraints"], &binding["spec"]["matchResources"]);
     Stage::new(IN_SCOPE, by_name_alone(constraints), by_name_alone(resources))

@@ -5,8 +5,9 @@ use std::net::IpAddr;
 
 use anyhow::Result;
 use fencecheck_api::{Method, Object, PatchType, Request, Resource};
-use fencecheck_case::{Ruling, cel, comparable, rules_for};
+use fencecheck_case::{Ruling, comparable, rules_for};
 use fencecheck_explore::prerequisites;
+use fencecheck_policy::{Input, Reads};
 use fencecheck_runner::Reply;
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -96,13 +97,18 @@ impl History {
     }
 }
 
+fn reads_addresses(policy: &Value) -> bool {
+    let reads = Reads::of(policy);
+    reads.names("clusterIP") || reads.names("clusterIPs")
+}
+
 /// A patch leaves the fields that it does not name as they were, so for those any state of the object will do.
 fn may_read_what_changes(write: &Write, enforcers: &Enforcers) -> bool {
     let is_read = |path: &Vec<String>| {
-        let path = ["oldObject"].into_iter().chain(path.iter().map(String::as_str)).collect_vec();
+        let path = path.iter().map(String::as_str).collect_vec();
         // An object selector reads the labels.
-        path.iter().zip(["oldObject", "metadata", "labels"]).all(|(one, other)| *one == other)
-            || enforcers.all.iter().any(|bound| cel::may_read(&bound.policy, &path))
+        path.iter().zip(["metadata", "labels"]).all(|(one, other)| *one == other)
+            || enforcers.all.iter().any(|bound| Reads::of(&bound.policy).may_read(Input::OldObject, &path))
     };
     enforcers.all.iter().any(|bound| bound.is_webhook())
         || write.touched.as_ref().is_none_or(|all| all.iter().any(is_read))
@@ -169,7 +175,7 @@ impl Replay<'_, '_> {
         };
         let mut matching =
             self.enforcers.all.iter().filter(|it| rules_for(&it.policy, &create.resource).next().is_some());
-        if !matching.any(|it| it.is_webhook() || cel::expressions(&it.policy).any(|it| it.contains("clusterIP"))) {
+        if !matching.any(|it| it.is_webhook() || reads_addresses(&it.policy)) {
             service["spec"]
                 .as_object_mut()
                 .into_iter()

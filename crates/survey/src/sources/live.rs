@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Context, Result};
 use fencecheck_api::{Api, Connection, Discovery, Object, Request, Resource, Response};
-use fencecheck_case::{Installed, cel};
+use fencecheck_case::Installed;
 use fencecheck_cluster::BadSetting;
 use fencecheck_events::{Event, Remarks, Sink};
 use fencecheck_explore::{WORKLOADS, controller_of};
@@ -23,10 +23,6 @@ pub struct Live {
     pub version: String,
     /// The namespaces to look at. All of them when there is none.
     only: Vec<String>,
-}
-
-pub(crate) fn mentions(declared: &Installed, word: &str) -> bool {
-    declared.holders().any(|(_, holder)| cel::expressions(holder).any(|it| it.contains(word)))
 }
 
 fn typed(kind: &Resource, mut item: Value) -> Value {
@@ -117,7 +113,7 @@ impl Live {
         timeline.surroundings = Surroundings::Copied;
         let matched = if judges { self.matched(&declared) } else { Vec::new() };
         let params = declared.holders().filter_map(|(_, it)| self.served.of(&it["spec"]["paramKind"])).collect_vec();
-        let asks_rbac = !judges || user.is_some() || mentions(&declared, "authorizer");
+        let asks_rbac = !judges || user.is_some() || declared.reads().authorizer();
         let roles = [
             Resource::cluster_roles(),
             Resource::cluster_role_bindings(),
@@ -144,8 +140,8 @@ impl Live {
                 let home = if is_namespace { object.name() } else { object.namespace() }.to_owned();
                 let is_in_scope = self.only.is_empty() || self.only.contains(&home);
                 seen.extend(is_namespace.then(|| home.clone()));
-                let is_debugged =
-                    !object.list("/spec/ephemeralContainers").is_empty() && mentions(&declared, "ephemeralContainers");
+                let is_debugged = !object.list("/spec/ephemeralContainers").is_empty()
+                    && declared.reads().names("ephemeralContainers");
                 let flaw =
                     is_debugged.then(|| "it has ephemeral containers, and no Pod can be created with those".into());
                 object

@@ -1,0 +1,119 @@
+//! Which paths of its inputs a policy reads, and as what.
+
+use std::mem::discriminant;
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::cel::Input;
+use crate::flow::{Path, Step, Usage, paths_read};
+use crate::policy::{Policy, Role};
+
+/// What a policy reads.
+#[derive(Clone, Debug, Default)]
+pub struct Reads {
+    pub(crate) all: Vec<(Path, Usage)>,
+    /// It has an expression that cannot be read, which could read anything.
+    is_partial: bool,
+}
+
+impl Policy {
+    /// What all of its expressions read.
+    pub fn reads(&self) -> Reads {
+        let mut reads = Reads::default();
+        // A variable counts where it is used.
+        for part in self.parts.iter().filter(|part| part.role != Role::Variable) {
+            let usage = if matches!(part.role, Role::Text | Role::Mutation) { Usage::Anything } else { Usage::Flag };
+            match &part.tree {
+                Ok(tree) => reads.all.extend(paths_read(tree, usage)),
+                Err(_) => reads.is_partial = true,
+            }
+        }
+        reads.all = reads.all.into_iter().unique().collect();
+        reads
+    }
+}
+
+impl Reads {
+    /// What a policy's manifest reads.
+    pub fn of(policy: &Value) -> Self {
+        Policy::read(policy).reads()
+    }
+
+    /// What one match condition reads.
+    pub fn of_condition(expression: &str) -> Self {
+        Self::of(&json!({"spec": {"matchConditions": [{"expression": expression}]}}))
+    }
+
+    /// What several read between them.
+    pub fn together(all: impl IntoIterator<Item = Self>) -> Self {
+        let add = |sum: Self, more: Self| Self {
+            all: [sum.all, more.all].concat(),
+            is_partial: sum.is_partial || more.is_partial,
+        };
+        all.into_iter().fold(Self::default(), add)
+    }
+
+    pub(crate) fn of_input(&self, input: Input) -> impl Iterator<Item = (&[Step], &Usage)> {
+        let own = self.all.iter().filter(move |(path, _)| discriminant(&path.input) == discriminant(&input));
+        own.map(|(path, usage)| (&path.steps[..], usage))
+    }
+
+    /// Whether the value at a path could matter: it is read, or something below it, or all of something above it.
+    pub fn may_read(&self, input: Input, fields: &[&str]) -> bool {
+        let agrees = |(step, field): (&Step, &&str)| !matches!(step, Step::Field(name) if name != field);
+        let overlaps = |(steps, usage): (&[Step], &Usage)| {
+            steps.iter().zip(fields).all(agrees) && (steps.len() >= fields.len() || *usage != Usage::Presence)
+        };
+        self.is_partial || self.of_input(input).any(overlaps)
+    }
+
+    /// Whether a path that is read has a field of this name.
+    pub fn names(&self, field: &str) -> bool {
+        self.is_partial || self.all.iter().any(|(path, _)| path.steps.contains(&Step::Field(field.into())))
+    }
+
+    /// Whether the authorizer is asked.
+    pub fn authorizer(&self) -> bool {
+        self.may_read(Input::Authorizer, &[])
+    }
+
+    /// Whether it could matter who is asking.
+    pub fn caller(&self) -> bool {
+        self.authorizer() || self.may_read(Input::Request, &["userInfo"])
+    }
+
+    /// Whether a dry run could be told from a write.
+    pub fn dry_run(&self) -> bool {
+        self.may_read(Input::Request, &["dryRun"]) || self.may_read(Input::Request, &["options", "dryRun"])
+    }
+
+    /// Whether an impersonation extra could be noticed.
+    pub fn extra(&self) -> bool {
+        self.may_read(Input::Request, &["userInfo", "extra"])
+    }
+
+    /// The texts that a path is compared with.
+    pub fn compared_with(&self, input: Input, fields: &[&str]) -> Vec<&str> {
+        let wanted = fields.iter().map(|field| Step::Field((*field).into())).collect_vec();
+        let usages = self.of_input(input).filter(|(steps, _)| *steps == wanted).map(|(_, usage)| usage);
+        usages.filter_map(|usage| if let Usage::Like(value) = usage { value.as_str() } else { None }).unique().collect()
+    }
+
+    /// The keys that are looked up by name in any map of this name, such as `labels`.
+    pub fn keys_of(&self, input: Input, map: &str) -> Vec<&str> {
+        let pairs = self.of_input(input).flat_map(|(steps, _)| steps.iter().tuple_windows());
+        let keys = pairs.filter_map(|pair| match pair {
+            (Step::Field(name), Step::Field(key)) if name == map => Some(key.as_str()),
+            _ => None,
+        });
+        keys.unique().collect()
+    }
+
+    /// Every text that anything is compared with.
+    pub fn texts(&self) -> Vec<&str> {
+        let texts =
+            self.all.iter().filter_map(|(_, usage)| if let Usage::Like(it) = usage { it.as_str() } else { None });
+        texts.unique().collect()
+    }
+}
