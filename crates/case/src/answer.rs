@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use fencecheck_policy::Heard;
 use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value;
@@ -25,6 +26,9 @@ pub struct Answer {
     pub audits: Vec<Refusal>,
     /// The annotations of the request's entry in the audit log.
     pub annotations: Vec<(String, String)>,
+    /// What the copies that trace conditions said about each request.
+    #[serde(skip)]
+    pub heard: Vec<Heard>,
     /// How far the request got in each policy that was asked, by each of its bindings.
     pub reach: BTreeMap<String, Vec<Reach>>,
     /// The policies and webhooks that changed the object.

@@ -1,7 +1,6 @@
 //! Every kind of enforcer in one shape, so that the same copies can show how far a request gets in each.
 
 use fencecheck_api::{Object, Resource};
-use fencecheck_policy::expressions;
 use serde_json::{Value, json};
 
 use crate::enforcer::Enforcer;
@@ -76,18 +75,4 @@ fn webhooks_as_policies(configuration: &Value) -> Vec<Value> {
         part(Resource::policies(), webhook.text("/name"), spec)
     };
     configuration.list("/webhooks").iter().map(as_policy).collect()
-}
-
-/// A mutating policy, a binding of one or a webhook configuration, as validating ones with the same rules and words.
-pub fn as_validating(object: &Value) -> Vec<Value> {
-    let mut spec = object["spec"].clone();
-    match object.kind() {
-        "MutatingAdmissionPolicy" if spec.is_object() => {
-            spec["validations"] = expressions(object).map(|it| json!({"expression": it})).collect();
-            vec![part(Resource::policies(), object.name(), spec)]
-        }
-        "MutatingAdmissionPolicyBinding" => vec![part(Resource::policy_bindings(), object.name(), spec)],
-        _ if is_enforcer(object) => webhooks_as_policies(object),
-        _ => Vec::new(),
-    }
 }

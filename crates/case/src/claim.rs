@@ -27,6 +27,8 @@ pub enum ActionKind {
     Review,
     /// A type check.
     TypeCheck,
+    /// A write that goes past every enforcer.
+    Given,
     /// A change to the scratch copy.
     File,
     /// The start or the end of a webhook's process.
@@ -39,9 +41,9 @@ impl ActionKind {
         matches!(self, Self::Write | Self::Connect | Self::Program)
     }
 
-    /// Whether it asks the server nothing, and so has no answer.
+    /// Whether it only prepares something, and so has no answer.
     pub fn is_local(self) -> bool {
-        matches!(self, Self::File | Self::Process)
+        matches!(self, Self::Given | Self::File | Self::Process)
     }
 
     /// Whether it only looks at the server.

@@ -53,6 +53,26 @@ pub fn differences(first: &Value, second: &Value) -> Vec<Difference> {
     below(String::new(), Some(first), Some(second))
 }
 
+/// The same in an order in which they can be made. What is removed comes last, and the end of a list first.
+pub fn differences_in_turn(from: &Value, to: &Value) -> Vec<Difference> {
+    let (set, removed): (Vec<_>, Vec<_>) =
+        differences(from, to).into_iter().partition(|difference| difference.second.is_some());
+    set.into_iter().chain(removed.into_iter().rev()).collect()
+}
+
+/// The same as a JSON patch.
+pub fn json_patch_between(from: &Value, to: &Value) -> Value {
+    let operation = |Difference { path, first, second }: Difference| match second {
+        None => serde_json::json!({"op": "remove", "path": path}),
+        Some(value) => {
+            let is_an_item =
+                path.rsplit_once('/').is_some_and(|(list, _)| from.pointer(list).is_some_and(Value::is_array));
+            serde_json::json!({"op": if is_an_item && first.is_some() { "replace" } else { "add" }, "path": path, "value": value})
+        }
+    };
+    differences_in_turn(from, to).into_iter().map(operation).collect()
+}
+
 fn below(path: String, first: Option<&Value>, second: Option<&Value>) -> Vec<Difference> {
     match (first, second) {
         (Some(Value::Object(a)), Some(Value::Object(b))) => {

@@ -67,6 +67,7 @@ impl Expectation {
         let is_refusal = self.refusal().is_some();
         let success = Answer { exit: Some(0), ..Answer::default() };
         Some(match kind {
+            ActionKind::Given => "`given` goes past every policy and webhook, so it has no answer to expect",
             ActionKind::File => "a change to a file has no answer to expect",
             ActionKind::Process => "`start` and `stop` have no answer to expect; `ready` takes an action that has",
             _ if self.about(Topic::Outcome).count() > 1 => "a request has one outcome, and this expects two",

@@ -11,7 +11,6 @@
 mod answer;
 mod bound;
 mod case;
-pub mod cel;
 mod claim;
 mod claims;
 mod compare;
@@ -26,10 +25,12 @@ mod service;
 mod words;
 
 pub use answer::{Answer, Caveat, Failure, Layer, Outcome, Refusal, SecondPass, Stored, Warning};
-pub use bound::{Bound, as_validating, is_enforcer};
+pub use bound::{Bound, is_enforcer};
 pub use case::Case;
 pub use claim::{ActionKind, Claim, Expected, Finding, Topic};
-pub use compare::{Difference, as_new, comparable, differences, replace_texts};
+pub use compare::{
+    Difference, as_new, comparable, differences, differences_in_turn, json_patch_between, replace_texts,
+};
 pub use enforcer::Enforcer;
 pub use expectation::Expectation;
 pub use installed::{BindingAction, Installed, names_resource, rules_for, takes};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use fencecheck_api::{Method, Object, Request, Response};
+use fencecheck_policy::Heard;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
@@ -265,6 +266,7 @@ impl Reader<'_> {
             }
             answer.annotations.push((key.clone(), value.clone()));
         }
+        answer.heard.extend(Heard::take_from(&mut answer.annotations));
     }
 
     /// Whether a statement reads like an error, and could also be the result of a `messageExpression`.

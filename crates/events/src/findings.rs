@@ -1,5 +1,6 @@
 //! What mutation and probing find. The serialized forms are part of the JSON report.
 
+use fencecheck_manifest::{Node, extent};
 use serde::Serialize;
 
 use crate::place::Place;
@@ -142,4 +143,11 @@ pub struct Listing {
     pub first_line: usize,
     /// The lines.
     pub text: String,
+}
+
+impl From<&Node> for Listing {
+    fn from(object: &Node) -> Self {
+        let text: &str = &object.at.source.text[object.at.line_start()..extent(object).end];
+        Self { file: object.at.source.name.clone(), first_line: object.at.line(), text: text.into() }
+    }
 }

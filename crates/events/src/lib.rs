@@ -1,5 +1,6 @@
 //! What a run tells its reporters. The serialized forms are the JSON report.
 
+mod coverage;
 mod event;
 mod fault;
 mod findings;
@@ -7,7 +8,9 @@ mod place;
 mod reports;
 mod surveys;
 mod texts;
+mod traces;
 
+pub use coverage::*;
 pub use event::{Event, Sink};
 pub use fault::{Exit, Fault};
 pub use fencecheck_case::{ActionKind, Judgement, Layer, Objection, Outcome, Refusal, Ruling};
@@ -16,3 +19,4 @@ pub use place::Place;
 pub use reports::*;
 pub use surveys::*;
 pub use texts::Texts;
+pub use traces::*;

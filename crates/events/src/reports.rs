@@ -3,6 +3,7 @@
 use fencecheck_case::{ActionKind, Layer, Outcome};
 use serde::Serialize;
 
+use crate::coverage::CoverageReport;
 use crate::fault::{Exit, Fault};
 use crate::place::Place;
 
@@ -158,6 +159,9 @@ pub struct PolicyReport {
     pub type_check: String,
     /// The type checker's warnings, each with its field.
     pub type_warnings: Vec<String>,
+    /// What the scenario's steps showed of it. The JSON report pools this over all scenarios.
+    #[serde(skip)]
+    pub coverage: Vec<CoverageReport>,
 }
 
 /// A cluster that `--keep` left running.
@@ -279,4 +283,11 @@ mod tests {
         }
         assert_eq!([Held, Against, BadInput, CouldNotTest].map(Exit::code), [0, 1, 2, 3]);
     }
+}
+
+/// The coverage of each policy over some scenarios.
+pub fn coverage_in<'a>(scenarios: impl IntoIterator<Item = &'a ScenarioReport>) -> Vec<CoverageReport> {
+    CoverageReport::pooled(
+        scenarios.into_iter().flat_map(|scenario| &scenario.policies).flat_map(|policy| &policy.coverage),
+    )
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::fault::Exit;
 use crate::place::Place;
 use crate::reports::ClusterInfo;
+use crate::traces::TraceReport;
 
 /// The result of one of those commands.
 #[derive(Clone, Debug, Serialize)]
@@ -140,6 +141,9 @@ pub struct ImpactReport {
     /// The kind that earned the verdict, when a controller makes it from this object.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub through: Option<String>,
+    /// Why, where that was asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Vec<TraceReport>>,
     /// Where it is written.
     #[serde(flatten)]
     pub place: Option<Place>,

@@ -49,7 +49,13 @@ texts! {
         invalid_field
     }
     StepReport { name, summary, place, actions, error; number, verdict, seconds }
-    PolicyReport { type_warnings; name, mutating, sha256, exercised, type_check }
+    CoverageReport { validations, conditions, listings; policy, sha256, percent }
+    ValidationReport { place; part, has_decided }
+    ConditionReport { text, place; part, unseen, set_aside, id }
+    TraceReport { clauses, changed, place; policy, binding, params, kind, part, result, is_scope }
+    ClauseReport { text, item, values, place; depth, result }
+    ValueReport { text, value; }
+    PolicyReport { type_warnings, coverage; name, mutating, sha256, exercised, type_check }
     ScenarioReport {
         claim, steps, policies, notes, error;
         name, file, negative_control, verdict, cluster, principals, kept, seconds
@@ -60,7 +66,7 @@ texts! {
     Objection { message; policy, enforcer }
     Outranked { objection; verdict }
     Judgement { first, others, outranked; verdict, is_let_by, is_unauthorized }
-    ImpactReport { judgement, place; kind, namespace, name, actor, verb, could_match, is_on_update, through }
+    ImpactReport { judgement, trace, place; kind, namespace, name, actor, verb, could_match, is_on_update, through }
     ChangeReport { request, before, after, detail, command, place; actor, old, new }
     MatrixCell { message; actor, verb, object, namespace, verdict, by, is_let_by }
     ImportReport { case, place, detail, repairs; verdict, scenario }

@@ -1,32 +1,24 @@
-//! Finds cases that nobody wrote. It reads a policy's words to know where to look, and the API server judges each try.
+//! Finds cases that nobody wrote. A policy's tree proposes requests, and the API server's traces say what they showed.
 //!
 //! It uses no randomness and no clock, so the same policy always gives the same cases.
 
-mod candidate;
-mod edit;
-mod found;
-mod guides;
-mod ladder;
+mod access;
+mod case;
+mod expectation;
+mod nearby;
 mod needs;
-mod offspring;
-mod reads;
-mod repair;
-mod samples;
-mod schema;
+mod params;
 mod search;
-mod space;
-mod trials;
-mod tries;
-mod values;
-mod words;
+mod stage;
+mod steps;
+mod subjects;
+mod unreached;
 
-pub use edit::Edit;
-pub use found::{Found, steps};
-pub use guides::Variant;
-pub use needs::{Guess, Needs, stub_crd, wanted_labels};
-pub use offspring::{controller_of, offspring, prerequisites};
-pub use samples::{WORKLOADS, pod_spec_pointer, sample, transplant};
-pub use search::{Findings, Quest, explore};
-pub use space::Space;
-pub use tries::{Try, neighbours};
-pub use words::Words;
+pub use case::Found;
+pub use nearby::Nearby;
+pub use needs::{Guess, Needs};
+pub use search::{Aim, Findings, Search, explore};
+pub use stage::waves;
+pub use steps::{Written, steps_for};
+pub use subjects::Variant;
+pub use unreached::owed;

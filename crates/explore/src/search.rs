@@ -1,437 +1,551 @@
-//! The search: first for an object of each kind that passes, and then outward from it.
+//! The search: proposes requests for each open goal, asks the server, and reads from its traces which goals were met.
 
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
 use anyhow::Result;
 use fencecheck_api::{Object, Resource};
-use fencecheck_case::as_new;
-use fencecheck_output::{declare_public, make_up_secrets};
-use fencecheck_runner::Session;
-use fencecheck_scenario::ADMIN;
+use fencecheck_case::{Ruling, comparable};
+use fencecheck_identity::User;
+use fencecheck_kinds::{Operation, Schemas, Target};
+use fencecheck_output::declare_public;
+use fencecheck_policy::{
+    BoundPolicy, Coverage, Goal, Heard, Mark, Proposal, Purpose, Reads, Solver, Start, Surroundings, Trace,
+};
+use fencecheck_runner::Surveyor;
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::candidate::{Candidate, Move, Operation};
-use crate::found::Found;
-use crate::guides::Variant;
-use crate::ladder::rungs;
-use crate::samples::{pod_spec_pointer, sample, transplant};
-use crate::space::Space;
-use crate::trials::{Goal, Reading, Trials};
-use crate::tries::Try;
-use crate::words::{Words, matching};
+use crate::access::Right;
+use crate::case::Found;
+use crate::expectation::expectation;
+use crate::stage::{Answered, Stage};
+use crate::subjects::{Rival, Subjects, Variant};
+use crate::unreached;
 
-/// What the two halves of a search may spend. It is counted in work and not in time, so that its result never varies.
-const CLIMBING: usize = 14_000;
-const SPREADING: usize = 22_000;
-/// A larger policy's are sampled evenly, as installing each takes as long as this much work.
-const MOST_VARIANTS: usize = 130;
-const INSTALLING: usize = 90;
-const MOST_ROUNDS: usize = 10;
-const FOR_A_WILDCARD: [&str; 3] = ["configmaps", "pods", "deployments"];
+/// The budget for one goal: how many proposals it gets in each round. One that is still open then is reported.
+const PROPOSALS_IN_EACH_ROUND: [usize; 4] = [1, 2, 3, 3];
+
+/// What a search is for.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Aim {
+    /// A case for each way in which each condition decides, and for each variant.
+    #[default]
+    NewTest,
+    /// For each variant, a case that the server shows to catch it. Only the scenario's own principals act.
+    Catching,
+    /// Requests that decide what differs from the variants, or all of a policy that has none.
+    Comparison,
+}
 
 /// What to look for.
 #[derive(Default)]
-pub struct Quest {
-    /// The names of installed validating policies.
+pub struct Search {
+    /// Why.
+    pub aim: Aim,
+    /// The names of installed policies and webhooks.
     pub policies: Vec<String>,
-    /// Changed forms of them, to tell from the originals.
+    /// Other forms of them.
     pub variants: Vec<Variant>,
     /// Objects to start from, in place of the smallest of their kinds.
     pub seeds: Vec<Value>,
-    /// Whether it wants allowed and refused cases for every kind and validation, and not only those that catch a variant.
-    pub is_for_a_new_test: bool,
-    /// Whether it wants the requests that it tries on the way.
-    pub keeps_tries: bool,
+    /// The params that were made up, which a case may change.
+    pub made_up: Vec<Value>,
+    /// Namespaces to repeat each request in.
+    pub namespaces: Vec<String>,
+    /// Users to repeat it as.
+    pub users: Vec<User>,
 }
 
 /// What a search came to.
+#[derive(Default)]
 pub struct Findings {
-    /// The cases, simplest first.
+    /// The cases. Each target's plainest comes first.
     pub cases: Vec<Found>,
-    /// What a new test lacks a case for, in words.
+    /// What no case was found for.
     pub unreached: Vec<String>,
-    /// The valid requests that showed something new or are one edit from a start, where the quest wants them.
-    pub tries: Vec<Try>,
+    /// Requests that show what is likely a fault of a policy.
+    pub faults: Vec<String>,
+    /// The RBAC that was made up.
+    pub made_up: Vec<String>,
+    /// What the cases showed of each policy, by its name.
+    pub coverage: BTreeMap<String, Coverage>,
 }
 
-struct Search<'s, 'a> {
-    trials: Trials<'s, 'a>,
-    /// The other actors and namespaces.
-    contexts: Vec<Move>,
-    has_goals: bool,
+/// A goal that is still open.
+struct Wanted {
+    goal: Goal,
+    /// The place of its policy among the subjects, and of its rival if it has one.
+    policy: usize,
+    rival: Option<usize>,
+    /// The one base that it has to be met from.
+    base: Option<Proposal>,
+    /// The keys of the proposals that have not met it.
+    tried: HashSet<u64>,
 }
 
-/// Searches on a session's cluster, which it leaves unfit for anything else.
-pub async fn explore(session: &mut Session<'_>, quest: &Quest) -> Result<Findings> {
-    session.settle().await?;
-    let installed = session.installed().clone();
-    let policies = quest.policies.iter().filter_map(|name| installed.policy(name)).collect_vec();
-    let (targets, mut unreached) = targets(session, &policies);
-    // A policy about Secrets could spell out a password that it forbids.
-    if !targets.iter().any(|(kind, _)| kind.is(&Resource::secrets())) {
-        policies.iter().for_each(|policy| declare_public(&format!("{} {}", policy.name(), policy["spec"])));
+struct Searcher<'r, 's, 'a> {
+    aim: Aim,
+    stage: Stage<'r, 's, 'a>,
+    subjects: Subjects,
+    reads: Reads,
+    solver: Solver,
+    bases: Vec<Proposal>,
+    /// The proposal of each case.
+    kept: Vec<Proposal>,
+    /// The clauses that have been seen to fail.
+    failing: HashSet<(String, String)>,
+    /// What the server last had against a request for each target.
+    objections: BTreeMap<Target, String>,
+    findings: Findings,
+}
+
+/// Searches on a cluster that has had its setup, and leaves it unfit for anything else.
+pub async fn explore(surveyor: &mut Surveyor<'_, '_>, search: &Search) -> Result<Findings> {
+    let mut searcher = Searcher::new(surveyor, search).await?;
+    let starts = searcher.starts(search).await?;
+    searcher.find_bases(starts).await?;
+    tracing::info!(bases = searcher.bases.len(), "the search has its starting points");
+    let conditions = searcher.goals_of_conditions();
+    searcher.pursue(conditions).await?;
+    tracing::info!(cases = searcher.kept.len(), "the conditions have been searched");
+    let variants = searcher.goals_of_variants();
+    searcher.pursue(variants).await?;
+    tracing::info!(cases = searcher.kept.len(), "the variants have been searched");
+    if search.aim == Aim::Comparison {
+        searcher.look_around(&search.namespaces, &search.users);
     }
-    let mut words = Words::installed(session, &policies).await?;
-    let contexts =
-        contexts(session, &words, &installed.bindings().iter().chain(policies.iter().copied()).collect_vec()).await?;
+    searcher.conclude().await
+}
 
-    if words.mentions("namespace") || words.mentions("namespaceObject") {
-        contexts.iter().for_each(|context| {
-            if let Move::Namespace(name) = context {
-                words.add_text(name);
+fn sound_trace(policy: &BoundPolicy, heard: &Heard) -> Option<bool> {
+    let marks = Trace::read(policy, heard).iter().map(Trace::lets_by).collect_vec();
+    marks.iter().all(|mark| matches!(mark, Mark::Is(_))).then(|| !marks.contains(&Mark::Is(false)))
+}
+
+impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
+    async fn new(surveyor: &'r mut Surveyor<'s, 'a>, search: &Search) -> Result<Self> {
+        let mut schemas = Schemas::default();
+        surveyor.await_setup().await?;
+        let mut subjects = Subjects::read(surveyor.session, &mut schemas, &search.policies, &search.made_up).await?;
+        subjects.add_variants(surveyor.session, &search.variants).await?;
+        let rivals = subjects.rivals.iter().map(|rival| &rival.policy).filter(|_| search.aim == Aim::Catching);
+        surveyor.trace(&subjects.searched().chain(rivals).collect_vec()).await?;
+        surveyor.open_a_way_past().await?;
+        surveyor.begin().await?;
+        let mut namespaces = surveyor.session.admin().list(&Resource::namespaces().list("")).await?;
+        namespaces.iter_mut().for_each(|namespace| namespace["metadata"]["managedFields"] = Value::Null);
+        let solver = Solver::new(Surroundings { params: subjects.params.clone(), namespaces });
+        let stage =
+            Stage::new(surveyor, schemas, search.aim != Aim::Catching, subjects.searched().any(BoundPolicy::mutates));
+        let (bases, kept, failing, objections, findings) = Default::default();
+        Ok(Self {
+            aim: search.aim,
+            stage,
+            reads: subjects.reads(),
+            subjects,
+            solver,
+            bases,
+            kept,
+            failing,
+            objections,
+            findings,
+        })
+    }
+
+    /// What the rules name. A resource that stands for nothing is noted as unreached.
+    fn targets(&mut self) -> Vec<Target> {
+        let (served, named) = (self.stage.surveyor.session.discovery(), self.reads.texts());
+        let rivals = self.subjects.rivals.iter().map(|rival| &rival.policy).filter(|_| self.aim == Aim::Comparison);
+        let mut all = Vec::new();
+        for rule in self.subjects.searched().chain(rivals).flat_map(BoundPolicy::rules).unique() {
+            for resource in rule.texts("/resources") {
+                let targets = Target::all_of(rule, resource, served, &named);
+                self.findings.unreached.extend(targets.is_empty().then(|| format!("any request for {resource}")));
+                all.extend(targets);
             }
-        });
-    }
-    let words = Rc::new(words);
-
-    let mut search = Search { trials: Trials::new(session), contexts, has_goals: quest.is_for_a_new_test };
-    for policy in &policies {
-        let variant =
-            |policy: Value| Variant { bindings: installed.bindings_of(policy.name()).cloned().collect(), policy };
-        let original = search.trials.install(&variant((*policy).clone())).await?;
-        search.trials.originals.extend(original);
-        for rung in rungs(policy) {
-            let rung = search.trials.install(&variant(rung)).await?;
-            search.trials.rungs.extend(rung);
         }
-    }
-    let mut starts = Vec::new();
-    for (kind, operations) in &targets {
-        let space = Rc::new(Space::of(search.trials.session, kind, &policies, Rc::clone(&words)).await?);
-        let seed = quest.seeds.iter().find(|it| kind.is_kind_of(it) && it["apiVersion"] == kind.api_version());
-        let mut object = seed.map_or_else(|| space.edited(&sample(kind), []), |seed| as_new(seed, &Value::Null));
-        object["metadata"].as_object_mut().map(|metadata| metadata.shift_remove("namespace"));
-        // What the search finds is printed and written to files.
-        make_up_secrets(&mut object);
-        let (actor, namespace) = (ADMIN.into(), "default".into());
-        starts.push((
-            Candidate {
-                space,
-                operation: operations[0],
-                old: object.clone(),
-                object,
-                actor,
-                namespace,
-                moves: Vec::new(),
-            },
-            operations,
-        ));
-    }
-    search.trials.session.settle().await?;
-    let mut bases: Vec<Candidate> = Vec::new();
-    for (start, _) in &mut starts {
-        if search.read(start.clone()).await?.is_none() {
-            let plain = start.space.edited(&sample(&start.space.kind), []);
-            unreached.extend(
-                (plain != start.object)
-                    .then(|| format!("a case from your {}, which the server will not create here", plain.kind())),
-            );
-            (start.old, start.object) = (plain.clone(), plain);
-        }
-        let known = bases.iter().find(|it| pod_spec_pointer(&it.object).is_some());
-        let head_start = known.and_then(|known| moved(known, start));
-        bases.push(search.climb(start.clone(), head_start).await?);
-    }
-    tracing::info!(spent = search.trials.spent, "the search has its starting points");
-
-    let (all, most) = (quest.variants.len(), if quest.is_for_a_new_test { MOST_VARIANTS } else { usize::MAX });
-    for (at, variant) in quest.variants.iter().enumerate().filter(|(at, _)| all <= most || at * most % all < most) {
-        let guide = search.trials.install(variant).await?;
-        search.trials.variants.extend(guide.map(|guide| (at, guide)));
-    }
-    for rung in std::mem::take(&mut search.trials.rungs) {
-        rung.retire(search.trials.session).await?;
-    }
-    search.trials.session.settle().await?;
-    tracing::info!(variants = search.trials.variants.len(), "the variants are in force");
-    search.trials.tries = quest.keeps_tries.then(Vec::new);
-    search.trials.begin_keeping(quest.is_for_a_new_test);
-    search.spread(&bases.into_iter().zip(starts.iter().map(|(_, operations)| &operations[..])).collect_vec()).await?;
-    tracing::info!(spent = search.trials.spent, uncaught = search.trials.variants.len(), "the search is over");
-
-    let met = &search.trials.goals;
-    let refuses_all = policies.iter().any(|it| it.text("/spec/validations/0/expression").trim() == "false");
-    for (kind, _) in &targets {
-        let name = kind.full_name();
-        let has_allowed = met.iter().any(|goal| matches!(goal, Goal::Allowed { kind, is_matched, .. } if *kind == name && (*is_matched || refuses_all)));
-        let has_stopped = met.iter().any(|goal| matches!(goal, Goal::Stopped { kind, .. } if *kind == name));
-        unreached.extend(
-            [(has_allowed, "allowed"), (has_stopped, "refused")]
-                .iter()
-                .filter(|it| !it.0)
-                .map(|it| format!("a {} that is {}", kind.kind, it.1)),
-        );
-    }
-    for policy in &policies {
-        let is_met = |at: usize| {
-            met.iter().any(|goal| matches!(goal, Goal::Validation { policy: it, index, .. } if it == policy.name() && *index == at))
+        let kinds = all.iter().map(|target| target.kind.full_name()).unique().collect_vec();
+        let rank = |target: &Target| {
+            (
+                kinds.iter().position(|name| *name == target.kind.full_name()),
+                target.subresource.clone(),
+                target.operation,
+            )
         };
-        let missing = (0..policy.list("/spec/validations").len()).filter(|at| !is_met(*at));
-        unreached.extend(missing.map(|at| format!("a write that validations[{at}] of {} refuses", policy.name())));
+        all.into_iter().sorted_by_key(rank).dedup_by(|one, other| rank(one) == rank(other)).collect()
     }
-    Ok(Findings { cases: search.trials.found, unreached, tries: search.trials.tries.unwrap_or_default() })
-}
 
-/// Each kind that the rules name, with its operations, and in words what else they name.
-pub(crate) fn targets(session: &Session<'_>, policies: &[&Value]) -> (Vec<(Resource, Vec<Operation>)>, Vec<String>) {
-    let (mut targets, mut unreached): (Vec<(Resource, Vec<Operation>)>, Vec<String>) = Default::default();
-    for rule in policies.iter().flat_map(|policy| policy.list("/spec/matchConstraints/resourceRules")) {
-        let takes = |key: &str, value: &str| rule.texts(key).iter().any(|it| *it == "*" || *it == value);
-        let all = [("CREATE", Operation::Create), ("UPDATE", Operation::Update), ("DELETE", Operation::Delete)];
-        let operations = all.iter().filter(|(word, _)| takes("/operations", word)).map(|(_, it)| *it).collect_vec();
-        let served = session.discovery().resources.iter();
-        let served = served
-            .filter(|it| takes("/apiGroups", &it.group) && takes("/apiVersions", &it.version) && it.serves("create"));
-        let served = served.unique_by(|it| it.full_name()).collect_vec();
-        for resource in rule.texts("/resources") {
-            let is_wild = resource.starts_with('*');
-            let mut kinds = served
-                .iter()
-                .filter(|it| it.plural == resource || is_wild && FOR_A_WILDCARD.contains(&it.plural.as_str()))
-                .collect_vec();
-            kinds.extend(served.iter().take(if is_wild && kinds.is_empty() { FOR_A_WILDCARD.len() } else { 0 }));
-            if kinds.is_empty() || operations.is_empty() {
-                unreached.push(format!("any request for {resource}"));
-                continue;
-            }
-            for kind in kinds {
-                match targets.iter_mut().find(|(known, _)| known.is(kind)) {
-                    Some((_, known)) => {
-                        *known = all
-                            .iter()
-                            .map(|it| it.1)
-                            .filter(|it| known.contains(it) || operations.contains(it))
-                            .collect()
-                    }
-                    None => targets.push(((*kind).clone(), operations.clone())),
-                }
-            }
+    fn users(&self) -> Vec<User> {
+        let session = &self.stage.surveyor.session;
+        let principals = session.scenario.principals.iter().map(|principal| session.user_of(&principal.name).clone());
+        match (self.reads.caller(), self.aim) {
+            (false, _) => vec![User::default()],
+            (true, Aim::Catching) => principals.chain([User::default()]).collect(),
+            (true, _) => vec![User::named("someone")],
         }
     }
-    // What is learnt of a Pod is then tried on the workloads.
-    targets.sort_by_key(|(kind, _)| kind.full_name() != "pods");
-    (targets, unreached.into_iter().unique().collect())
-}
 
-pub(crate) async fn contexts(session: &Session<'_>, words: &Words, parts: &[&Value]) -> Result<Vec<Move>> {
-    let selects_namespaces =
-        parts.iter().any(|part| matching(part)["namespaceSelector"].as_object().is_some_and(|it| !it.is_empty()));
-    let mut namespaces = session.admin().list(&Resource::namespaces().list("").metadata()).await?;
-    namespaces.retain(|it| !it.is_terminating() && !["kube-public", "kube-node-lease"].contains(&it.name()));
-    namespaces.retain(|_| selects_namespaces || words.mentions("namespace") || words.mentions("namespaceObject"));
-    let actors =
-        session.scenario.principals.iter().filter(|_| words.mentions("userInfo") || words.mentions("authorizer"));
-    let namespaces = namespaces
-        .iter()
-        .sorted_by_key(|it| it.name().starts_with("kube-"))
-        .map(|it| Move::Namespace(it.name().into()));
-    Ok(actors.map(|it| Move::Actor(it.name.clone())).chain(namespaces).collect())
-}
-
-/// One workload's candidate, as the kind of another.
-fn moved(from: &Candidate, into: &Candidate) -> Option<Candidate> {
-    let object = into.space.edited(&transplant(&from.object, &into.object)?, []);
-    let old = if into.moves.is_empty() && from.old == from.object { object.clone() } else { into.old.clone() };
-    Some(Candidate { space: Rc::clone(&into.space), operation: into.operation, object, old, ..from.clone() })
-}
-
-impl Search<'_, '_> {
-    fn moves(&self, from: &Candidate) -> Vec<Move> {
-        let contexts =
-            self.contexts.iter().filter(|it| from.space.kind.namespaced || matches!(it, Move::Actor(_))).cloned();
-        let edits = from.space.edits(&from.object).into_iter();
-        let edits = edits.filter(|edit| from.operation != Operation::Update || edit.pointer() != "/metadata/name");
-        contexts.chain(edits.map(Move::Edit)).collect()
+    async fn starts(&mut self, search: &Search) -> Result<Vec<Proposal>> {
+        let (targets, users, mut starts) = (self.targets(), self.users(), Vec::new());
+        // A policy about Secrets could spell out a password that it forbids.
+        if !targets.iter().any(|target| target.kind.is(&Resource::secrets())) {
+            self.subjects
+                .searched()
+                .for_each(|policy| declare_public(&format!("{} {}", policy.name(), policy.policy["spec"])));
+        }
+        let local = self.subjects.params.iter().zip(&self.subjects.are_local).find(|(_, is_local)| **is_local);
+        let namespace = local.map_or("default", |(params, _)| params.object.namespace()).to_owned();
+        let is_user_fixed = self.aim == Aim::Catching || !self.reads.caller();
+        for target in &targets {
+            let (start, has_passed_over) = self.stage.start(target, &search.seeds, &self.reads).await?;
+            let own = format!("a case from your {}, which the server will not create here", target.kind.kind);
+            self.findings.unreached.extend(has_passed_over.then_some(own));
+            let of = |user: &User| Start {
+                user: user.clone(),
+                is_user_fixed,
+                namespace: namespace.clone(),
+                ..start.clone()
+            };
+            starts.extend(users.iter().map(|user| Proposal::new(Rc::new(of(user)), &self.solver.surroundings)));
+        }
+        Ok(starts)
     }
 
-    async fn read(&mut self, candidate: Candidate) -> Result<Option<Reading>> {
-        self.trials.asked.remove(&candidate.identity());
-        Ok(self.trials.ask([candidate], usize::MAX).await?.pop())
+    /// For each start and policy, the nearest request that the policy looks at and lets by.
+    async fn find_bases(&mut self, starts: Vec<Proposal>) -> Result<()> {
+        let passing = |(start, policy): (&Proposal, &usize)| {
+            let goal = Goal::passing(&self.subjects.all[*policy], &self.subjects.others(*policy));
+            Wanted { base: Some(start.clone()), ..Wanted::new(goal, *policy, None) }
+        };
+        let wanted = starts.iter().cartesian_product(&self.subjects.searched).map(passing).collect();
+        self.pursue(wanted).await?;
+        let has_a_base = |start: &Proposal| self.bases.iter().any(|base| Rc::ptr_eq(&base.start, &start.start));
+        let baseless = starts.into_iter().filter(|start| !has_a_base(start)).collect_vec();
+        self.bases.extend(baseless);
+        self.bases.sort_by_key(|base| base.start.target.needs_a_stored_object());
+        Ok(())
     }
 
-    /// The candidate that gets furthest through the policies, with no move that it does not need.
-    async fn climb(&mut self, start: Candidate, head_start: Option<Candidate>) -> Result<Candidate> {
-        let Some(mut best) = self.read(start.clone()).await? else { return Ok(start) };
-        if let Some(ahead) = head_start.filter(|_| !best.is_sound)
-            && let Some(reading) = self.read(ahead).await?.filter(|it| it.progress > best.progress)
-        {
-            best = reading;
-        }
-        let first = best.candidate.clone();
-        // A later kind still gets a short climb when an earlier one has spent everything.
-        let limit = CLIMBING.max(self.trials.spent + CLIMBING / 12);
-        for _ in 0..MOST_ROUNDS {
-            let (before, from) = (best.progress, best.candidate.clone());
-            let mut taken: Vec<Move> = Vec::new();
-            for chunk in self.moves(&from).chunks(48) {
-                if best.is_sound || !taken.is_empty() {
-                    break;
-                }
-                let readings = self.trials.ask(chunk.iter().map(|step| from.with(step)), limit).await?;
-                for reading in
-                    readings.iter().filter(|it| it.progress > before).sorted_by_key(|it| std::cmp::Reverse(it.progress))
-                {
-                    let Some(step) =
-                        reading.candidate.moves.last().filter(|step| taken.iter().all(|it| !it.clashes_with(step)))
-                    else {
-                        continue;
-                    };
-                    if let Some(next) =
-                        self.read(best.candidate.with(step)).await?.filter(|it| it.progress > best.progress)
-                    {
-                        taken.push(step.clone());
-                        best = next;
-                    }
-                }
+    fn goals_of_conditions(&self) -> Vec<Wanted> {
+        let mut all = Vec::new();
+        for at in self.subjects.searched.iter().copied().filter(|_| self.aim != Aim::Catching) {
+            let (policy, others) = (&self.subjects.all[at], self.subjects.others(at));
+            let rival =
+                self.subjects.rivals.iter().find(|rival| rival.own == at).filter(|_| self.aim == Aim::Comparison);
+            let changed = policy.changed_from(rival.map(|rival| &rival.policy));
+            let mut goals = Goal::of_conditions(policy, &others, |place| changed.contains(&place));
+            if let Some(base) = self.bases.first().filter(|_| rival.is_none()) {
+                goals.extend(self.solver.goals_of_members(policy, &others, base));
             }
-            if best.is_sound || best.progress == before {
-                break;
-            }
+            goals.extend(Goal::of_errors(policy));
+            all.extend(goals.into_iter().map(|goal| Wanted::new(goal, at, None)));
         }
-        let mut moves = best.candidate.moves[first.moves.len()..].to_vec();
-        for at in (0..moves.len()).rev() {
-            let fewer = [&moves[..at], &moves[at + 1..]].concat();
-            let shrunk = self.read(fewer.iter().fold(first.clone(), |candidate, step| candidate.with(step))).await?;
-            if let Some(shrunk) = shrunk.filter(|it| it.progress >= best.progress) {
-                (moves, best) = (fewer, shrunk);
-            }
-        }
-        let Candidate { operation, object, old, .. } = &best.candidate;
-        let old = if *operation == Operation::Update { old.clone() } else { object.clone() };
-        Ok(Candidate { moves: Vec::new(), old, ..best.candidate })
+        all
     }
 
-    fn is_done(&self) -> bool {
-        !self.has_goals && self.trials.variants.is_empty()
+    fn goals_of_variants(&self) -> Vec<Wanted> {
+        let differing = |(at, rival): (usize, &Rival)| {
+            let goal = Goal::differing(&self.subjects.all[rival.own], &rival.policy, &self.subjects.others(rival.own));
+            Wanted::new(goal, rival.own, Some(at))
+        };
+        self.subjects.rivals.iter().enumerate().map(differing).collect()
     }
 
-    /// Asks the neighbours of one candidate, and returns those that are worth going on from.
-    async fn around(&mut self, from: &Candidate, moves: &[Move], limit: usize) -> Result<Vec<Reading>> {
-        if self.is_done() {
-            return Ok(Vec::new());
-        }
-        let mut novel = self.trials.ask(moves.iter().map(|step| from.with(step)), limit).await?;
-        novel.retain(|it| it.is_novel || it.is_stopped);
-        let novel = novel
-            .into_iter()
-            .unique_by(|it| {
-                (
-                    it.is_stopped,
-                    it.candidate.moves.last().and_then(Move::edit).map(|edit| edit.path.clone()),
-                    it.is_novel.then(|| it.candidate.identity()),
-                )
-            })
-            .collect_vec();
-        let longer =
-            novel.iter().filter(|it| it.is_stopped).flat_map(|it| it.candidate.with_an_item_before(from)).collect_vec();
-        let mut longer = self.trials.ask(longer, limit + limit / 10).await?;
-        longer.retain(|it| it.is_novel);
-        Ok([novel, longer].concat())
+    fn is_covered(&self, wanted: &Wanted) -> bool {
+        let coverage = self.findings.coverage.get(self.subjects.all[wanted.policy].name());
+        coverage.is_some_and(|coverage| wanted.goal.is_met_in(coverage))
     }
 
-    async fn spread(&mut self, bases: &[(Candidate, &[Operation])]) -> Result<()> {
-        let limit = self.trials.spent + SPREADING - INSTALLING * self.trials.variants.len().min(MOST_VARIANTS);
-        self.trials.ask(bases.iter().map(|(base, _)| base.clone()), usize::MAX).await?;
-        let mut frontier: Vec<Reading> = Vec::new();
-        for (at, (base, operations)) in bases.iter().enumerate() {
-            // Every kind gets its first refusal, whatever the ones before it have spent.
-            let share = self.trials.spent
-                + (limit.saturating_sub(self.trials.spent) / if at == 0 { 2 } else { bases.len() - at + 1 })
-                    .max(SPREADING / 30);
-            let known = frontier.iter().filter(|it| it.candidate.operation == Operation::Create && it.is_novel);
-            let carried = known.filter_map(|it| moved(&it.candidate, base)).collect_vec();
-            let mut readings = self.trials.ask(carried, share).await?;
-            let (mut moves, pod) = (self.moves(base), pod_spec_pointer(&base.object).unwrap_or_default());
-            if readings.iter().any(|it| it.is_stopped) {
-                moves.retain(|step| step.edit().is_some_and(|edit| !edit.pointer().starts_with(pod)));
-            }
-            readings.extend(self.around(base, &moves, share).await?);
-            for operation in operations.iter().filter(|it| **it != base.operation || **it == Operation::Update) {
-                let more = self.on_stored_objects(base, *operation, &readings, share + SPREADING / 30).await?;
-                readings.extend(more);
-            }
-            frontier.extend(readings.into_iter().filter(|it| it.is_novel));
+    async fn pursue(&mut self, mut open: Vec<Wanted>) -> Result<()> {
+        // Only the server's word counts for a condition, and for a variant that a case is claimed to catch.
+        for proposal in self.kept.iter().filter(|_| self.aim == Aim::NewTest) {
+            let mut is_met = self.solver.met_by(proposal, open.iter().map(|wanted| &wanted.goal)).into_iter();
+            open.retain(|wanted| {
+                is_met.next() != Some(true) || !matches!(wanted.goal.purpose, Purpose::Member | Purpose::Differs)
+            });
         }
-        for _ in 0..3 {
-            frontier = self.deepen(&frontier, limit).await?;
+        for (round, most) in PROPOSALS_IN_EACH_ROUND.into_iter().enumerate() {
+            open.retain(|wanted| !self.is_covered(wanted));
+            let proposed = self.propose(&mut open, most, round == 0);
+            let may_rename = !self.reads.name();
+            let cases =
+                proposed.iter().map(|(proposal, _)| Found::of(proposal, &self.subjects, may_rename)).collect_vec();
+            let answers = self.stage.ask(&cases.iter().collect_vec()).await?;
+            tracing::info!(round, goals = open.len(), requests = cases.len(), "a round has been judged");
+            let (mut is_open, mut is_met) = (vec![false; open.len()], vec![false; open.len()]);
+            for (((proposal, goals), case), answered) in proposed.into_iter().zip(cases).zip(answers) {
+                goals.iter().for_each(|at| is_open[*at] = true);
+                let unmet = goals.into_iter().filter(|at| !is_met[*at]).collect_vec();
+                let met = self.take_in(proposal, case, &answered, &unmet.iter().map(|at| &open[*at]).collect_vec());
+                unmet.into_iter().zip(met).for_each(|(at, met)| is_met[at] = met);
+            }
+            open = open
+                .into_iter()
+                .enumerate()
+                .filter(|(at, _)| is_open[*at] && !is_met[*at])
+                .map(|(_, wanted)| wanted)
+                .collect();
         }
         Ok(())
     }
 
-    async fn on_stored_objects(
-        &mut self,
-        base: &Candidate,
-        operation: Operation,
-        known: &[Reading],
-        limit: usize,
-    ) -> Result<Vec<Reading>> {
-        let start = Candidate { operation, ..base.clone() };
-        self.trials.ask([start.clone()], limit).await?;
-        let reads_the_past = base.space.words.mentions("oldObject") || base.space.words.mentions("operation");
-        if !reads_the_past && operation != base.operation {
-            let refused =
-                known.iter().filter(|it| it.is_stopped && it.candidate.operation == Operation::Create).take(12);
-            let again = refused.map(|it| Candidate { operation, old: base.object.clone(), ..it.candidate.clone() });
-            return self
-                .trials
-                .ask(
-                    again
-                        .filter(|it| it.object.name() == base.object.name() && operation == Operation::Update)
-                        .collect_vec(),
-                    limit,
-                )
-                .await
-                .map(|_| Vec::new());
-        }
-        let moves = self.moves(&start);
-        let mut readings = self.around(&start, &moves, limit).await?;
-        // A field can be changed or taken away only where it is stored.
-        let present =
-            moves.iter().filter_map(Move::edit).filter(|edit| edit.value.is_some() && operation == Operation::Update);
-        for edit in present.unique_by(|edit| &edit.path).take(12) {
-            let holder = start.with(&Move::EditBoth(edit.clone()));
-            let mut moves = self.moves(&holder);
-            moves.retain(|step| step.edit().is_some_and(|it| edit.path.starts_with(&it.path)));
-            self.trials.ask([holder.clone()], limit).await?;
-            readings.extend(self.around(&holder, &moves[..moves.len().min(8)], limit).await?);
-        }
-        Ok(readings)
-    }
-
-    /// One more move from each candidate: first those close to its last, and then any.
-    async fn deepen(&mut self, frontier: &[Reading], limit: usize) -> Result<Vec<Reading>> {
-        let refusing = frontier
-            .iter()
-            .filter(|it| it.is_stopped)
-            .filter_map(|it| Some((&it.candidate.space.kind, it.candidate.moves.last()?)))
-            .collect_vec();
-        let mut next = Vec::new();
-        for is_close in [true, false] {
-            for Reading { candidate, is_stopped, .. } in frontier.iter().sorted_by_key(|it| !it.is_stopped) {
-                if self.trials.spent >= limit
-                    || self.trials.variants.is_empty()
-                        && self.trials.goals.iter().any(|it| matches!(it, Goal::Stopped { .. }))
-                {
-                    return Ok(next);
+    /// Each proposal, with the places of the goals that it is for. With `shares`, one serves all that it seems to meet.
+    fn propose(&mut self, open: &mut [Wanted], most: usize, shares: bool) -> Vec<(Proposal, Vec<usize>)> {
+        let (mut all, mut is_served): (Vec<(Proposal, Vec<usize>)>, _) = (Vec::new(), vec![false; open.len()]);
+        for at in 0..open.len() {
+            let Wanted { goal, base, tried, .. } = &open[at];
+            let bases =
+                if is_served[at] { &[][..] } else { base.as_ref().map_or(&self.bases[..], std::slice::from_ref) };
+            for proposal in self.solver.propose(goal, bases, tried, most) {
+                let later = (at + 1..open.len())
+                    .filter(|later| shares && !is_served[*later] && open[*later].base.is_none())
+                    .collect_vec();
+                let is_met = self.solver.met_by(&proposal, later.iter().map(|later| &open[*later].goal));
+                let goals = [at]
+                    .into_iter()
+                    .chain(later.into_iter().zip(is_met).filter(|(_, is_met)| *is_met).map(|(later, _)| later))
+                    .collect_vec();
+                let key = proposal.key();
+                for served in &goals {
+                    is_served[*served] = true;
+                    open[*served].tried.insert(key);
                 }
-                let parent = candidate.moves.last().and_then(Move::edit).map(|edit| &edit.path[..edit.path.len() - 1]);
-                let is_near = |step: &Move| {
-                    step.edit().is_none_or(|edit| {
-                        parent.is_some_and(|parent| parent.len() > 1 && edit.path.starts_with(parent))
-                    })
-                };
-                let mut moves = self.moves(candidate);
-                if is_close {
-                    moves.retain(is_near);
-                    moves.truncate(24);
-                    let known = refusing.iter().filter(|(kind, _)| !is_stopped && **kind == candidate.space.kind);
-                    moves.extend(known.map(|(_, step)| (*step).clone()).take(6));
+                self.solver.settle_namespace_of(&proposal);
+                match all.iter_mut().find(|(earlier, _)| earlier.key() == key) {
+                    Some((_, earlier)) => earlier.extend(goals),
+                    None => all.push((proposal, goals)),
                 }
-                let more = self.around(candidate, &moves, limit).await?;
-                next.extend(more.into_iter().filter(|it| it.is_novel));
             }
         }
-        Ok(next)
+        all
+    }
+
+    /// Keeps a case that shows something new. Returns for each of its goals whether that is now met.
+    fn take_in(&mut self, proposal: Proposal, mut case: Found, answered: &Answered, goals: &[&Wanted]) -> Vec<bool> {
+        let (judgement, body) = (&answered.reply.judgement, &answered.reply.body);
+        let is_taken = body["reason"] == "AlreadyExists" && !self.stage.surveyor.has_given(&case.request);
+        if judgement.verdict == Ruling::Untested || is_taken && self.aim != Aim::Comparison {
+            tracing::debug!(case = case.words(), why = judgement.first.message, "the server would not judge a request");
+            let causes = body.list("/details/causes").iter().map(|cause| {
+                (
+                    cause.text("/field"),
+                    cause["reason"] == "FieldValueForbidden" || cause.text("/message").contains("immutable"),
+                )
+            });
+            self.solver.note_invalid(&proposal, &causes.collect_vec());
+            self.objections.insert(case.target, body["message"].as_str().unwrap_or(&judgement.first.message).into());
+            return vec![false; goals.len()];
+        }
+        let has_failed = self.note_faults(&case, answered);
+        let mutators = self.subjects.searched().filter(|policy| policy.mutates()).map(BoundPolicy::name).collect_vec();
+        let expect = expectation(self.stage.surveyor.session.installed(), answered, &mutators).filter(|_| !has_failed);
+        let Some(expect) = expect.or((self.aim == Aim::Comparison).then_some(Value::Null)) else {
+            return goals.iter().map(|wanted| wanted.goal.purpose == Purpose::Fails).collect();
+        };
+        let is_new = self.cover(answered);
+        let met = goals.iter().map(|wanted| self.meets(wanted, &proposal, answered, has_failed)).collect_vec();
+        let met_goals = goals.iter().zip(&met).filter(|(_, is_met)| **is_met).map(|(wanted, _)| *wanted).collect_vec();
+        let is_a_base = met_goals.iter().any(|wanted| wanted.goal.purpose == Purpose::Passes);
+        self.bases.extend(is_a_base.then(|| proposal.as_base()));
+        let rivals =
+            met_goals.iter().filter_map(|wanted| wanted.rival).map(|at| &self.subjects.rivals[at]).collect_vec();
+        (case.expect, case.catches) = (expect, rivals.iter().map(|rival| rival.variant).unique().collect());
+        let is_wanted = match self.aim {
+            Aim::NewTest => {
+                is_new || met_goals.iter().any(|wanted| !matches!(wanted.goal.purpose, Purpose::Decides(..)))
+            }
+            Aim::Catching => !case.catches.is_empty(),
+            Aim::Comparison => true,
+        };
+        if is_wanted {
+            case.changes.retain(|_| !is_a_base);
+            self.findings.cases.push(case);
+            self.kept.push(proposal);
+        }
+        met
+    }
+
+    fn heard_by<'h>(policy: &BoundPolicy, answered: &'h Answered) -> &'h Heard {
+        answered.unmutated.as_ref().filter(|_| policy.mutates()).map_or(&answered.reply.heard, |(_, heard)| heard)
+    }
+
+    /// Whether the case shows anything new.
+    fn cover(&mut self, answered: &Answered) -> bool {
+        let mut is_new = false;
+        for policy in self.subjects.searched() {
+            let fresh = if self.aim == Aim::Comparison { Coverage::of_verdicts } else { Coverage::of_a_test };
+            let coverage = self.findings.coverage.entry(policy.name().into()).or_insert_with(fresh);
+            Trace::read(policy, Self::heard_by(policy, answered))
+                .iter()
+                .for_each(|trace| is_new |= coverage.add(trace));
+        }
+        is_new
+    }
+
+    fn meets(&self, wanted: &Wanted, proposal: &Proposal, answered: &Answered, has_failed: bool) -> bool {
+        let policy = &self.subjects.all[wanted.policy];
+        let heard = Self::heard_by(policy, answered);
+        match (&wanted.goal.purpose, wanted.rival) {
+            (Purpose::Passes, _) => {
+                !has_failed && Trace::read(policy, heard).iter().any(|trace| trace.is_in_scope() == Mark::Is(true))
+            }
+            (Purpose::Decides(..), _) => self.is_covered(wanted),
+            (Purpose::Fails, _) => has_failed,
+            (_, Some(rival)) if self.aim == Aim::Catching => {
+                let (own, theirs) =
+                    (sound_trace(policy, heard), sound_trace(&self.subjects.rivals[rival].policy, heard));
+                let is_hidden = answered
+                    .reply
+                    .judgement
+                    .objections()
+                    .any(|objection| !["", policy.name()].contains(&objection.policy.as_str()));
+                own.zip(theirs).is_some_and(|(own, theirs)| own != theirs) && !is_hidden
+            }
+            _ => self
+                .solver
+                .expects(proposal, policy)
+                .zip(sound_trace(policy, heard))
+                .is_none_or(|(expected, seen)| expected == seen),
+        }
+    }
+
+    /// Whether an expression has failed. The first request for each is a likely fault.
+    fn note_faults(&mut self, case: &Found, answered: &Answered) -> bool {
+        let judgement = &answered.reply.judgement;
+        if judgement.verdict != Ruling::Errored {
+            return false;
+        }
+        let failed = self.subjects.searched().filter(|policy| policy.name() == judgement.first.policy);
+        let verdicts = failed.flat_map(|policy| {
+            Trace::read(policy, Self::heard_by(policy, answered))
+                .iter()
+                .flat_map(|trace| trace.why(policy, true))
+                .collect_vec()
+        });
+        let part = verdicts
+            .filter(|verdict| verdict.mark == Mark::Error)
+            .map(|verdict| verdict.part)
+            .next()
+            .unwrap_or_else(|| "an expression".into());
+        if self.failing.insert((judgement.first.policy.clone(), part.clone())) {
+            let cause = judgement
+                .first
+                .message
+                .rsplit("resulted in error: ")
+                .next()
+                .unwrap_or_default()
+                .split_whitespace()
+                .join(" ");
+            self.findings.faults.push(format!(
+                "{part} of {} fails on {}: {cause:.200}",
+                judgement.first.policy,
+                case.words()
+            ));
+        }
+        true
+    }
+
+    /// Adds what only both sides' own answers can judge: the neighbours under a mutator or a webhook, and other places.
+    fn look_around(&mut self, namespaces: &[String], users: &[User]) {
+        let unjudging = self.subjects.searched().filter(|policy| policy.policy.list("/spec/validations").is_empty());
+        let neighbours =
+            unjudging.cartesian_product(&self.bases).flat_map(|(policy, base)| self.solver.neighbours(policy, base));
+        let moved = self
+            .kept
+            .iter()
+            .cartesian_product(namespaces)
+            .filter_map(|(proposal, name)| self.solver.moved(proposal, name));
+        let resent = self.kept.iter().cartesian_product(users).map(|(proposal, user)| proposal.sent_by(user));
+        let all = self.bases.iter().cloned().chain(neighbours).chain(moved).chain(resent).unique_by(Proposal::key);
+        let cases = all.map(|proposal| Found::of(&proposal, &self.subjects, !self.reads.name())).collect_vec();
+        self.findings.cases.extend(cases);
+    }
+
+    async fn conclude(mut self) -> Result<Findings> {
+        let mut cases = std::mem::take(&mut self.findings.cases);
+        if self.aim == Aim::NewTest {
+            if self.reads.authorizer() {
+                self.confirm(&mut cases).await?;
+            }
+            for case in cases
+                .iter_mut()
+                .filter(|case| case.expect["mutated"].is_object() && !case.target.needs_a_stored_object())
+            {
+                self.claim_idempotence(case).await?;
+            }
+        }
+        for case in &mut cases {
+            let session = &self.stage.surveyor.session;
+            let mut principals = session.scenario.principals.iter().map(|principal| &principal.name);
+            case.principal = principals.find(|name| case.user.as_ref() == Some(session.user_of(name))).cloned();
+            let name = case.user.as_ref().map_or("", |user| &user.username);
+            // A policy could ask about any right of the user's.
+            let is_its_own = |right: &&Right| {
+                right.holder() == name && (self.reads.authorizer() || **right == Right::to_send(name, &case.target))
+            };
+            case.rights.extend(self.stage.made_up.iter().filter(is_its_own).cloned().collect_vec());
+            case.needs.extend(case.rights.iter().flat_map(Right::objects).collect_vec());
+        }
+        let rights =
+            cases.iter().flat_map(|case| &case.rights).unique().into_group_map_by(|right| right.holder_words());
+        let rights = rights.into_iter().sorted_by(|one, other| one.0.cmp(&other.0));
+        self.findings.made_up = rights
+            .map(|(holder, rights)| {
+                format!("the right of {holder} to {}", rights.iter().map(|right| right.words()).join(", "))
+            })
+            .collect();
+        self.name_unreached(&cases);
+        Ok(Findings { cases, ..self.findings })
+    }
+
+    /// A right that was made up later may have changed an answer.
+    async fn confirm(&mut self, cases: &mut Vec<Found>) -> Result<()> {
+        let answers = self.stage.ask(&cases.iter().collect_vec()).await?;
+        let mutators = self.subjects.searched().filter(|policy| policy.mutates()).map(BoundPolicy::name).collect_vec();
+        let mut again =
+            answers.iter().map(|answered| expectation(self.stage.surveyor.session.installed(), answered, &mutators));
+        cases.retain_mut(|case| again.next().flatten().map(|expect| case.expect = expect).is_some());
+        Ok(())
+    }
+
+    async fn claim_idempotence(&mut self, case: &mut Found) -> Result<()> {
+        let first = self.stage.ask(&[case]).await?.remove(0).reply;
+        let second = self.stage.second_pass(case, &first.body).await?;
+        let sent = case.request.body.as_ref().unwrap_or(&Value::Null);
+        if second.judgement.verdict.goes_through() && comparable(&first.body, sent) == comparable(&second.body, sent) {
+            case.expect["idempotent"] = true.into();
+        } else if self.failing.insert((first.judgement.first.policy.clone(), "idempotence".into())) {
+            self.findings.faults.push(format!(
+                "{} does not leave its own result alone, for {}",
+                first.judgement.first.policy,
+                case.words()
+            ));
+        }
+        Ok(())
+    }
+
+    fn name_unreached(&mut self, cases: &[Found]) {
+        let unjudged = self.objections.iter().filter(|(target, _)| cases.iter().all(|case| case.target != **target));
+        self.findings
+            .unreached
+            .extend(unjudged.map(|(target, why)| format!("any {target}, as the server says: {why:.300}")));
+        let schemas = self
+            .bases
+            .iter()
+            .filter(|base| base.start.target.operation != Operation::Connect)
+            .map(|base| (*base.start.schema).clone())
+            .collect_vec();
+        for policy in self.subjects.searched() {
+            let coverage = self.findings.coverage.entry(policy.name().into()).or_insert_with(Coverage::of_a_test);
+            self.findings.unreached.extend(unreached::in_policy(policy, coverage, &schemas));
+        }
+        self.findings.unreached = std::mem::take(&mut self.findings.unreached).into_iter().unique().collect();
+    }
+}
+
+impl Wanted {
+    fn new(goal: Goal, policy: usize, rival: Option<usize>) -> Self {
+        Self { goal, policy, rival, base: None, tried: HashSet::new() }
     }
 }

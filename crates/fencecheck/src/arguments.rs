@@ -106,6 +106,8 @@ pub enum Command {
 pub enum Question {
     /// Say which manifests, live objects or past writes a policy would stop
     Impact(Impacting),
+    /// Say why a policy refuses or allows each object: the rule, selector or clause that decided, and what it read
+    Explain(Explaining),
     /// Print each request that the old and the new policies answer differently
     Diff(Diffing),
     /// Try every principal of a scenario on every object that its setup makes
@@ -181,6 +183,15 @@ pub struct Impacting {
     pub venue: Venue,
     #[command(flatten)]
     pub reports: Reports,
+}
+
+#[derive(Args)]
+pub struct Explaining {
+    #[command(flatten)]
+    pub impacting: Impacting,
+    /// The objects as they are stored. Each is updated to its namesake among --objects, or else deleted; may be repeated
+    #[arg(long, value_name = "PATH", group = "subjects", conflicts_with = "audit_log")]
+    pub old: Vec<String>,
 }
 
 #[derive(Args)]
@@ -295,6 +306,9 @@ pub struct Running {
     /// program that stored something
     #[arg(long, conflicts_with = "negative_control")]
     pub strict: bool,
+    /// Fail unless this percentage of each validating policy's validations and conditions was seen to decide
+    #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(..=100), conflicts_with = "negative_control")]
+    pub min_coverage: Option<u8>,
     /// Go on after a failed step
     #[arg(long)]
     pub keep_going: bool,

@@ -4,13 +4,13 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use fencecheck_api::{Object, Resource};
+use fencecheck_api::Object;
 use fencecheck_cluster::{BadSetting, Tools};
 use fencecheck_events::{Event, Fault};
-use fencecheck_explore::{Findings, Found, Needs, Quest, explore, steps};
+use fencecheck_explore::{Aim, Findings, Found, Needs, Search, Written, explore, steps_for};
 use fencecheck_manifest::{Node, Problem, Source, to_yaml};
 use fencecheck_output::{declare_public, hide_secrets, write_whole};
-use fencecheck_runner::{Pool, Session, failure_as_problem, objects_at, require_unique_names, try_setup};
+use fencecheck_runner::{Pool, Session, Surveyor, failure_as_problem, objects_at, require_unique_names, try_setup};
 use fencecheck_scenario::{Folder, applying};
 use fencecheck_survey::other_engines_policy;
 use itertools::Itertools;
@@ -80,17 +80,24 @@ pub async fn write(how: &Initializing, tools: &Tools) -> Result<u8> {
     Ok(0)
 }
 
-/// A scenario without its steps.
-fn head(objects: &[Value], needs: &Needs, path: &str) -> Value {
-    let apply = |made: &Vec<Value>| (!made.is_empty()).then(|| json!({"apply": made}));
-    let setup =
-        [apply(&needs.before), Some(json!({"apply": path})), apply(&needs.after)].into_iter().flatten().collect_vec();
+/// What was made up comes around the policies' own file. Their params and the rest of `given` go past them.
+fn scenario(objects: &[Value], needs: &Needs, path: &str, cases: &[Found]) -> Value {
+    let written = Written::new(cases, &needs.params);
+    let action = |verb: &str, made: &[Value]| (!made.is_empty()).then(|| json!({verb: made}));
+    let (params, own) = (action("given", &needs.params), Some(json!({"apply": path})));
+    let setup = [
+        action("apply", &needs.before),
+        own,
+        action("apply", &needs.bindings),
+        params,
+        action("given", &written.needs),
+    ];
     let mut scenario =
         json!({"version": 1, "name": objects.iter().find(|it| scaffold::is_policy(it)).map(Object::name)});
-    if !needs.principals.is_empty() {
-        scenario["principals"] = needs.principals.clone().into();
+    if !written.principals().is_empty() {
+        scenario["principals"] = written.principals().into();
     }
-    scenario["setup"] = setup.into();
+    (scenario["setup"], scenario["steps"]) = (setup.into_iter().flatten().collect(), written.steps.into());
     scenario
 }
 
@@ -102,9 +109,9 @@ async fn search(
     seeds: Vec<Value>,
 ) -> Result<Findings> {
     let nowhere = Source::new("(the new scenario)", "").at(0..0);
-    let made_up = |objects: &[Value]| objects.iter().map(|object| Node::from_json(object, &nowhere)).collect();
-    let setup = vec![made_up(&needs.before), nodes.to_vec(), made_up(&needs.after)];
-    let scenario = applying("(the new scenario)", &needs.principals, setup)?;
+    let as_nodes = |objects: &[Value]| objects.iter().map(|object| Node::from_json(object, &nowhere)).collect();
+    let setup = vec![as_nodes(&needs.before), nodes.to_vec(), as_nodes(&needs.bindings)];
+    let scenario = applying("(the new scenario)", setup)?;
     let mut pool = Pool::new(how.venue.environment(tools, None).await?, 1, false);
     let progress = |event: Event| {
         if let Event::Progress(what) = event {
@@ -113,13 +120,13 @@ async fn search(
     };
     let work = async |worker: &mut fencecheck_runner::Worker, scenario: &_, ()| -> Result<_, Fault> {
         let mut session = worker.session(scenario, &progress).await?;
-        set_up_and_search(&mut session, nodes, &seeds).await.map_err(|error| session.fault(error))
+        set_up_and_search(&mut session, nodes, needs, &seeds).await.map_err(|error| session.fault(error))
     };
     let searched = pool.run(vec![(&scenario, ())], work).await.remove(0);
     let mut findings = searched.map_err(|fault| anyhow::Error::msg(fault.message))??;
     // With its value hidden, a case would no longer be the one that the server judged.
     let holds_a_secret = |case: &mut Found| {
-        let text = Value::from(steps([&*case])).to_string();
+        let text = Value::from(steps_for([&*case])).to_string();
         hide_secrets(&text) != text
     };
     if findings.cases.extract_if(.., holds_a_secret).count() > 0 {
@@ -133,40 +140,71 @@ async fn search(
 async fn set_up_and_search(
     session: &mut Session<'_>,
     nodes: &[Node],
+    needs: &Needs,
     seeds: &[Value],
 ) -> Result<Result<Findings, Problem>> {
-    if let Some((action, failed)) = try_setup(session, &mut ()).await? {
+    let mut surveyor = Surveyor::new(session);
+    if let Some((action, failed)) = try_setup(surveyor.session, &mut ()).await? {
         let is_the_users =
             failed.invalid_field.as_ref().is_some_and(|at| nodes.iter().any(|it| it.at.source == at.source));
         let problem = failure_as_problem(action, &failed, "setup");
         return if is_the_users { Ok(Err(problem)) } else { Err(problem.into()) };
     }
-    session.settle().await?;
-    let own = nodes.iter().map(Node::json).filter(|object| Resource::policies().is_kind_of(object));
-    let policies = own.map(|policy| policy.name().to_owned()).unique().collect_vec();
-    ensure!(!policies.is_empty(), "the search is for validating policies");
+    surveyor.await_setup().await?;
+    surveyor.open_a_way_past().await?;
+    for params in &needs.params {
+        if let Some(status) = surveyor.give(params).await? {
+            bail!("the server will not store the {} that was made up: {}", params.kind(), status.text("/message"));
+        }
+    }
+    let policies = nodes
+        .iter()
+        .map(Node::json)
+        .filter(scaffold::is_policy)
+        .map(|policy| policy.name().to_owned())
+        .unique()
+        .collect();
     complain("searching for cases");
-    let variants = fencecheck_mutate::variants(session.installed(), nodes);
-    let quest = Quest { policies, variants, seeds: seeds.to_vec(), is_for_a_new_test: true, keeps_tries: false };
-    explore(session, &quest).await.map(Ok)
+    let variants = fencecheck_mutate::variants(surveyor.session.installed(), nodes);
+    let search = Search {
+        aim: Aim::NewTest,
+        policies,
+        variants,
+        seeds: seeds.to_vec(),
+        made_up: needs.params.clone(),
+        ..Search::default()
+    };
+    explore(&mut surveyor, &search).await.map(Ok)
+}
+
+fn made_up(needs: &Needs, findings: &Findings) -> impl Iterator<Item = String> {
+    needs.guesses.iter().map(ToString::to_string).chain(findings.made_up.iter().cloned())
+}
+
+/// A policy's own text can have line breaks.
+fn as_comment(remark: String) -> String {
+    format!(
+        "# {}\n",
+        remark.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()).join(" ")
+    )
 }
 
 fn written(objects: &[Value], needs: &Needs, path: &str, findings: &Findings) -> String {
-    let mut scenario = head(objects, needs, path);
-    scenario["steps"] = steps(&findings.cases).into();
-    let guesses = needs.guesses.iter().unique().map(|it| format!("# Made up, to be replaced with your own: {it}.\n"));
-    let unreached = findings.unreached.iter().map(|it| format!("# TODO: add {it}. The search found none.\n"));
-    let remarks: String = guesses.chain(unreached).collect();
-    format!("{CAUTION}{remarks}{}", to_yaml(&scenario))
+    let guesses = made_up(needs, findings).map(|what| format!("Made up, to be replaced with your own: {what}."));
+    let faults = findings.faults.iter().map(|fault| format!("Likely fault, for which no case is written: {fault}."));
+    let unreached = findings.unreached.iter().map(|what| format!("TODO: add {what}. The search found none."));
+    let remarks: String = guesses.chain(faults).chain(unreached).map(as_comment).collect();
+    format!("{CAUTION}{remarks}{}", to_yaml(&scenario(objects, needs, path, &findings.cases)))
 }
 
 fn summary(output: &Path, needs: &Needs, findings: &Findings) -> String {
-    let guesses = needs.guesses.iter().unique().map(|it| format!("Made up: {it}."));
-    let unreached = findings.unreached.iter().map(|it| format!("Not reached: {it}."));
+    let guesses = made_up(needs, findings).map(|what| format!("Made up: {what}."));
+    let faults = findings.faults.iter().map(|fault| format!("Likely fault: {fault}."));
+    let unreached = findings.unreached.iter().map(|what| format!("Not reached: {what}."));
     let wrote = format!(
         "Wrote {0}, with {1} cases. Read them, and run them with `fencecheck run {0}`.",
         output.display(),
         findings.cases.len()
     );
-    guesses.chain(unreached).chain([wrote]).join("\n")
+    guesses.chain(faults).chain(unreached).chain([wrote]).join("\n")
 }

@@ -1,16 +1,16 @@
-//! `impact`, `diff`, `matrix` and `import`: from the command line to a report.
+//! `impact`, `explain`, `diff`, `matrix` and `import`: from the command line to a report.
 
 use anyhow::{Result, bail};
 use fencecheck_api::Connection;
 use fencecheck_cluster::{Provider, Tools, VERSIONS, Want};
 use fencecheck_events::{Event, Exit, Fault, Sink, Survey};
-use fencecheck_identity::{ServiceAccount, User};
+use fencecheck_identity::User;
 use fencecheck_manifest::Problem;
 use fencecheck_runner::{Environment, Pool, faults_in};
 use fencecheck_scenario::{Folder, Scenario};
 use fencecheck_survey::{Comparison, Grid, Live, Policies, Subjects};
 
-use crate::arguments::{ClusterChoice, Diffing, Impacting, Question, Reports, Venue};
+use crate::arguments::{ClusterChoice, Diffing, Explaining, Impacting, Question, Reports, Venue};
 use crate::base::Base;
 use crate::output::Output;
 use crate::selection::Selection;
@@ -49,6 +49,7 @@ impl Question {
     fn reports(&self) -> &Reports {
         match self {
             Self::Impact(Impacting { reports, .. }) | Self::Diff(Diffing { reports, .. }) => reports,
+            Self::Explain(how) => &how.impacting.reports,
             Self::Matrix { reports, .. } | Self::Import { reports, .. } => reports,
         }
     }
@@ -56,6 +57,7 @@ impl Question {
     fn allows_untested(&self) -> bool {
         match self {
             Self::Impact(Impacting { leniency, .. }) | Self::Diff(Diffing { leniency, .. }) => leniency.allow_untested,
+            Self::Explain(how) => how.impacting.leniency.allow_untested,
             Self::Matrix { leniency, .. } => leniency.allow_untested,
             Self::Import { .. } => false,
         }
@@ -92,7 +94,10 @@ fn scenarios(wanted: &[String]) -> Result<(Selection, Vec<Scenario>)> {
 
 async fn survey(question: &Question, tools: &Tools, sink: Sink<'_>) -> Result<Survey> {
     match question {
-        Question::Impact(how) => impact(how, tools, sink).await,
+        Question::Impact(how) => impact(how, Subjects::default(), tools, sink).await,
+        Question::Explain(Explaining { impacting, old }) => {
+            impact(impacting, Subjects { old: old.clone(), explains: true, ..Subjects::default() }, tools, sink).await
+        }
         Question::Diff(how) => diff(how, tools, sink).await,
         Question::Matrix { scenario, after, actors, kinds, write, check, venue, .. } => {
             let (_files, scenarios) = scenarios(scenario.as_slice())?;
@@ -118,7 +123,8 @@ async fn survey(question: &Question, tools: &Tools, sink: Sink<'_>) -> Result<Su
     }
 }
 
-async fn impact(how: &Impacting, tools: &Tools, sink: Sink<'_>) -> Result<Survey> {
+/// `more` is what `explain` adds.
+async fn impact(how: &Impacting, more: Subjects, tools: &Tools, sink: Sink<'_>) -> Result<Survey> {
     let policies = Policies::read(&Folder::default(), &how.policy, tools).await?;
     if how.namespace.len() > 1 && !how.objects.is_empty() {
         bail!(Problem::new("with --objects, --namespace is the one namespace of the objects that name none"));
@@ -130,16 +136,16 @@ async fn impact(how: &Impacting, tools: &Tools, sink: Sink<'_>) -> Result<Survey
         live = Some(Live::connect(&connection, only).await?);
     }
     let user = how.actor.as_ref().map(|name| {
-        let mut user = ServiceAccount::from_username(name).map_or_else(|| User::new(name, [""; 0]), |it| it.user());
+        let mut user = User::named(name);
         user.groups.extend(how.as_group.iter().cloned());
-        user.authenticated()
+        user
     });
     let mut pool = how.venue.pool(tools, 1, live.as_ref().map(|it| it.version.as_str())).await?;
     let (objects, namespace, audit_log) = (how.objects.clone(), how.namespace.first().cloned(), how.audit_log.clone());
     fencecheck_survey::impact(
         &mut pool,
         &policies,
-        &Subjects { objects, namespace, audit_log, live, user },
+        &Subjects { objects, namespace, audit_log, live, user, ..more },
         tools,
         sink,
     )

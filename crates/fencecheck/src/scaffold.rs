@@ -1,8 +1,10 @@
 //! A scenario with its cases left to fill in, for when `init` can find none.
 
 use fencecheck_api::{Object, Resource};
+use fencecheck_kinds::binding_for;
+use fencecheck_manifest::to_yaml;
 use itertools::Itertools;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const CONTAINERS: &str = "containers: [{ name: main, image: registry.example.com/sample:1.0 }]";
 
@@ -51,21 +53,13 @@ pub fn scenario(objects: &[Value], path: &str) -> String {
 }
 
 fn missing_parts(policy: &Value, lacks_binding: bool, objects: &[Value]) -> String {
-    let (name, param) = (scalar(policy.name()), &policy["spec"]["paramKind"]);
+    let param = &policy["spec"]["paramKind"];
     let mut text: String = String::new();
     if lacks_binding {
-        let (version, kind) = (scalar(policy.text("/apiVersion")), policy.kind());
-        let actions = if is_mutating(policy) { "" } else { ", validationActions: [Deny]" };
-        let param_ref: &str = if param.is_object() {
-            ", paramRef: { name: params, namespace: default, parameterNotFoundAction: Deny }"
-        } else {
-            ""
-        };
-        text += &format!(
-            "  # TODO: a policy does nothing without a binding. Apply the one that you deploy in place of this.\n  - apply:\n      \
-             apiVersion: {version}\n      kind: {kind}Binding\n      metadata: {{ name: {name} }}\n      \
-             spec: {{ policyName: {name}{actions}{param_ref} }}\n"
-        );
+        let params = json!({"metadata": {"name": "params", "namespace": "default"}});
+        let binding = to_yaml(&json!([{"apply": binding_for(policy, param.is_object().then_some(&params))}]));
+        text += "  # TODO: a policy does nothing without a binding. Apply the one that you deploy in place of this.\n";
+        text.extend(binding.lines().map(|line| format!("  {line}\n")));
     }
     if param.is_object() && !objects.iter().any(|it| it.kind() == param.kind()) {
         text += &format!(

@@ -6,7 +6,7 @@ use std::panic::AssertUnwindSafe;
 use anyhow::{Result, bail};
 use fencecheck_api::Connection;
 use fencecheck_cluster::{Provider, Tools, Want};
-use fencecheck_events::{Event, Exit, Fault, ScenarioReport, Sink, Verdict};
+use fencecheck_events::{Event, Exit, Fault, ScenarioReport, Sink, Verdict, coverage_in};
 use fencecheck_manifest::Problem;
 use fencecheck_mutate::{Campaign, Settings};
 use fencecheck_runner::{Environment, Mode, Pool, run_scenario};
@@ -142,6 +142,9 @@ pub fn wanted_cluster(suite: &Suite, task: &Task) -> Result<Want> {
             "--cluster existing needs --context NAME; the current context is never assumed"
         }
         (ClusterChoice::Existing, Task::Run(how)) if how.keep => "--keep is for clusters that fencecheck creates",
+        (ClusterChoice::Existing, Task::Run(how)) if how.min_coverage.is_some() => {
+            "--min-coverage is for clusters that fencecheck creates, as coverage is read from their audit log"
+        }
         (ClusterChoice::Existing, _) => return Ok(Want::Existing(suite.existing.clone().into())),
         _ if is_named || suite.existing.kubeconfig.is_some() => "--context and --kubeconfig go with --cluster existing",
         (ClusterChoice::Auto, _) => return Ok(Want::Auto),
@@ -213,6 +216,7 @@ pub async fn run_all(pool: &mut Pool, scenarios: &[Scenario], how: &Running, fir
         keep_going: how.keep_going,
         keep_cluster: how.keep,
         strict: how.strict,
+        traces: !negative_control,
     };
     let modes: Vec<Mode> = if how.both { vec![mode(false), mode(true)] } else { vec![mode(how.negative_control)] };
     let reports: Vec<ScenarioReport> = run_modes(pool, scenarios, &modes, first_job, sink).await;
@@ -226,6 +230,24 @@ pub async fn run_all(pool: &mut Pool, scenarios: &[Scenario], how: &Running, fir
     if how.strict && reports.iter().all(|report| report.exit() == Exit::Held) {
         untested_policies(&reports).for_each(|cause| sink(Event::Fault(Fault::new(Exit::Against, cause))));
     }
+    if let Some(least) = how.min_coverage.filter(|_| reports.iter().all(|report| report.exit() == Exit::Held)) {
+        too_little_coverage(&reports, least)
+            .into_iter()
+            .for_each(|cause| sink(Event::Fault(Fault::new(Exit::Against, cause))));
+    }
+}
+
+fn too_little_coverage(reports: &[ScenarioReport], least: u8) -> Vec<String> {
+    let all = coverage_in(reports);
+    if all.is_empty() && least > 0 {
+        return vec![
+            "--min-coverage has nothing to measure: no scenario installs a validating policy with a binding".into(),
+        ];
+    }
+    let too_low = all.iter().filter(|coverage| coverage.percent < least.into());
+    too_low
+        .map(|low| format!("policy {} has {}% coverage, under --min-coverage {least}", low.policy, low.percent))
+        .collect()
 }
 
 fn untested_policies(reports: &[ScenarioReport]) -> impl Iterator<Item = String> {

@@ -23,6 +23,13 @@ pub struct User {
 }
 
 impl User {
+    /// Whoever has authenticated under a name, with a ServiceAccount's groups if it is one's.
+    pub fn named(username: &str) -> Self {
+        ServiceAccount::from_username(username)
+            .map_or_else(|| Self::new(username, [""; 0]), |account| account.user())
+            .authenticated()
+    }
+
     /// A user with a name and groups.
     pub fn new(username: impl Into<String>, groups: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { username: username.into(), groups: groups.into_iter().map(Into::into).collect(), ..Self::default() }

@@ -1,12 +1,9 @@
 //! Adds to a test's objects what a real server requires and the old tool did not.
 
-use std::collections::BTreeMap;
-use std::rc::Rc;
-
 use anyhow::Result;
 use fencecheck_api::{Object, Resource};
 use fencecheck_case::{Layer, as_new, differences};
-use fencecheck_explore::{Space, Words, pod_spec_pointer, sample, stub_crd};
+use fencecheck_kinds::{Schemas, pod_spec_pointer, sample, stub_crd};
 use fencecheck_runner::Session;
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -19,7 +16,7 @@ const LOOKED_UP: [&str; 4] = ["serviceAccountName", "serviceAccount", "priorityC
 
 pub(crate) struct Completer<'s, 'a> {
     session: &'s mut Session<'a>,
-    spaces: BTreeMap<Resource, Space>,
+    schemas: Schemas,
 }
 
 /// Gives `object` each field of `sample` that it lacks.
@@ -35,7 +32,7 @@ fn fill(object: &mut Value, sample: &Value) {
 
 impl<'s, 'a> Completer<'s, 'a> {
     pub(crate) fn new(session: &'s mut Session<'a>) -> Self {
-        Self { session, spaces: BTreeMap::new() }
+        Self { session, schemas: Schemas::default() }
     }
 
     pub(crate) async fn complete_all(&mut self, suites: &mut [Suite]) -> Result<()> {
@@ -84,7 +81,15 @@ impl<'s, 'a> Completer<'s, 'a> {
         let has_no_home = is_param && suite.bindings.iter().any(|it| it["spec"]["paramRef"]["namespace"].is_null());
         let is_namespaced =
             !object.namespace().is_empty() || !has_no_home && named.is_none_or(|(_, rule)| rule["scope"] != "Cluster");
-        let crd = stub_crd(group, version, object.kind(), named.map_or(guessed, |it| it.0), is_namespaced);
+        let (group, version, plural) = (group.into(), version.into(), named.map_or(guessed, |it| it.0).clone());
+        let crd = stub_crd(&Resource {
+            group,
+            version,
+            kind: object.kind().into(),
+            plural,
+            namespaced: is_namespaced,
+            ..Resource::default()
+        });
         suite.repairs.push(format!("added a CRD for {}, with no schema", object.kind()));
         suite.around.push(crd.clone());
         Ok(Resource::defined_by(&crd).remove(0))
@@ -142,9 +147,6 @@ impl<'s, 'a> Completer<'s, 'a> {
             object["metadata"]["name"] = "sample".into();
         }
         if self.session.discovery().of(object).is_some() && self.rejection(kind, object).await?.is_some() {
-            if !self.spaces.contains_key(kind) {
-                self.spaces.insert(kind.clone(), Space::of(self.session, kind, &[], Rc::new(Words::default())).await?);
-            }
             let mut smallest = sample(kind);
             // A selector may not change, so both objects of an update get the same one.
             let own = [
@@ -159,7 +161,8 @@ impl<'s, 'a> Completer<'s, 'a> {
             smallest["metadata"] = json!({});
             fill(object, &smallest);
             // The search's repair may also rename, and here only what is missing may be added.
-            let repaired = self.spaces[kind].edited(object, []);
+            let mut repaired = object.clone();
+            self.schemas.of(self.session.admin(), kind).await?.repair(&mut repaired);
             for added in differences(object, &repaired).into_iter().filter(|it| it.first.is_none()) {
                 let (parent, key) = added.path.rsplit_once('/').unwrap_or_default();
                 match object.pointer_mut(parent).zip(added.second) {
@@ -181,8 +184,8 @@ impl<'s, 'a> Completer<'s, 'a> {
         if let Some(Value::Object(pod)) = pod_spec_pointer(&object).and_then(|it| object.pointer_mut(it)) {
             pod.retain(|key, _| !LOOKED_UP.contains(&key.as_str()));
         }
-        let question = (fencecheck_scenario::ADMIN.into(), kind.create(object).with_query("fieldValidation", "Strict"));
-        let answer = self.session.rehearse_logged(&[question]).await?.remove(0);
+        let answer =
+            self.session.rehearse_as_admin(&kind.create(object).with_query("fieldValidation", "Strict")).await?;
         Ok((answer.outcome.layer() == Some(&Layer::Schema))
             .then(|| self.session.hide_secrets(&answer.text, &kind.list(""))))
     }

@@ -7,15 +7,14 @@ use std::rc::Rc;
 
 use fencecheck_api::{Access, Object, Resource};
 use fencecheck_events::{Carrying, ImportReport};
-use fencecheck_explore::prerequisites;
 use fencecheck_identity::User;
+use fencecheck_kinds::{binding_for, prerequisites};
 use fencecheck_manifest::{Problem, to_yaml};
 use fencecheck_policy::Reads;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
-use crate::policy;
 use crate::step::{slug, step};
 use crate::suite::{Suite, Test};
 
@@ -233,7 +232,7 @@ impl Draft {
             steps.push(step(suite, test, &file, actor));
         }
         let params = self.tests[0].params.as_ref().or(suite.around.iter().find(|it| !Resource::crds().is_kind_of(it)));
-        let own_binding = suite.bindings.is_empty().then(|| policy::binding(suite, params));
+        let own_binding = suite.bindings.is_empty().then(|| binding_for(&suite.policy, params));
         let (here, mut applied) = (folder.canonicalize().map_err(cannot)?, Vec::new());
         let mut add = |name: &str, objects: Vec<&Value>| {
             files.extend((!objects.is_empty()).then(|| (name.to_owned(), documents(objects.iter().copied()))));

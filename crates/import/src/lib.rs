@@ -25,7 +25,7 @@ pub use suite::Suite;
 
 /// Writes a folder for each scenario into `output`.
 pub async fn import(pool: &mut Pool, suites: Vec<Suite>, output: &Path, sink: Sink<'_>) -> Result<Survey> {
-    let bare = applying("import", &Default::default(), Vec::new())?;
+    let bare = applying("import", Vec::new())?;
     let complete = async |worker: &mut Worker, scenario: &_, mut suites: Vec<Suite>| -> Result<_, Fault> {
         let mut session = worker.session(scenario, sink).await?;
         let completed = Completer::new(&mut session).complete_all(&mut suites).await;

@@ -2,7 +2,7 @@
 
 use fencecheck_api::{Object, Resource};
 use fencecheck_case::rules_for;
-use fencecheck_explore::wanted_labels;
+use fencecheck_kinds::wanted_labels;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -73,19 +73,6 @@ pub(crate) fn complete(suite: &mut Suite, params: Option<&Resource>) {
         label_namespace(suite, test);
     }
     suite.tests = tests;
-}
-
-/// The binding for a policy that has none, for tests with these params.
-pub(crate) fn binding(suite: &Suite, params: Option<&Value>) -> Value {
-    let (policy, mut spec) = (&suite.policy, json!({"policyName": suite.policy.name()}));
-    if !suite.is_mutating() {
-        spec["validationActions"] = json!(["Deny"]);
-    }
-    if let Some(params) = params {
-        spec["paramRef"] = json!({"name": params.name(), "parameterNotFoundAction": "Deny"});
-        params["metadata"].get("namespace").into_iter().for_each(|home| spec["paramRef"]["namespace"] = home.clone());
-    }
-    json!({"apiVersion": policy["apiVersion"], "kind": format!("{}Binding", policy.kind()), "metadata": {"name": policy.name()}, "spec": spec})
 }
 
 /// The old tools hand a test's params to the policy. A server looks for them where the binding says.

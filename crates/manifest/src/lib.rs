@@ -2,6 +2,7 @@
 
 mod allowance;
 mod decode;
+mod extent;
 mod field_path;
 mod hint;
 mod node;
@@ -13,6 +14,7 @@ mod source;
 
 pub use allowance::Allowance;
 pub use decode::{decode, known_entries};
+pub use extent::{extent, written_range};
 pub use field_path::FieldPath;
 pub use hint::{did_you_mean, nearest};
 pub use node::{Entry, Node, Shape};

@@ -4,11 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use fencecheck_manifest::{Node, Problem, Source, documents, to_yaml};
+use fencecheck_manifest::{Node, Problem, Source, documents, extent, to_yaml};
 use itertools::Itertools;
 use serde_json::Value;
-
-use crate::mutant::extent;
 
 fn with_steps(root: &Node, steps: &[Value]) -> Option<String> {
     let (text, list) = (&root.at.source.text, root.get("steps")?);

@@ -16,7 +16,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use crate::accepted::Accepted;
-use crate::mutant::{Mutant, listing};
+use crate::mutant::Mutant;
 use crate::operators::{mutants_of, policy_name};
 use crate::plain::Trial;
 use crate::{baseline, fast, offers, outcome, plain};
@@ -111,7 +111,7 @@ impl<'a> Campaign<'a> {
             for (node, object) in objects.iter().zip(&installed) {
                 if !known.contains(object) && policy_name(object).is_some_and(is_chosen) {
                     campaign.mutants.extend(mutants_of(node));
-                    campaign.listings.push(listing(node));
+                    campaign.listings.push(Listing::from(node));
                 }
                 known.push(object.clone());
             }

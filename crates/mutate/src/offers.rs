@@ -3,17 +3,13 @@
 use anyhow::Result;
 use fencecheck_api::{Method, Object, Resource};
 use fencecheck_case::Installed;
-use fencecheck_explore::{Found, Quest, Variant, explore};
+use fencecheck_explore::{Aim, Found, Search, Variant, explore};
 use fencecheck_manifest::Node;
-use fencecheck_runner::{Hook, Session, Write, perform, set_up};
-use itertools::Itertools;
+use fencecheck_runner::{Hook, Session, Surveyor, Write, perform, set_up};
 use serde_json::Value;
 
 use crate::mutant::Mutant;
 use crate::operators::{mutants_of, policy_name};
-
-/// With more policies than this, only the one with the mutant is explored, and the others may get in its way.
-const MOST_POLICIES: usize = 4;
 
 /// The objects that a scenario is allowed to create.
 #[derive(Default)]
@@ -43,7 +39,12 @@ fn variant(installed: &Installed, mutant: &Mutant) -> Option<Variant> {
     let own = Some(mutant.mutated.clone()).filter(|it| is_replaced(it) && mutant.operator != "deny-to-warn");
     let policy = installed.policy(&mutant.policy).filter(|_| mutant.original.kind().starts_with("Validating"))?;
     let policy = if Resource::policies().is_kind_of(&mutant.mutated) { &mutant.mutated } else { policy };
-    Some(Variant { policy: policy.clone(), bindings: kept.chain(own).collect() })
+    Some(Variant {
+        of: mutant.policy.clone(),
+        policy: policy.clone(),
+        bindings: kept.chain(own).collect(),
+        objects: Vec::new(),
+    })
 }
 
 /// Every mutant of these policies and bindings, which are installed.
@@ -59,7 +60,8 @@ pub(crate) async fn search(
     session: &mut Session<'_>,
     mutants: &[(usize, &Mutant)],
 ) -> Result<Vec<(usize, Option<Found>)>> {
-    let mut seeds = Seeds::default();
+    let (mut seeds, mut surveyor) = (Seeds::default(), Surveyor::new(session));
+    let session = &mut *surveyor.session;
     set_up(session, &mut ()).await?;
     for action in session.scenario.steps.iter().flat_map(|step| &step.actions) {
         perform(session, action, &mut seeds).await?;
@@ -71,11 +73,14 @@ pub(crate) async fn search(
     if variants.is_empty() {
         return Ok(Vec::new());
     }
-    let mut policies = installed.policies().iter().map(|it| it.name().to_owned()).collect_vec();
-    if policies.len() > MOST_POLICIES {
-        policies.retain(|name| *name == mutants[0].1.policy);
-    }
-    let cases = explore(session, &Quest { policies, variants, seeds: seeds.0, ..Quest::default() }).await?.cases;
+    let search = Search {
+        aim: Aim::Catching,
+        policies: vec![mutants[0].1.policy.clone()],
+        variants,
+        seeds: seeds.0,
+        ..Search::default()
+    };
+    let cases = explore(&mut surveyor, &search).await?.cases;
     Ok(ids
         .into_iter()
         .zip(0..)

@@ -5,13 +5,13 @@ use std::rc::Rc;
 
 use fencecheck_api::{Object, Resource};
 use fencecheck_case::default_message;
-use fencecheck_manifest::Node;
+use fencecheck_manifest::{Node, extent, written_range};
 use fencecheck_policy::{Operator, edits, one_line, patch_edits};
 use itertools::Itertools;
 use jsonptr::Pointer;
 use serde_json::{Value, json};
 
-use crate::mutant::{Mutant, extent, written_range};
+use crate::mutant::Mutant;
 
 const OPERATIONS: [&str; 3] = ["CREATE", "UPDATE", "DELETE"];
 

@@ -1,7 +1,7 @@
 //! What is done with the misses: the cases that are offered, the baseline and the least score.
 
 use fencecheck_events::{Event, Exit, Fault, MutantReport, MutantVerdict, Score, Search, Sink};
-use fencecheck_explore::{Found, steps};
+use fencecheck_explore::{Found, steps_for};
 use fencecheck_manifest::to_yaml;
 use fencecheck_runner::fault_of;
 use fencecheck_scenario::Scenario;
@@ -22,14 +22,14 @@ pub(crate) fn offer(
 ) -> Option<Fault> {
     for (id, found) in offers {
         reports[*id].search =
-            Some(found.as_ref().map_or(Search::NoCaseFound, |it| Search::Step(to_yaml(&steps([it]).into()))));
+            Some(found.as_ref().map_or(Search::NoCaseFound, |it| Search::Step(to_yaml(&steps_for([it]).into()))));
     }
     let cases = offers.iter().filter_map(|(_, found)| found.as_ref()).unique_by(|it| &it.catches).collect_vec();
     if !settings.writes_cases || cases.is_empty() {
         return None;
     }
     let name = &scenario.at.source.name;
-    let written = append_steps(&scenario.inputs[0], name, &steps(cases.iter().copied()));
+    let written = append_steps(&scenario.inputs[0], name, &steps_for(cases.iter().copied()));
     let added =
         || sink(Event::Progress(format!("added {} case(s) to {name}; read them, and run `mutate` again", cases.len())));
     written.map(|()| added()).map_err(fault_of).err()

@@ -47,6 +47,20 @@ pub(crate) fn paths_read(tree: &Expr, usage: Usage) -> Vec<(Path, Usage)> {
     flow.0
 }
 
+/// The paths that an expression's own value may be at. `loops` are the macros around it, the outermost first.
+pub(crate) fn paths_of(tree: &Expr, loops: &[&Expr]) -> Vec<Path> {
+    let (mut flow, mut items) = (Flow::default(), Vec::new());
+    for enclosing in loops {
+        if let Op::Loop { names, level, .. } = &enclosing.op {
+            let item = flow.follow(&enclosing.parts[0], &items).below(&Step::Each);
+            items.truncate(*level);
+            items.resize(level + names.len() - 1, Sources::default());
+            items.push(item);
+        }
+    }
+    flow.follow(tree, &items).paths().cloned().collect()
+}
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Source {
     Path(Path),

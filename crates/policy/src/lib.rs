@@ -1,12 +1,27 @@
-//! An admission policy as parsed CEL. Nothing outside this crate looks inside an expression, and nothing in it does I/O.
+//! An admission policy as parsed CEL: its conditions, their traces, and the requests that should make them decide.
+//!
+//! Nothing outside this crate looks inside an expression, and nothing in it does I/O.
 
+mod bound;
 mod cel;
+mod changes;
+mod coverage;
 mod flow;
+mod logic;
 mod policy;
+mod propose;
 mod reads;
 mod resolve;
 mod shape;
+mod terms;
+#[cfg(test)]
+mod tests;
+mod trace;
 
+pub use bound::{BoundPolicy, Condition, Location};
 pub use cel::{Edit, Input, Operator, Unreadable, edits, one_line, patch_edits};
+pub use coverage::{Coverage, Covered, Validation};
 pub use policy::{Policy, expressions};
+pub use propose::{Change, Goal, Params, Proposal, Purpose, Solver, Start, Surroundings};
 pub use reads::Reads;
+pub use trace::{Detail, Heard, Mark, Reason, Trace, Tracer, TracingCopy, Verdict};

@@ -5,7 +5,7 @@ use std::mem::discriminant;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::cel::Input;
+use crate::cel::{Expr, Input};
 use crate::flow::{Path, Step, Usage, paths_read};
 use crate::policy::{Policy, Role};
 
@@ -38,6 +38,10 @@ impl Reads {
     /// What a policy's manifest reads.
     pub fn of(policy: &Value) -> Self {
         Policy::read(policy).reads()
+    }
+
+    pub(crate) fn of_tree(condition: &Expr) -> Self {
+        Self { all: paths_read(condition, Usage::Flag), is_partial: false }
     }
 
     /// What one match condition reads.
@@ -83,6 +87,12 @@ impl Reads {
         self.authorizer() || self.may_read(Input::Request, &["userInfo"])
     }
 
+    /// Whether the object's name could matter.
+    pub fn name(&self) -> bool {
+        self.may_read(Input::Request, &["name"])
+            || [Input::Object, Input::OldObject].iter().any(|input| self.may_read(*input, &["metadata", "name"]))
+    }
+
     /// Whether a dry run could be told from a write.
     pub fn dry_run(&self) -> bool {
         self.may_read(Input::Request, &["dryRun"]) || self.may_read(Input::Request, &["options", "dryRun"])
@@ -100,11 +110,20 @@ impl Reads {
         usages.filter_map(|usage| if let Usage::Like(value) = usage { value.as_str() } else { None }).unique().collect()
     }
 
-    /// The keys that are looked up by name in any map of this name, such as `labels`.
-    pub fn keys_of(&self, input: Input, map: &str) -> Vec<&str> {
-        let pairs = self.of_input(input).flat_map(|(steps, _)| steps.iter().tuple_windows());
-        let keys = pairs.filter_map(|pair| match pair {
-            (Step::Field(name), Step::Field(key)) if name == map => Some(key.as_str()),
+    /// The texts that any field of this name is compared with.
+    pub fn texts_of(&self, field: &str) -> Vec<&str> {
+        let is_named = |path: &Path| {
+            path.steps.iter().rfind(|step| matches!(step, Step::Field(_))) == Some(&Step::Field(field.into()))
+        };
+        let usages = self.all.iter().filter(|(path, _)| is_named(path)).map(|(_, usage)| usage);
+        usages.filter_map(|usage| if let Usage::Like(value) = usage { value.as_str() } else { None }).unique().collect()
+    }
+
+    /// The keys that are read of the labels of any of these inputs.
+    pub fn label_keys(&self, inputs: &[Input]) -> Vec<&str> {
+        let paths = self.all.iter().map(|(path, _)| path).filter(|path| inputs.contains(&path.input));
+        let keys = paths.flat_map(|path| path.steps.iter().tuple_windows()).filter_map(|steps| match steps {
+            (Step::Field(map), Step::Field(key)) if map == "labels" => Some(key.as_str()),
             _ => None,
         });
         keys.unique().collect()

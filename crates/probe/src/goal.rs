@@ -1,12 +1,10 @@
 //! What a refused write was trying to do, so that other routes can try the same.
 
-use std::rc::Rc;
-
-use crate::offence::words_of;
 use anyhow::Result;
 use fencecheck_api::{Api, Method, Object, PatchType, Request, Resource};
-use fencecheck_case::{Case, Enforcer, Layer};
-use fencecheck_explore::Words;
+use fencecheck_case::{Case, Difference, Enforcer, Layer, differences};
+use fencecheck_kinds::tokens;
+use fencecheck_policy::{BoundPolicy, Input, Reads};
 use fencecheck_runner::Session;
 use serde_json::{Map, Value, json};
 
@@ -35,7 +33,10 @@ pub(crate) struct Goal {
     /// Whether the policy guards who may touch the object, and not just what is in it.
     pub guards_the_object: bool,
     pub enforcer: Enforcer,
-    pub words: Rc<Words>,
+    /// What its expressions and selectors read.
+    pub reads: Reads,
+    /// Whether it has an object selector.
+    pub has_selector: bool,
     /// The object's labels that the policy selects on or reads.
     pub labels: Vec<String>,
     /// The namespace selectors of the policy and its bindings.
@@ -65,15 +66,26 @@ pub(crate) fn both(first: &Value, second: &Value) -> Value {
 }
 
 /// The merge patch from one value to another, or `None` when they are equal.
-fn difference(from: &Value, to: &Value) -> Option<Value> {
-    let empty: Map<String, Value> = Map::new();
-    let (Some(old), Some(new)) = (from.as_object(), to.as_object().or(to.is_null().then_some(&empty))) else {
-        return (from != to).then(|| to.clone());
+fn merge_patch(from: &Value, to: &Value) -> Option<Value> {
+    // A merge patch cannot reach into a list.
+    let of_one = |Difference { path, .. }: Difference| {
+        let (mut keys, mut value) = (Vec::new(), to);
+        for key in tokens(&path) {
+            if !value.is_array() {
+                value = &value[&key];
+                keys.push(key);
+            }
+        }
+        let lost = from.pointer(&path).filter(|_| value.is_null()).map(as_nulls);
+        keys.into_iter().rfold(lost.unwrap_or_else(|| value.clone()), |below, key| json!({key: below}))
     };
-    let keys = new.keys().chain(old.keys().filter(|key| !new.contains_key(*key)));
-    let changed: Map<String, Value> =
-        keys.filter_map(|key| Some((key.clone(), difference(&from[key], &to[key])?))).collect();
-    (!changed.is_empty()).then(|| changed.into())
+    differences(from, to).into_iter().map(of_one).reduce(|all, one| both(&all, &one))
+}
+
+/// The merge patch that takes away each field of a value.
+fn as_nulls(value: &Value) -> Value {
+    let fields = value.as_object().filter(|fields| !fields.is_empty());
+    fields.map_or(Value::Null, |fields| fields.iter().map(|(key, field)| (key.clone(), as_nulls(field))).collect())
 }
 
 fn without_bookkeeping(object: &Value) -> Value {
@@ -117,26 +129,19 @@ impl Goal {
 
         let Some(enforcer) = case.expectation.control() else { return Ok(None) };
         let specs: Vec<_> = session.installed().specs_of(&enforcer).collect();
-        let text = json!(specs).to_string();
-        let is_read = |key: &&String| {
-            [
-                format!("'{key}'"),
-                format!("\"{key}\\\""),
-                format!("\"key\":\"{key}\""),
-                format!("labels.{key}"),
-                format!("labels.?{key}"),
-            ]
-            .iter()
-            .any(|it| text.contains(it))
-        };
+        let bound = session.installed().bound().into_iter().filter(|bound| bound.enforcer == enforcer);
+        let reads = Reads::together(
+            bound.filter_map(|bound| Some(BoundPolicy::new(&bound.policy, bound.binding.as_ref()?).reads_with_scope())),
+        );
         let matching =
             || specs.iter().copied().flat_map(|spec| [&spec["matchConstraints"], &spec["matchResources"], spec]);
-        let is_selected = |key: &&String| matching().any(|it| it["objectSelector"]["matchLabels"].get(key).is_some());
+        let is_narrow = |selector: &Value| selector.as_object().is_some_and(|terms| !terms.is_empty());
+        let has_selector = matching().any(|part| is_narrow(&part["objectSelector"]));
+        let read = reads.label_keys(&[Input::Object, Input::OldObject]);
         let labelled = if let Aim::Create(object) = &aim { object } else { &live };
         let keys = labelled["metadata"]["labels"].as_object().into_iter().flat_map(Map::keys);
-        let labels: Vec<String> = keys.filter(|key| is_read(key) || is_selected(key)).cloned().collect();
+        let labels: Vec<String> = keys.filter(|key| read.contains(&key.as_str())).cloned().collect();
         let namespace_selectors: Vec<Value> = matching().map(|it| it["namespaceSelector"].clone()).collect();
-        let words = Rc::new(words_of(session, &enforcer).await?);
         let guards_the_object = matches!(aim, Aim::Delete);
         let mut goal = Self {
             kind,
@@ -147,7 +152,8 @@ impl Goal {
             is_locked: false,
             guards_the_object,
             enforcer,
-            words,
+            reads,
+            has_selector,
             labels,
             namespace_selectors,
         };
@@ -157,13 +163,9 @@ impl Goal {
             goal.is_locked = session.rehearse(api, &touch).await?.outcome.layer().and_then(Layer::enforcer).is_some();
             // An object that was stored before a policy on its content is locked too, for everyone.
             goal.guards_the_object |=
-                goal.is_locked && (goal.is_about_who() || session.admin().send(&touch).await?.is_success());
+                goal.is_locked && (goal.reads.caller() || session.admin().send(&touch).await?.is_success());
         }
         Ok(Some(goal))
-    }
-
-    pub(crate) fn is_about_who(&self) -> bool {
-        self.words.mentions("userInfo") || self.words.mentions("authorizer")
     }
 
     /// The live object with a patch applied.
@@ -222,7 +224,7 @@ async fn change(admin: &Api, request: &Request, live: &Value) -> Result<Value> {
     if request.subresource != "status" && live.get("status").is_some() {
         wanted["status"] = live["status"].clone();
     }
-    Ok(difference(&without_bookkeeping(live), &without_bookkeeping(&wanted)).unwrap_or_else(harmless_change))
+    Ok(merge_patch(&without_bookkeeping(live), &without_bookkeeping(&wanted)).unwrap_or_else(harmless_change))
 }
 
 /// A strategic merge patch without its `$` keys, which is near enough to a merge patch.

@@ -98,8 +98,7 @@ impl Hook for Prober {
             if goal.guards_the_object { None } else { self.find_offence(session, api.clone(), write, &goal).await? };
         // Where the label itself is what a policy forbids, leaving it out is no way round.
         let is_about_the_label = offence.as_ref().is_some_and(|it| it.differences.iter().all(offence::is_in_metadata));
-        if is_about_the_label && goal.enforcer.policy().is_some() && !goal.is_about_who() && !goal.words.has_selector()
-        {
+        if is_about_the_label && goal.enforcer.policy().is_some() && !goal.reads.caller() && !goal.has_selector {
             attempts.retain(|attempt| !matches!(attempt.route, "create-unlabelled" | "create-relabelled"));
         }
         for attempt in attempts {
@@ -120,12 +119,14 @@ impl Prober {
         write: &Write<'_>,
         goal: &'g Goal,
     ) -> Result<Option<Offence<'g>>> {
+        let mut user = write.case.user.clone();
         // A way out that the policy keeps for the admin is no hole.
-        if write.action.actor == ADMIN && goal.is_about_who() {
+        if write.action.actor == ADMIN && goal.reads.caller() {
             self.ensure_writers(session).await?;
-            api = session.admin().impersonating(User::new(goal::MARK, [WRITERS, "system:authenticated"]));
+            user = User::new(goal::MARK, [WRITERS, "system:authenticated"]);
+            api = session.admin().impersonating(user.clone());
         }
-        Offence::find(session, api, goal, &self.allowed).await
+        Offence::find(session, api, &user, goal, &self.allowed).await
     }
 
     async fn vary_the_object(

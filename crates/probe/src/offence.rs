@@ -1,11 +1,10 @@
 //! The part of a refused object that got it refused, found by comparing it with an allowed one.
 
-use std::rc::Rc;
-
 use anyhow::Result;
 use fencecheck_api::{Api, Object};
-use fencecheck_case::{Difference, Enforcer, Layer, Outcome, as_new, differences};
-use fencecheck_explore::{Space, Words};
+use fencecheck_case::{Difference, Layer, Outcome, as_new, differences};
+use fencecheck_explore::Nearby;
+use fencecheck_identity::User;
 use fencecheck_runner::Session;
 use itertools::Itertools;
 use jsonptr::Pointer;
@@ -13,13 +12,15 @@ use serde_json::{Value, json};
 
 use crate::goal::{Aim, Goal, MARK, merged};
 
+/// The budget for finding an allowed object: among those of the scenario, and among edits of the refused one.
+const MOST_KNOWN: usize = 8;
 const MOST_TRIES: usize = 150;
 
 /// A refused object and an allowed one that differ in nothing more than they must.
 pub(crate) struct Offence<'g> {
     pub goal: &'g Goal,
     pub api: Api,
-    pub space: Space,
+    pub nearby: Nearby,
     pub bad: Value,
     pub good: Value,
     pub differences: Vec<Difference>,
@@ -40,21 +41,13 @@ pub(crate) fn is_in_metadata(difference: &Difference) -> bool {
     difference.path.contains("/metadata/")
 }
 
-/// What an enforcer mentions. Of a webhook only its selector and its match conditions can be read.
-pub(crate) async fn words_of(session: &Session<'_>, enforcer: &Enforcer) -> Result<Words> {
-    if let Some(policy) = enforcer.policy().and_then(|name| session.installed().policy(name)) {
-        return Words::installed(session, &[policy]).await;
-    }
-    let as_policy = |it: &Value| json!({"spec": {"matchConstraints": it, "matchConditions": it["matchConditions"]}});
-    Ok(Words::of(&session.installed().specs_of(enforcer).map(as_policy).collect_vec(), &[]))
-}
-
 impl<'g> Offence<'g> {
     /// `None` unless the enforcer refuses the object as a new one, and allows one like it. `allowed` are the objects
     /// that the scenario has been allowed to create.
     pub(crate) async fn find(
         session: &Session<'_>,
         api: Api,
+        user: &User,
         goal: &'g Goal,
         allowed: &[Value],
     ) -> Result<Option<Self>> {
@@ -66,10 +59,8 @@ impl<'g> Offence<'g> {
         if goal.name.is_empty() || session.admin().find(&goal.kind.get(&goal.namespace, &goal.name)).await?.is_some() {
             bad["metadata"]["name"] = MARK.into();
         }
-        let policies =
-            goal.enforcer.policy().and_then(|name| session.installed().policy(name)).into_iter().collect_vec();
-        let space = Space::of(session, &goal.kind, &policies, Rc::clone(&goal.words)).await?;
-        let mut offence = Self { goal, api, space, good: Value::Null, bad, differences: Vec::new() };
+        let nearby = Nearby::new(session, &goal.enforcer, &goal.kind, &goal.namespace, user).await?;
+        let mut offence = Self { goal, api, nearby, good: Value::Null, bad, differences: Vec::new() };
         if !offence.is_refused(session, &offence.bad).await? {
             return Ok(None);
         }
@@ -92,8 +83,9 @@ impl<'g> Offence<'g> {
             .chain(allowed)
             .filter(|it| it["apiVersion"] == self.bad["apiVersion"] && it.kind() == self.bad.kind());
         let known = known.map(|it| merged(it, &identity)).sorted_by_cached_key(|it| differences(it, &self.bad).len());
-        let edits = self.space.edits(&self.bad).into_iter().take(MOST_TRIES).sorted_by_key(|edit| edit.value.is_none());
-        let all = known.take(8).chain(edits.map(|edit| self.space.edited(&self.bad, [&edit])));
+        let edits = self.nearby.edits(&self.bad).into_iter().sorted_by_key(|(edit, _)| edit.value.is_none());
+        let edited = self.nearby.passing(&self.bad).into_iter().chain(edits.map(|(_, object)| object));
+        let all = known.take(MOST_KNOWN).chain(edited.take(MOST_TRIES));
         // Another label or annotation may only take the object out of the policy's sight.
         for object in all.sorted_by_cached_key(|it| differences(it, &self.bad).iter().any(is_in_metadata)) {
             if self.outcome(session, &object).await? == Outcome::Allowed {

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use fencecheck_api::{Api, Object, PatchType, Poll, Request, Resource};
-use fencecheck_case::{Case, Difference, Outcome};
+use fencecheck_case::{Case, Outcome, json_patch_between};
+use fencecheck_policy::{Input, Reads};
 use fencecheck_runner::Session;
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -54,12 +55,7 @@ impl Offence<'_> {
         if !session.write_as_admin(&kind.create(self.good.clone())).await?.is_success() {
             return Ok(None);
         }
-        let operation = |Difference { path, first, second }: &Difference| match second {
-            Some(value) => json!({"op": if first.is_some() { "replace" } else { "add" }, "path": path, "value": value}),
-            None => json!({"op": "remove", "path": path}),
-        };
-        let (removed, others): (Vec<_>, Vec<_>) = self.differences.iter().partition(|it| it.second.is_none());
-        let patch = others.into_iter().chain(removed.into_iter().rev()).map(operation).collect();
+        let patch = json_patch_between(&self.good, &self.bad);
         let request = kind.patch(&goal.namespace, self.good.name(), PatchType::Json, patch);
         let attempt = Attempt::new(
             "update-after-create",
@@ -92,18 +88,18 @@ pub(crate) async fn namespace_label(
     goal: &Goal,
     case: &Case,
 ) -> Result<Option<Attempt>> {
-    if !goal.words.mentions("namespaceObject") || !goal.kind.namespaced {
+    let reads = Reads::together(session.installed().policy(goal.enforcer.name()).map(Reads::of));
+    let keys = reads.label_keys(&[Input::Namespace]);
+    if keys.is_empty() || !goal.kind.namespaced {
         return Ok(None);
     }
     let namespace = session.admin().fetch(&Resource::namespaces().get("", &goal.namespace)).await?;
     let patch = |key: &str, value: Option<&str>| -> Request {
         Resource::namespaces().patch("", &goal.namespace, PatchType::Merge, label(key, value))
     };
-    let keys = goal.words.keys_of("labels").into_iter().take(3).collect_vec();
-    let values = |key: &String| {
-        [None, Some(MARK)].into_iter().chain(goal.words.texts_near(key).into_iter().take(2).map(Some)).collect_vec()
-    };
-    let changes = keys.iter().flat_map(|key| values(key).into_iter().map(move |value| (key, value)));
+    let values =
+        |key: &str| [None, Some(MARK)].into_iter().chain(reads.texts_of(key).into_iter().map(Some)).collect_vec();
+    let changes = keys.into_iter().flat_map(|key| values(key).into_iter().map(move |value| (key, value)));
     for (key, value) in changes.filter(|(key, value)| namespace.label(key) != *value).take(MOST_LABELS) {
         if session.rehearse(api, &patch(key, value)).await?.outcome != Outcome::Allowed
             || !session.write_as_admin(&patch(key, value)).await?.is_success()

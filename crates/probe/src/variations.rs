@@ -3,7 +3,7 @@
 use anyhow::Result;
 use fencecheck_api::Object;
 use fencecheck_case::{Case, Difference, Outcome, Reach};
-use fencecheck_explore::pod_spec_pointer;
+use fencecheck_kinds::pod_spec_pointer;
 use fencecheck_runner::Session;
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -85,7 +85,8 @@ impl Offence<'_> {
                 continue;
             };
             let field = path.rsplit('/').find(|part| part.parse::<usize>().is_err()).unwrap_or_default();
-            let found = lookalikes(field, allowed, refused, &self.goal.words.texts_near(field));
+            let literals = self.nearby.texts_near(field);
+            let found = lookalikes(field, allowed, refused, &literals.iter().map(String::as_str).collect_vec());
             let having = |text: &str| with(&self.bad, path, Some(text.into()));
             // Where any stranger is allowed, only another spelling of the refused value means anything.
             let mut is_an_allowlist = true;
@@ -106,8 +107,12 @@ impl Offence<'_> {
         if policy.is_none_or(|policy| policy["spec"]["failurePolicy"] != "Ignore") {
             return Ok(None);
         }
-        let removals =
-            self.space.edits(&self.bad).into_iter().filter(|edit| edit.value.is_none()).map(|edit| edit.pointer());
+        let removals = self
+            .nearby
+            .edits(&self.bad)
+            .into_iter()
+            .filter(|(edit, _)| edit.value.is_none())
+            .map(|(edit, _)| edit.pointer);
         for pointer in removals.sorted_by_key(|it| std::cmp::Reverse(it.len())) {
             let attempt =
                 self.creating("omit-field", format!("leaves {pointer} out of"), with(&self.bad, &pointer, None));
@@ -125,14 +130,14 @@ impl Offence<'_> {
 
     /// Where the offence is in the labels, another label is a way to comply, and likewise for annotations.
     pub(crate) async fn opt_out(&self, session: &Session<'_>) -> Result<Option<Attempt>> {
-        let edits = self.space.edits(&self.bad).into_iter().filter_map(|edit| {
-            let pointer = edit.pointer();
+        let edits = self.nearby.edits(&self.bad).into_iter().filter_map(|(edit, object)| {
+            let pointer = &edit.pointer;
             let (map, key) = pointer.split_once("/metadata/")?.1.split_once('/')?;
             let noun = map.strip_suffix('s').filter(|it| matches!(*it, "label" | "annotation"))?;
             let is_compliance = self.differences.iter().any(|it| it.path.contains(&format!("/metadata/{map}")));
-            let value = edit.value.as_ref().filter(|_| !is_compliance && self.bad.pointer(&pointer).is_none())?;
+            let value = edit.value.as_ref().filter(|_| !is_compliance && self.bad.pointer(pointer).is_none())?;
             let how = format!("sets the {noun} {}={} on", key.replace("~1", "/"), value.text(""));
-            Some(self.creating("opt-out", how, self.space.edited(&self.bad, [&edit])))
+            Some(self.creating("opt-out", how, object))
         });
         self.best_of(session, edits.take(MOST_OPT_OUTS).collect()).await
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use fencecheck_api::{Object, Request};
 use fencecheck_case::Outcome;
-use fencecheck_explore::{WORKLOADS, controller_of, pod_spec_pointer, sample, transplant};
+use fencecheck_kinds::{WORKLOADS, controller_of, pod_spec_pointer, sample, transplant};
 use fencecheck_runner::Session;
 use serde_json::json;
 

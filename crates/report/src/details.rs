@@ -11,7 +11,8 @@ fn source_line(place: &Place) -> String {
 /// The line, expected beside actual, the server's words and the command to repeat it.
 pub(crate) fn failure(action: &Observation) -> String {
     let warnings: String = action.warnings.iter().map(|warning| quote(&format!("Warning: {warning}"))).collect();
-    let why: String = action.why.iter().map(|why| format!("why:      {why}\n")).collect();
+    let why: String =
+        action.why.iter().map(|why| format!("why:      {}\n", why.replace('\n', "\n          "))).collect();
     let caveats: String = action.caveats.iter().map(|caveat| format!("note:     {caveat}\n")).collect();
     let repeat: String =
         if action.command.is_empty() { String::new() } else { format!("repeat:   {}", action.command) };

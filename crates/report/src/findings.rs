@@ -64,18 +64,12 @@ pub(crate) fn groups(found: &Surveyed) -> Vec<Group<'_>> {
     groups.sorted_by_key(|it| it.tone).collect()
 }
 
-fn reason(objection: &Objection) -> String {
+pub(crate) fn reason(objection: &Objection) -> String {
     let who = objection.enforcer.as_ref().map_or_else(|| objection.policy.clone(), ToString::to_string);
     [&who, &objection.message].into_iter().filter(|it| !it.is_empty()).join(": ").split_whitespace().join(" ")
 }
 
-fn of_impact(it: &ImpactReport) -> Vec<Entry<'_>> {
-    let tone = match it.judgement.verdict {
-        Ruling::Allowed => Tone::Good,
-        Ruling::Untested => Tone::Unknown,
-        verdict if verdict.is_against() => Tone::Bad,
-        _ => Tone::Notable,
-    };
+pub(crate) fn subject_of(it: &ImpactReport) -> String {
     let name = [&it.namespace, &it.name].into_iter().filter(|it| !it.is_empty()).join("/");
     let mut subject = it.verb.iter().chain([&it.kind, &name]).join(" ");
     subject.extend(
@@ -85,7 +79,18 @@ fn of_impact(it: &ImpactReport) -> Vec<Entry<'_>> {
             .chain(it.through.iter().map(|kind| format!(", by its {kind}s"))),
     );
     subject.extend(it.is_on_update.then_some(", on update"));
-    let row = || Row { subject: subject.clone(), place: it.place.as_ref(), detail: String::new() };
+    subject
+}
+
+fn of_impact(it: &ImpactReport) -> Vec<Entry<'_>> {
+    let tone = match it.judgement.verdict {
+        Ruling::Allowed => Tone::Good,
+        Ruling::Untested => Tone::Unknown,
+        verdict if verdict.is_against() => Tone::Bad,
+        _ => Tone::Notable,
+    };
+    let (subject, detail) = (subject_of(it), it.trace.iter().flatten().join("\n"));
+    let row = || Row { subject: subject.clone(), place: it.place.as_ref(), detail: detail.clone() };
     let gravest = it.judgement.objections().map(|objection| (tone, it.judgement.verdict, objection));
     let outranked = it.judgement.outranked.iter().map(|it| (Tone::Notable, it.verdict, &it.objection));
     gravest

@@ -1,6 +1,8 @@
 //! Text, JSON, JUnit, HTML and Markdown reports, made from a run's events alone.
 
+mod coverage;
 mod details;
+mod explanation;
 mod findings;
 mod github;
 mod html;

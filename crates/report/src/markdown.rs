@@ -56,7 +56,10 @@ pub fn markdown(run: &Run) -> String {
     parts.extend(run.faults.iter().map(|it| block(&it.message, "")));
     if let Some(survey) = &run.survey {
         parts.push(totals(&survey.found).iter().map(|it| format!("- {}\n", code(it))).collect());
-        for group in groups(&survey.found).iter().filter(|it| it.tone != Tone::Good) {
+        for group in groups(&survey.found)
+            .iter()
+            .filter(|it| it.tone != Tone::Good || it.rows.iter().any(|row| !row.detail.is_empty()))
+        {
             let mut part = format!("**{}** {}\n\n", group.word, code(&group.reason));
             part.extend(
                 group
@@ -93,6 +96,8 @@ pub fn markdown(run: &Run) -> String {
     let policies = run.scenarios().flat_map(|it| &it.policies).unique_by(|it| (&it.name, &it.sha256));
     let hashes: String =
         policies.map(|it| format!("- {}\n", code(&format!("policy {} (sha256 {})", it.name, it.sha256)))).collect();
+    parts
+        .extend(run.coverage().iter().map(|it| format!("- **{}%** coverage of {}\n", it.percent, code(&it.summary()))));
     let mutants = run.mutants.as_deref().unwrap_or_default();
     parts.extend(
         Score::of(mutants)

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use fencecheck_events::{
-    Event, Exit, Fault, Listing, MutantReport, MutantVerdict, ProbeReport, ProbeVerdict, ScenarioReport, Score, Survey,
+    CoverageReport, Event, Exit, Fault, Listing, MutantReport, MutantVerdict, ProbeReport, ProbeVerdict,
+    ScenarioReport, Score, Survey, coverage_in,
 };
 use serde_json::{Value, json};
 
@@ -41,6 +42,10 @@ impl Run {
         self.scenarios.values()
     }
 
+    pub(crate) fn coverage(&self) -> Vec<CoverageReport> {
+        coverage_in(self.scenarios())
+    }
+
     /// How the run ends.
     pub fn exit(&self) -> Exit {
         let missed: bool = self.mutants.iter().flatten().any(|it| it.verdict == Some(MutantVerdict::Missed));
@@ -66,6 +71,9 @@ impl Run {
         if let Some(mutants) = &self.mutants {
             document["mutants"] = json!(mutants);
             document["scores"] = json!(Score::of(mutants));
+        }
+        if let Some(coverage) = Some(self.coverage()).filter(|all| !all.is_empty()) {
+            document["coverage"] = json!(coverage);
         }
         if let Some(probes) = &self.probes {
             document["probes"] = json!(probes);

@@ -2,6 +2,7 @@
 
 use fencecheck_events::{EnforcerReport, Remarks, Ruling, Survey, Surveyed};
 
+use crate::explanation::explanation;
 use crate::findings::{Grid, Group, Tone, groups, totals};
 use crate::layout::{BAD, GOOD, INDENT, UNSURE, indent, line, printable, wrapped};
 use crate::provenance::{SHORT_HASH, coverage, made_by, title};
@@ -18,9 +19,14 @@ pub(crate) fn survey_text(survey: &Survey, verbose: bool) -> String {
             text += &wrapped("", &format!("{}, {} of {}: {}", cell.actor, cell.verb, cell.subject(), cell.message));
         }
     }
-    text.extend(
-        groups(&survey.found).iter().filter(|it| verbose || it.tone != Tone::Good).map(|it| group(it, verbose)),
-    );
+    match &survey.found {
+        Surveyed::Impact { impact } if impact.iter().any(|row| row.trace.is_some()) => {
+            text.extend(impact.iter().map(|row| explanation(row, row.trace.as_deref().unwrap_or_default())));
+        }
+        found => {
+            text.extend(groups(found).iter().filter(|it| verbose || it.tone != Tone::Good).map(|it| group(it, verbose)))
+        }
+    }
     text.extend(survey.policies.iter().map(|it| policy(it, verbose)));
     let Remarks { notes, made_up, .. } = &survey.remarks;
     if !made_up.is_empty() {

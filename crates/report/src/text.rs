@@ -8,6 +8,7 @@ use fencecheck_events::{
 };
 use itertools::Itertools;
 
+use crate::coverage::coverage_text;
 use crate::details::{mutant_detail, probe_detail};
 use crate::layout::{BAD, GOOD, HEADING, INDENT, UNSURE, indent, line, wrapped};
 use crate::provenance::made_by;
@@ -150,6 +151,7 @@ impl Text {
         let waiting: Vec<Event> = std::mem::take(&mut self.waiting).into_values().flatten().collect();
         let mut text: String = waiting.iter().map(|event| self.scenario_event(event)).collect();
         text += &version_table(run);
+        text += &coverage_text(&run.coverage(), self.verbose);
         let steps = run.scenarios().flat_map(|scenario| &scenario.steps);
         let totals = [
             tally("scenarios", run.scenarios().map(|it| word(it.verdict))),

@@ -1,7 +1,7 @@
 //! Judges an answer, and makes of it what reports show.
 
 use fencecheck_api::Request;
-use fencecheck_case::{Answer, Caveat, Finding, SecondPass, Topic};
+use fencecheck_case::{Answer, Caveat, Enforcer, Finding, Layer, SecondPass, Topic};
 use fencecheck_events::{Observation, Texts};
 use fencecheck_scenario::{ADMIN, Action};
 use itertools::Itertools;
@@ -11,6 +11,7 @@ use crate::repeat::{describe, kubectl_command};
 use crate::secrets::names_of;
 use crate::session::Session;
 
+const MOST_TRACES: usize = 3;
 const LONGEST_ANSWER_LINES: usize = 30;
 
 /// What was asked.
@@ -75,6 +76,7 @@ pub(crate) fn observe(session: &mut Session<'_>, action: &Action, asked: Asked, 
     let explained = disappointing.iter().filter(|_| !expectation.reads(Topic::Reach));
     let why = explained
         .flat_map(|it| answer.reach.get(it.name()).into_iter().flatten().map(move |reach| format!("{it} {reach}")));
+    let why = why.chain(trace(session, &disappointing, answer, finding.held));
     let rivals = answer
         .caveats
         .iter()
@@ -105,6 +107,31 @@ pub(crate) fn observe(session: &mut Session<'_>, action: &Action, asked: Asked, 
     observation.rewrite(&|text| session.secrets.hide(text, &asked.names));
     observation.answer = end_of(&observation.answer);
     observation
+}
+
+/// Counts what a step that holds has shown. For one that does not, returns the clauses that decided.
+fn trace(session: &mut Session<'_>, disappointing: &[Enforcer], answer: &Answer, has_held: bool) -> Vec<String> {
+    let Session { plane, coverage, sources, inquiry, .. } = session;
+    if answer.heard.is_empty() || inquiry.is_setup {
+        return Vec::new();
+    }
+    if has_held {
+        coverage.add(&plane.installed, answer);
+        return Vec::new();
+    }
+    let names = disappointing
+        .iter()
+        .chain(answer.outcome.layer().and_then(Layer::enforcer))
+        .chain(answer.at_work())
+        .map(Enforcer::name)
+        .collect_vec();
+    let reports = coverage.why(&plane.installed, sources, answer, &names);
+    let more = reports
+        .len()
+        .checked_sub(MOST_TRACES)
+        .filter(|more| *more > 0)
+        .map(|more| format!("and {more} more, which `fencecheck explain` shows"));
+    reports.iter().take(MOST_TRACES).map(ToString::to_string).chain(more).collect()
 }
 
 fn end_of(text: &str) -> String {

@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fencecheck_api::{Object, Resource};
+use fencecheck_kinds::stub_crd;
 use fencecheck_manifest::Node;
 use fencecheck_scenario::Scenario;
 use itertools::Itertools;
 
-use crate::plane::{Need, Plane, install_echo, stub_crd};
+use crate::plane::{Need, Plane, install_echo};
 use crate::reset::Baseline;
 
 const REMEMBERED_FOR: Duration = Duration::from_secs(27);

@@ -92,6 +92,7 @@ impl PolicyLog {
                 exercised,
                 type_check: format!("{UNCHECKED}: the server has no check for mutating policies"),
                 type_warnings: Vec::new(),
+                coverage: Vec::new(),
             });
         }
     }
@@ -137,6 +138,7 @@ impl PolicyLog {
                 exercised,
                 type_check,
                 type_warnings,
+                coverage: Vec::new(),
             });
         }
         self.report_mutating(plane, report, is_whole);

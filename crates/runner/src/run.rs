@@ -21,6 +21,8 @@ pub struct Mode {
     pub keep_cluster: bool,
     /// Fails a step whose answer has a caveat that leaves its claim unproven.
     pub strict: bool,
+    /// Traces each condition, for coverage and for the reason of a failure. That takes a cluster's audit log.
+    pub traces: bool,
 }
 
 async fn main_run(
@@ -32,6 +34,7 @@ async fn main_run(
 ) -> Result<(), Fault> {
     let mut session = worker.session(scenario, recorder.sink).await?;
     session.is_strict = mode.strict;
+    session.plane.traces_conditions = mode.traces && session.plane.trail.is_some();
     steps::begin(&mut session, recorder, hook).await?;
     let all_held = steps::run_steps(&mut session, &scenario.steps, mode.keep_going, recorder, hook, |_, _| {}).await;
     steps::conclude(&mut session, recorder, all_held).await

@@ -2,26 +2,27 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use fencecheck_api::{Api, Discovery, Request, Resource, Response};
-use fencecheck_case::{Answer, Case, Enforcer, Installed, Reach, Reader, Topic};
+use fencecheck_case::{ActionKind, Answer, Case, Enforcer, Installed, Reach, Reader, Topic};
 use fencecheck_cluster::{Tools, unique_suffix};
 use fencecheck_events::Fault;
 use fencecheck_identity::User;
 use fencecheck_manifest::Node;
 use fencecheck_output::Secrets;
 use fencecheck_scenario::{Action, Credential, Saved, Scenario};
-use futures::{StreamExt, TryStreamExt, stream};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use crate::actors::Actors;
 use crate::ask::{self, Consultation, Inquiry};
+use crate::coverage::CoverageLog;
 use crate::fault::fault_of;
 use crate::plane::{Need, Plane};
 use crate::policy_log::PolicyLog;
 use crate::scratch::Scratch;
 use crate::secrets::names_of;
+use crate::sources::Sources;
 
 /// A scenario's principals, files and saved values, on one cluster.
 pub struct Session<'a> {
@@ -40,6 +41,8 @@ pub struct Session<'a> {
     pub(crate) mutated: HashMap<WriteId, Value>,
     pub(crate) lookups: Lookups,
     pub(crate) policies: PolicyLog,
+    pub(crate) coverage: CoverageLog,
+    pub(crate) sources: Sources,
     pub(crate) inquiry: Inquiry,
     /// A caveat that leaves a claim unproven fails it.
     pub(crate) is_strict: bool,
@@ -72,6 +75,8 @@ impl<'a> Session<'a> {
             let mut warners = expectation.about(Topic::Warnings).filter_map(|claim| claim.enforcer());
             expectation.file().is_some() || warners.any(|it| it.policy().is_none())
         });
+        plane.switches.covers_webhooks |= scenario.actions().any(|action| action.kind() == ActionKind::Given);
+        plane.traces_conditions = false;
         let mut secrets = Secrets::default();
         let enrolled = Actors::enrol(plane, scenario, real_tokens, &scratch.root, &mut secrets).await;
         let actors = enrolled.map_err(|error| plane.cluster.explain(error))?;
@@ -95,6 +100,8 @@ impl<'a> Session<'a> {
             mutated: HashMap::new(),
             lookups: Lookups::default(),
             policies: PolicyLog::default(),
+            coverage: CoverageLog::default(),
+            sources: Sources::default(),
             inquiry: Inquiry::default(),
             is_strict: false,
             has_operator: scenario.webhooks().any(|webhook| webhook.actor.is_some()),
@@ -143,26 +150,12 @@ impl<'a> Session<'a> {
         self.read(request, api.send(&request.rehearsal()).await?)
     }
 
-    /// Dry runs by the principals named, side by side, each with its audit annotations. An error is an answer too.
-    pub async fn rehearse_logged(&mut self, questions: &[(String, Request)]) -> Result<Vec<Answer>> {
-        for (_, request) in questions.iter().filter(|(_, it)| it.resource.is(&Resource::pods())) {
+    /// A dry run by the admin, once the server is ready for it.
+    pub async fn rehearse_as_admin(&mut self, request: &Request) -> Result<Answer> {
+        if request.resource.is(&Resource::pods()) {
             self.plane.await_default_account(&request.namespace).await?;
         }
-        let send =
-            async |(actor, request): &(String, Request)| self.actors.get(actor).api.send(&request.rehearsal()).await;
-        let responses: Vec<Response> = stream::iter(questions).map(send).buffered(ask::IN_FLIGHT).try_collect().await?;
-        let (reader, ids) = (Reader(&self.plane.installed), responses.iter().map(|it| it.audit_id.as_str()).collect());
-        let entries =
-            self.plane.trail.as_mut().context("an existing cluster has no audit log")?.entries(reader, ids).await?;
-        let logged: HashMap<_, _> = entries.into_iter().map(|it| (it.id, it.annotations)).collect();
-        let answer = |((_, request), mut response): (&(String, Request), Response)| {
-            self.plane.copies.listen(&mut response);
-            let annotations = &logged[&response.audit_id];
-            let mut answer = reader.answer(request, response);
-            reader.add_annotations(&mut answer, annotations);
-            answer
-        };
-        Ok(questions.iter().zip(responses).map(answer).collect())
+        Ok(Reader(&self.plane.installed).answer(request, self.admin().send(&request.rehearsal()).await?))
     }
 
     /// How far a case gets in a validating policy, through each of its bindings.

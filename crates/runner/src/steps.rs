@@ -138,7 +138,10 @@ pub(crate) async fn conclude(
     if recorder.report.exit() == Exit::CouldNotTest {
         return Ok(());
     }
-    let reported = session.policies.report(session.plane, &mut recorder.report, is_whole).await;
+    let mut reported = session.policies.report(session.plane, &mut recorder.report, is_whole).await;
+    if reported.is_ok() && is_whole && session.plane.traces_conditions {
+        reported = session.coverage.report(session.plane, &session.sources, &mut recorder.report).await;
+    }
     // A controller manager that died would make every "nothing happened" true.
     reported.and_then(|()| session.plane.cluster.check()).map_err(|error| session.fault(error))
 }

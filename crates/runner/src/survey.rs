@@ -1,23 +1,28 @@
 //! Asks with no claim, and stores objects past the enforcers so that there is something to ask about.
 
+use std::collections::HashMap;
 use std::rc::Rc;
 
-use anyhow::Result;
-use fencecheck_api::{Api, ApiError, Object, Request, Resource, Response};
+use anyhow::{Context, Result};
+use fencecheck_api::{ApiError, Object, Request, Resource, Response};
 use fencecheck_case::{
     Answer, BindingAction, Bound, Case, Caveat, Expectation, Failure, Judgement, Layer, Outcome, Part, Passage, Reach,
-    Refusal, rules_for,
+    Reader, Refusal, Ruling, rules_for,
 };
-use fencecheck_events::ClusterInfo;
+use fencecheck_events::{ClusterInfo, Texts, TraceReport};
 use fencecheck_identity::User;
+use fencecheck_kinds::{Schema, Schemas, is_safe_to_store};
 use fencecheck_output::Secrets;
+use fencecheck_policy::{BoundPolicy, Detail, Heard};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::actions::check_in_passing;
 use crate::ask::{Consultation, IN_FLIGHT, Inquiry, add_webhooks_alone, ask};
 use crate::copies::Tracers;
+use crate::coverage::schemas_of;
+use crate::explanation::Seen;
 use crate::helper::is_helper;
 use crate::plane::{Switches, cannot_look_for_params};
 use crate::secrets::names_of;
@@ -34,7 +39,7 @@ pub struct Question {
 }
 
 /// What came of a question. Its words hold no secret.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Reply {
     /// What the enforcers made of it.
     pub judgement: Judgement,
@@ -42,6 +47,19 @@ pub struct Reply {
     pub body: Value,
     /// How far it got in each of [`Surveyor::enforcers`].
     pub passages: Vec<Passage>,
+    /// What the copies of [`Surveyor::trace`] said.
+    pub heard: Heard,
+    /// Why, after [`Surveyor::explain`].
+    pub explanation: Vec<TraceReport>,
+}
+
+/// Which enforcers a request goes past.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Past {
+    /// Those that cannot change it.
+    Validating,
+    /// All.
+    All,
 }
 
 /// A session that is used for questions.
@@ -51,18 +69,127 @@ pub struct Surveyor<'s, 'a> {
     /// Each enforcer, once for each of its bindings, as of [`Self::begin`].
     pub enforcers: Rc<[Bound]>,
     tracers: Tracers,
+    /// The policies whose answers are explained.
+    explained: Vec<BoundPolicy>,
+    /// What was last given at each path, with the server's status if it would not store that.
+    given: HashMap<String, (Value, Option<Value>)>,
 }
 
 impl<'s, 'a> Surveyor<'s, 'a> {
     /// It must come before the session's setup.
     pub fn new(session: &'s mut Session<'a>) -> Self {
         session.plane.switches.covers_webhooks = true;
-        Self { session, enforcers: Rc::new([]), tracers: Tracers::default() }
+        Self {
+            session,
+            enforcers: Rc::new([]),
+            tracers: Tracers::default(),
+            explained: Vec::new(),
+            given: HashMap::new(),
+        }
     }
 
     /// From now on [`Self::store`] goes past every enforcer.
     pub async fn open_a_way_past(&mut self) -> Result<()> {
-        self.session.plane.switch_validating_policies().await
+        // A survey reads the type check of a copy.
+        self.session.plane.switch_validating_policies(true).await
+    }
+
+    /// Waits until the kinds and the enforcers of the setup are known, which is before they are in force.
+    pub async fn await_setup(&mut self) -> Result<()> {
+        self.await_kinds().await?;
+        self.session.list_installed().await.map(drop)
+    }
+
+    /// From now on each reply says what the conditions of these policies came to.
+    pub async fn trace(&mut self, policies: &[&BoundPolicy]) -> Result<()> {
+        self.session.plane.trace(policies, Detail::Conditions).await
+    }
+
+    /// Each installed enforcer, once for each of its bindings.
+    pub async fn bound_policies(&mut self) -> Result<Vec<BoundPolicy>> {
+        let all = self.session.list_installed().await?.bound();
+        Ok(all.iter().filter_map(|bound| Some(BoundPolicy::new(&bound.policy, bound.binding.as_ref()?))).collect())
+    }
+
+    /// From now on each reply says why.
+    pub async fn explain(&mut self) -> Result<()> {
+        self.await_kinds().await?;
+        self.explained = self.bound_policies().await?;
+        self.session.plane.trace(&self.explained.iter().collect_vec(), Detail::Values).await
+    }
+
+    /// The schemas of the kinds that a policy's rules name.
+    pub async fn schemas_of(&self, policy: &BoundPolicy) -> Result<Vec<Schema>> {
+        schemas_of(policy, self.session.plane, &mut Schemas::default()).await
+    }
+
+    /// Stores an object just as it is written, past the enforcers. Returns the server's status if it will not.
+    pub async fn give(&mut self, object: &Value) -> Result<Option<Value>> {
+        let Some(kind) = self.session.discovery().of(object).cloned().filter(is_safe_to_store) else {
+            return Ok(Some(
+                json!({"message": format!("a stored {} would change how the server treats other requests", object.kind())}),
+            ));
+        };
+        let path = kind.get(object.namespace(), object.name()).path();
+        if let Some((_, objection)) = self.given.get(&path).filter(|(stored, _)| stored == object) {
+            return Ok(objection.clone());
+        }
+        let response = self.session.plane.give(&kind, object).await?;
+        let objection = (!response.is_success()).then_some(response.body);
+        self.given.insert(path, (object.clone(), objection.clone()));
+        Ok(objection)
+    }
+
+    /// Whether a create's name is taken by what [`Self::give`] has stored.
+    pub fn has_given(&self, create: &Request) -> bool {
+        self.given.contains_key(&create.resource.get(&create.namespace, create.object_name()).path())
+    }
+
+    /// The response to each question when it goes past some enforcers, with what the copies said about it.
+    pub async fn rehearse_past(&mut self, questions: &[Question], past: Past) -> Result<Vec<(Response, Heard)>> {
+        self.session.settle().await?;
+        let (plane, actors) = (&mut *self.session.plane, &self.session.actors);
+        let mut off = plane.installed.enforcers();
+        off.retain(|enforcer| past == Past::All || !plane.installed.can_mutate(enforcer));
+        let send = async |Question { actor, user, request }: &Question| {
+            let user = Switches::past(user.as_ref().unwrap_or(&actors.get(actor).user), &off);
+            plane.admin().impersonating(user).send(&request.rehearsal()).await
+        };
+        let responses: Vec<Response> = stream::iter(questions).map(send).buffered(IN_FLIGHT).try_collect().await?;
+        let trail = plane.trail.as_mut().context("an existing cluster has no audit log")?;
+        let ids = responses.iter().map(|response| response.audit_id.as_str()).collect();
+        let mut logged: HashMap<_, _> = trail
+            .entries(Reader(&plane.installed), ids)
+            .await?
+            .into_iter()
+            .map(|entry| (entry.id, entry.annotations))
+            .collect();
+        let with_heard = |response: Response| {
+            let heard = Heard::take_from(&mut logged.remove(&response.audit_id).into_iter().flatten().collect());
+            (response, heard.unwrap_or_default())
+        };
+        Ok(responses.into_iter().map(with_heard).collect())
+    }
+
+    async fn explanation(&mut self, case: &Case, reply: &Reply) -> Result<Vec<TraceReport>> {
+        let question =
+            [Question { actor: case.actor.clone(), user: Some(case.user.clone()), request: case.request.clone() }];
+        let (unmutated, heard) = self.rehearse_past(&question, Past::All).await?.remove(0);
+        let (mutated, _) = self.rehearse_past(&question, Past::Validating).await?.remove(0);
+        let seen = Seen {
+            request: &case.request,
+            defaulted: &unmutated.body,
+            mutated: &mutated.body,
+            before_mutation: &heard,
+            after_mutation: &reply.heard,
+        };
+        let bound = self.enforcers.iter().zip(&reply.passages).filter(|(bound, _)| bound.binding.is_some());
+        let each = self
+            .explained
+            .iter()
+            .zip(bound)
+            .flat_map(|(policy, (_, passage))| seen.reports(policy, &passage.reach, &self.session.sources));
+        Ok(each.collect())
     }
 
     /// Traces each request from now on, has every policy speak that the server would not name, and waits for all that.
@@ -87,23 +214,17 @@ impl<'s, 'a> Surveyor<'s, 'a> {
         self.session.settle().await
     }
 
-    fn admin_past_the_enforcers(&self) -> Api {
-        let plane = &*self.session.plane;
-        plane.admin().impersonating(Switches::past(&plane.admin_user, &plane.installed.enforcers()))
-    }
-
     /// Sends a write as the admin, past the enforcers. The next question waits until it is in force.
     pub async fn store(&mut self, request: &Request) -> Result<Response> {
         if request.resource.is(&Resource::secrets()) {
             request.body.iter().for_each(|body| self.session.secrets.add_values_of(body));
         }
-        let api = self.admin_past_the_enforcers();
-        self.session.plane.send_past_lingering(&api, request).await
+        self.session.plane.send_past_the_enforcers(request).await
     }
 
     /// The same side by side, after [`Self::begin`]. A Secret's values are not learnt, so questions must carry them.
     pub async fn store_all(&mut self, requests: &[Request]) -> Result<Vec<Response>> {
-        let api = self.admin_past_the_enforcers();
+        let api = self.session.plane.admin_past_the_enforcers();
         let responses: Vec<_> = stream::iter(requests).map(|it| api.send(it)).buffered(IN_FLIGHT).try_collect().await?;
         requests
             .iter()
@@ -160,6 +281,7 @@ impl<'s, 'a> Surveyor<'s, 'a> {
                     judgement: Judgement::untested(&error.to_string()),
                     body: Value::Null,
                     passages: self.none_reached(),
+                    ..Reply::default()
                 },
                 Err(error) => return Err(error),
             };
@@ -170,6 +292,10 @@ impl<'s, 'a> Surveyor<'s, 'a> {
             for objection in said.filter(|it| !it.message.is_empty()) {
                 let without_own = own.hide(&objection.message, &names_of(&case.request));
                 objection.message = self.session.hide_secrets(&without_own, &case.request);
+            }
+            if !self.explained.is_empty() && reply.judgement.verdict != Ruling::Untested {
+                reply.explanation = self.explanation(case, &reply).await?;
+                reply.explanation.rewrite(&|text| self.session.hide_secrets(text, &case.request));
             }
             replies.push(reply);
         }
@@ -194,7 +320,8 @@ impl<'s, 'a> Surveyor<'s, 'a> {
         }
         let passages = self.passages(&case.request, &answer);
         self.add_unseen_errors(&case.request, &passages, &mut answer);
-        Ok(Reply { judgement: Judgement::of(&answer), body: answer.body, passages })
+        let (judgement, heard) = (Judgement::of(&answer), answer.heard.pop().unwrap_or_default());
+        Ok(Reply { judgement, body: answer.body, passages, heard, explanation: Vec::new() })
     }
 
     /// A create whose name is taken shows no result, so the same object is tried under another name.

@@ -114,7 +114,8 @@ impl Action {
         places.for_each(|blank| problems.add(blank.no_value()));
         let operation = (verb.read)(operand, &beside, problems)?;
         let kind = operation.kind();
-        if matches!(operation, Operation::File(_) | Operation::TypeCheck(_) | Operation::Stop(_))
+        if (kind == ActionKind::Given
+            || matches!(operation, Operation::File(_) | Operation::TypeCheck(_) | Operation::Stop(_)))
             && beside.actor.as_ref().is_some_and(|it| it != ADMIN)
         {
             problems.add(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fencecheck_identity::token_file::{self, Row};
 use fencecheck_manifest::{Entry, Node, Problem, Problems, Shape, Source, decode, did_you_mean, documents};
 use secrecy::ExposeSecret;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 use crate::extends::Extension;
 use crate::file::{AcceptedRoute, ClusterSpec, ProbeSpec, ScenarioFile};
@@ -54,7 +54,7 @@ pub fn load(path: &Path, shown: &Path) -> Result<Scenario, Problems> {
 }
 
 /// A scenario with no steps, whose setup applies each group of objects in turn.
-pub fn applying(name: &str, principals: &Map<String, Value>, groups: Vec<Vec<Node>>) -> Result<Scenario, Problems> {
+pub fn applying(name: &str, groups: Vec<Vec<Node>>) -> Result<Scenario, Problems> {
     let nowhere = Source::new(name, "").at(0..0);
     let with = |mut map: Node, key: &str, items: Vec<Node>| {
         let value = Node { at: map.at.clone(), shape: Shape::List(items) };
@@ -63,8 +63,7 @@ pub fn applying(name: &str, principals: &Map<String, Value>, groups: Vec<Vec<Nod
     };
     let groups = groups.into_iter().filter(|objects| !objects.is_empty());
     let setup = groups.map(|objects| with(Node::from_json(&json!({}), &objects[0].at), "apply", objects)).collect();
-    let head =
-        json!({"version": 1, "principals": principals, "steps": [{"name": name, "do": [{"get": "ns/default"}]}]});
+    let head = json!({"version": 1, "steps": [{"name": name, "do": [{"get": "ns/default"}]}]});
     let mut loader = Loader { folder: Folder::default(), problems: Problems::default(), inputs: Vec::new() };
     let scenario = loader.scenario(&with(Node::from_json(&head, &nowhere), "setup", setup), name.into());
     loader.problems.or(scenario.map(|it| Scenario { steps: Vec::new(), ..it }))

@@ -37,6 +37,8 @@ pub enum Sending {
     Create,
     /// A replace.
     Replace,
+    /// Whatever stores it, past the enforcers.
+    Given,
     /// A delete with this `propagationPolicy`.
     Delete(&'static str),
 }

@@ -5,7 +5,7 @@ use fencecheck_case::{ActionKind, Service};
 use serde_json::Value;
 
 use crate::action::Action;
-use crate::manifests::{Launch, Manifests, Overrides};
+use crate::manifests::{Launch, Manifests, Overrides, Sending};
 
 /// The few things that the runner knows how to do.
 #[derive(Clone, Debug)]
@@ -32,6 +32,7 @@ impl Operation {
     /// What its answer holds.
     pub fn kind(&self) -> ActionKind {
         match self {
+            Self::Send(Manifests { sending: Sending::Given, .. }) => ActionKind::Given,
             Self::Send(_) => ActionKind::Write,
             Self::Call(call) => call.action,
             Self::Review(_) => ActionKind::Review,

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use fencecheck_api::{Object, Resource};
-use fencecheck_case::{Installed, Ruling, as_validating, differences, is_enforcer};
+use fencecheck_case::{Installed, Ruling, differences};
 use fencecheck_cluster::Tools;
-use fencecheck_events::{ChangeReport, EnforcerReport, Event, Remarks, Sink, Survey, Surveyed};
-use fencecheck_explore::Needs;
+use fencecheck_events::{ChangeReport, EnforcerReport, Remarks, Sink, Survey, Surveyed};
+use fencecheck_explore::{Findings, Found};
 use fencecheck_runner::{Pool, describe, kubectl_command};
 use fencecheck_scenario::{ADMIN, Scenario};
 use itertools::{Itertools, izip};
@@ -15,11 +15,12 @@ use crate::disputed::{forms_of, is_disputed, leave_to_each_side};
 use crate::edited::{Evidence, Side, Target};
 use crate::engines;
 use crate::policies::{Policies, lacks_its_policy};
-use crate::replay::{Replayed, replay};
+use crate::replay::{Extras, Replayed, replay};
 use crate::ruled::{Ruled, operation};
 use crate::sources::{explorer, manifests, scenarios};
 use crate::tally::{has_judged_nothing, merged, name_gaps};
-use crate::timeline::{Old, Packed, Surroundings, Timeline, Write};
+use crate::timeline::{Packed, Surroundings, Timeline, Write};
+use crate::undecided;
 
 /// Of the explorer's requests that change in the same way, so many are shown.
 const MOST_ALIKE: usize = 3;
@@ -49,8 +50,16 @@ struct Programme {
 #[derive(Clone, Default)]
 struct Label {
     words: Option<String>,
-    /// What the explorer varied.
-    topic: Option<String>,
+    /// What the search aimed it at. None for a request of the user's.
+    target: Option<String>,
+    /// How many edits the search made for it.
+    edits: usize,
+}
+
+impl Label {
+    fn of(case: &Found) -> Self {
+        Self { words: Some(case.words()), target: Some(case.target.to_string()), edits: case.changes.len() }
+    }
 }
 
 impl Comparison {
@@ -92,7 +101,7 @@ impl Comparison {
             write.is_stored &= !is_disputed(write, &disputed);
         }
         let judged = recording.writes.iter().filter(|(write, _)| write.is_judged);
-        let labels = judged.map(|(_, name)| Label { words: name.clone(), topic: None }).collect();
+        let labels = judged.map(|(_, name)| Label { words: name.clone(), ..Label::default() }).collect();
         let mut timeline =
             Timeline { scenery: recording.crds, surroundings: Surroundings::Whole, ..Timeline::default() };
         // What the setup made comes before the policies, which may need it as their params.
@@ -104,40 +113,18 @@ impl Comparison {
         Ok(Programme { timeline, bindings: self.bindings(&recording.bindings, remarks)?, labels })
     }
 
-    async fn of_a_search(
-        &self,
-        pool: &mut Pool,
-        spare: &[Value],
-        remarks: &mut Remarks,
-        sink: Sink<'_>,
-    ) -> Result<Programme> {
-        let bindings = self.bindings(spare, remarks)?;
-        let whole = [0, 1].map(|at| [&self.sides[at].objects[..], &bindings[at]].concat());
-        let all = whole.iter().flatten().cloned().chain(whole.iter().flatten().flat_map(as_validating)).collect_vec();
-        let Needs { principals, before, after, guesses } = Needs::of(&all);
-        let scenery = before.into_iter().chain(after).filter(|it| !is_enforcer(it)).collect_vec();
-        let made_up = guesses.iter().filter(|it| !matches!(it, fencecheck_explore::Guess::Binding(_))).unique();
-        remarks.made_up.extend(made_up.map(|guess| format!("{guess}, for the search")));
-        let stagings = [0, 1].map(|at| self.sides[at].staging(&bindings[at], &principals, &scenery));
-        let stagings: Vec<_> = stagings.into_iter().try_collect()?;
-        sink(Event::Progress("searching for a difference".into()));
-        let jobs = stagings.iter().map(|it| &it.scenario).zip(0..).collect();
-        let search = async |worker: &mut _, _: &_, at: usize| {
-            explorer::search(worker, &stagings[at], &scenery, [&whole[at], &whole[1 - at]], sink).await
-        };
-        let found: Vec<_> = pool.run(jobs, search).await.into_iter().flatten_ok().try_collect()?;
-        let distinct =
-            found.into_iter().unique_by(|(it, _)| (it.actor.clone(), it.request.path(), it.request.body.clone()));
-        let (writes, labels) = distinct
-            .sorted_by_key(|(it, _)| it.depth)
-            .map(|(it, user)| {
-                let old = it.stored.as_ref().map_or(Old::Unknown, |stored| Old::Known(Packed::new(stored)));
-                (Write { old, ..Write::new(it.request, user) }, Label { words: Some(it.words), topic: Some(it.topic) })
-            })
-            .unzip();
-        let timeline =
-            Timeline { scenery, waves: vec![writes], surroundings: Surroundings::Whole, ..Timeline::default() };
-        Ok(Programme { timeline, bindings, labels })
+    /// The names of the enforcers that the sides may differ in.
+    fn edited(&self, bindings: &[Vec<Value>; 2]) -> Vec<String> {
+        let declared =
+            |at: usize| Installed::declared_in(self.sides[at].objects.iter().chain(&bindings[at]).cloned()).bound();
+        let enforcers = [0, 1].map(declared);
+        let [old, new] = [0, 1].map(|at| Side { enforcers: &enforcers[at], objects: &self.sides[at].objects });
+        [old.changed_from(&new), new.changed_from(&old)]
+            .concat()
+            .iter()
+            .map(|bound| bound.policy.name().to_owned())
+            .unique()
+            .collect()
     }
 }
 
@@ -156,30 +143,43 @@ pub async fn diff(pool: &mut Pool, comparison: &Comparison, tools: &Tools, sink:
         spare.extend(recording.bindings.iter().cloned());
         programmes.push(comparison.of_recording(recording, &mut remarks)?);
     }
+    let (mut findings, mut extras) = (Vec::new(), Extras::default());
     if comparison.searches {
-        let spare = spare.into_iter().unique_by(|it| it.name().to_owned()).collect_vec();
-        programmes.push(comparison.of_a_search(pool, &spare, &mut remarks, sink).await?);
+        let spare = spare.into_iter().unique_by(|binding| binding.name().to_owned()).collect_vec();
+        let bindings = comparison.bindings(&spare, &mut remarks)?;
+        let searched = explorer::search(pool, &comparison.sides, &bindings, sink).await?;
+        remarks.made_up.extend(searched.made_up);
+        (findings, extras.coverage) = (searched.findings, comparison.edited(&bindings));
+        programmes.push(Programme {
+            timeline: searched.timeline,
+            bindings,
+            labels: searched.cases.iter().map(Label::of).collect(),
+        });
     }
     let pairs = programmes.iter().cartesian_product([0, 1]).collect_vec();
-    let staging = |(it, at): &(&Programme, usize)| {
-        comparison.sides[*at].staging(&it.bindings[*at], &Default::default(), &it.timeline.scenery)
-    };
+    let staging =
+        |(it, at): &(&Programme, usize)| comparison.sides[*at].staging(&it.bindings[*at], &it.timeline.scenery);
     let stagings: Vec<_> = pairs.iter().map(staging).try_collect()?;
-    let can_mutate =
+    extras.results =
         comparison.sides.iter().any(|side| side.declared().holders().any(|(mechanism, _)| mechanism.mutates()));
     let jobs = stagings.iter().map(|it| &it.scenario).zip(0..).collect();
     let work = async |worker: &mut _, _: &_, at: usize| {
-        replay(worker, &stagings[at], &pairs[at].0.timeline, can_mutate, sink).await
+        replay(worker, &stagings[at], &pairs[at].0.timeline, &extras, sink).await
     };
     let replayed: Vec<_> = pool.run(jobs, work).await.into_iter().try_collect()?;
     if comparison.searches {
-        remarks.unjudged.extend(untested_edits(comparison, &programmes, &replayed));
+        remarks.unjudged.extend(untested_edits(comparison, &programmes, &replayed, &findings));
     }
     Ok(compare(comparison, &programmes, replayed, remarks))
 }
 
 /// What no request reached of the edit. The last programme is the search.
-fn untested_edits(comparison: &Comparison, programmes: &[Programme], replayed: &[Replayed]) -> Vec<String> {
+fn untested_edits(
+    comparison: &Comparison,
+    programmes: &[Programme],
+    replayed: &[Replayed],
+    findings: &[Findings],
+) -> Vec<String> {
     let (Some(search), Some(searched)) = (programmes.last(), replayed.last_chunk::<2>()) else { return Vec::new() };
     let sides = [0, 1].map(|at| Side { enforcers: &searched[at].enforcers, objects: &comparison.sides[at].objects });
     let mut evidence = Evidence::default();
@@ -194,7 +194,16 @@ fn untested_edits(comparison: &Comparison, programmes: &[Programme], replayed: &
             evidence.targets.extend(kind.map(|kind| Target { kind, subresource, operation }));
         }
     }
-    evidence.gaps(&sides)
+    let mut gaps = evidence.gaps(&sides);
+    let traced = [0, 1].map(|at| undecided::pooled(replayed.iter().skip(at).step_by(2), &findings[at]));
+    // An enforcer that has a wider gap is not gone through in detail.
+    gaps.extend(
+        undecided::gaps(&sides, &traced)
+            .into_iter()
+            .filter(|(name, _)| gaps.iter().all(|(known, _)| known != name))
+            .collect_vec(),
+    );
+    gaps.into_iter().map(|(_, gap)| gap).unique().collect()
 }
 
 /// `replayed` has each programme on the old side and then on the new.
@@ -219,7 +228,7 @@ fn compare(
             let label = programme.labels.get(at).cloned().unwrap_or_default();
             if is_comparable(&before, &after) {
                 tried += 1;
-                changes.extend(change(write, &label, before, after).map(|it| (it, label.topic)));
+                changes.extend(change(write, &label, before, after).map(|change| (change, label)));
             } else {
                 gaps.extend(gap(write, &label, [&after, &before]));
             }
@@ -256,23 +265,21 @@ fn is_comparable(before: &Ruled, after: &Ruled) -> bool {
 
 /// Why a request shows nothing, where that matters. The search's invalid tries and RBAC's no on both sides do not.
 fn gap(write: &Write, label: &Label, sides: [&Ruled; 2]) -> Option<String> {
-    let matters = |side: &&Ruled| side.is_doubted || label.topic.is_none() && !side.judgement.is_unauthorized;
+    let matters = |side: &&Ruled| side.is_doubted || label.target.is_none() && !side.judgement.is_unauthorized;
     let side = sides.into_iter().filter(|side| side.is_a_gap()).find(matters)?;
     let place = write.place.as_ref().map(|it| format!("{}:{}: ", it.file, it.line)).unwrap_or_default();
     Some(format!("{place}untested: {}", side.judgement.first.message))
 }
 
 /// Every change that a user's request shows, and the simplest of the explorer's for each kind of change.
-fn few(changes: Vec<(ChangeReport, Option<String>)>, notes: &mut Vec<String>) -> Vec<ChangeReport> {
-    let (found, given): (Vec<_>, Vec<_>) = changes.into_iter().partition(|(_, topic)| topic.is_some());
-    let sort = |it: &ChangeReport| {
-        (it.old, it.new, it.before.first.policy.clone(), it.after.first.policy.clone(), it.actor.clone())
+fn few(changes: Vec<(ChangeReport, Label)>, notes: &mut Vec<String>) -> Vec<ChangeReport> {
+    let (found, given): (Vec<_>, Vec<_>) = changes.into_iter().partition(|(_, label)| label.target.is_some());
+    let sort = |(change, label): &(ChangeReport, Label)| {
+        let said = [&change.before, &change.after].map(|side| (side.first.policy.clone(), side.first.message.clone()));
+        (change.old, change.new, said, label.target.clone())
     };
     let total = found.len();
-    let groups =
-        found.into_iter().unique_by(|(it, topic)| (sort(it), topic.clone())).into_group_map_by(|(it, topic)| {
-            (sort(it), topic.as_deref().and_then(|it| it.rsplit_once(' ')).map(|it| it.0.to_owned()))
-        });
+    let groups = found.into_iter().sorted_by_key(|(_, label)| label.edits).into_group_map_by(sort);
     let groups = groups.into_iter().sorted_by(|a, b| a.0.cmp(&b.0));
     let shown = groups.flat_map(|(_, alike)| alike.into_iter().take(MOST_ALIKE)).collect_vec();
     notes.extend(

@@ -3,8 +3,9 @@
 use std::collections::{BTreeSet, HashSet};
 
 use fencecheck_api::{Object, Resource};
-use fencecheck_case::{Bound, cel, takes};
+use fencecheck_case::{Bound, takes};
 use fencecheck_events::EnforcerReport;
+use fencecheck_policy::BoundPolicy;
 use itertools::{Itertools, iproduct};
 use serde_json::{Value, json};
 
@@ -37,9 +38,9 @@ pub(crate) struct Side<'a> {
     pub objects: &'a [Value],
 }
 
-fn is_params_of(bound: &Bound, object: &Value) -> bool {
-    let name = bound.binding.as_ref().and_then(|binding| binding["spec"]["paramRef"]["name"].as_str());
-    bound.policy["spec"]["paramKind"].kind() == object.kind() && name.is_none_or(|name| name == object.name())
+fn is_params_of(policy: &Value, binding: &Value, object: &Value) -> bool {
+    let name = binding["spec"]["paramRef"]["name"].as_str();
+    policy["spec"]["paramKind"].kind() == object.kind() && name.is_none_or(|name| name == object.name())
 }
 
 /// Its rules and its exclusions, and then its binding's.
@@ -73,16 +74,11 @@ impl Target {
     }
 }
 
-/// A policy's spec without its messages and the layout of its expressions.
-fn logic_of(policy: &Value) -> Value {
-    let mut spec = policy["spec"].clone();
-    for list in ["matchConditions", "variables", "validations"] {
-        for item in spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
-            let words = cel::tokens(item.text("/expression")).iter().map(|token| token.text).join(" ");
-            *item = json!([item["name"], words]);
-        }
-    }
-    spec
+/// A policy's spec without its expressions and messages.
+fn settings_of(policy: &Value) -> Value {
+    let is_logic = |key: &str| ["matchConditions", "variables", "validations", "mutations"].contains(&key);
+    let settings = policy["spec"].as_object().into_iter().flatten().filter(|(key, _)| !is_logic(key));
+    settings.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
 impl<'a> Side<'a> {
@@ -90,19 +86,28 @@ impl<'a> Side<'a> {
         self.enforcers.iter().filter(move |bound| bound.policy.name() == name)
     }
 
+    pub(crate) fn params_of(&self, policy: &Value, binding: &Value) -> Vec<&'a Value> {
+        self.objects.iter().filter(|object| is_params_of(policy, binding, object)).collect()
+    }
+
     /// All that decides an enforcer's verdicts through one binding. Their names do not.
-    fn substance(&self, bound: &Bound) -> Value {
-        let mut binding = bound.binding.as_ref().map(|binding| binding["spec"].clone());
-        binding.as_mut().and_then(Value::as_object_mut).map(|spec| spec.shift_remove("policyName"));
-        let params = self.objects.iter().filter(|object| is_params_of(bound, object)).collect_vec();
-        json!([logic_of(&bound.policy), binding, params])
+    fn substance(&self, bound: &Bound) -> Option<(Value, BoundPolicy)> {
+        let binding = bound.binding.as_ref()?;
+        let mut spec = binding["spec"].clone();
+        spec.as_object_mut().map(|spec| spec.shift_remove("policyName"));
+        Some((
+            json!([settings_of(&bound.policy), spec, self.params_of(&bound.policy, binding)]),
+            BoundPolicy::new(&bound.policy, binding),
+        ))
     }
 
     /// Its enforcers that the other side has under no name.
-    fn changed_from(&self, other: &Self) -> Vec<&'a Bound> {
-        let theirs = other.enforcers.iter().map(|bound| other.substance(bound)).collect_vec();
-        let is_changed = |bound: &&Bound| bound.binding.is_some() && !theirs.contains(&self.substance(bound));
-        self.enforcers.iter().filter(is_changed).collect()
+    pub(crate) fn changed_from(&self, other: &Self) -> Vec<&'a Bound> {
+        let theirs = other.enforcers.iter().filter_map(|bound| other.substance(bound)).collect_vec();
+        let is_new = |(settings, logic): (Value, BoundPolicy)| {
+            !theirs.iter().any(|their| their.0 == settings && their.1.means_the_same_as(&logic))
+        };
+        self.enforcers.iter().filter(|bound| self.substance(bound).is_some_and(is_new)).collect()
     }
 }
 
@@ -110,16 +115,19 @@ impl Evidence {
     /// Takes in one side's replay. `made_up` are the objects that were invented for it.
     pub(crate) fn add_judges(&mut self, side: &Side<'_>, reports: &[EnforcerReport], made_up: &[Value]) {
         for EnforcerReport { name, .. } in reports.iter().filter(|report| report.judged > 0) {
-            let has_guessed = side.named(name).any(|bound| made_up.iter().any(|object| is_params_of(bound, object)));
+            let takes = |bound: &Bound, object: &Value| {
+                is_params_of(&bound.policy, bound.binding.as_ref().unwrap_or(&Value::Null), object)
+            };
+            let has_guessed = side.named(name).any(|bound| made_up.iter().any(|object| takes(bound, object)));
             if has_guessed { &mut self.guessers } else { &mut self.judges }.insert(name.clone());
         }
     }
 
-    /// A sentence for each part of the edit that went untested.
-    pub(crate) fn gaps(&self, sides: &[Side<'_>; 2]) -> Vec<String> {
+    /// A sentence for each part of the edit that went untested, with the name of its enforcer.
+    pub(crate) fn gaps(&self, sides: &[Side<'_>; 2]) -> Vec<(String, String)> {
         let [old, new] = sides;
         let changed = [old.changed_from(new), new.changed_from(old)].concat();
-        changed.into_iter().filter_map(|bound| self.gap_in(bound, sides)).unique().collect()
+        changed.into_iter().filter_map(|bound| Some((bound.policy.name().into(), self.gap_in(bound, sides)?))).collect()
     }
 
     fn gap_in(&self, bound: &Bound, sides: &[Side<'_>; 2]) -> Option<String> {

@@ -15,7 +15,7 @@ use itertools::Itertools;
 
 use crate::engines;
 use crate::policies::{Policies, lacks_its_policy};
-use crate::replay::{Replayed, replay};
+use crate::replay::{Extras, Replayed, replay};
 use crate::ruled::Ruled;
 use crate::sources::live::Live;
 use crate::sources::{audit_log, manifests};
@@ -37,6 +37,10 @@ pub struct Subjects {
     pub live: Option<Live>,
     /// Who creates the objects, in place of an ordinary user who may.
     pub user: Option<User>,
+    /// Manifests of the objects as they are stored, so that each is updated or deleted.
+    pub old: Vec<String>,
+    /// Whether to say why each verdict was given.
+    pub explains: bool,
 }
 
 /// Judges each subject on a control plane of the pool.
@@ -51,8 +55,9 @@ pub async fn impact(
     let mut remarks = Remarks::default();
     let bindings = policies.missing_bindings(policies, &[], &mut remarks.made_up)?;
     let timeline = gather(policies, subjects, tools, &mut remarks, sink).await?;
-    let staging = policies.staging(&bindings, &Default::default(), &timeline.scenery)?;
-    let work = async |worker: &mut _, _: &_, ()| replay(worker, &staging, &timeline, false, sink).await;
+    let staging = policies.staging(&bindings, &timeline.scenery)?;
+    let extras = Extras { explanations: subjects.explains, ..Extras::default() };
+    let work = async |worker: &mut _, _: &_, ()| replay(worker, &staging, &timeline, &extras, sink).await;
     let Replayed { cluster, mut rulings, policies: mut reports, mut not_run, remarks: of_the_replay, .. } =
         pool.run(vec![(&staging.scenario, ())], work).await.remove(0)?;
     if reports.is_empty() && not_run.is_empty() {
@@ -75,7 +80,7 @@ pub async fn impact(
 
     let is_past = subjects.audit_log.is_some();
     let judged = timeline.writes().filter(|it| it.is_judged).zip(rulings);
-    let mut impact = judged.map(|(write, ruled)| report(write, ruled, is_past)).collect_vec();
+    let mut impact = judged.map(|(write, ruled)| report(write, ruled, subjects)).collect_vec();
     if !is_past {
         impact.sort_by(|a, b| order(a).cmp(&order(b)));
     }
@@ -118,6 +123,8 @@ async fn gather(
     let namespace = subjects.namespace.as_deref().unwrap_or("default");
     let (mut timeline, read_by_admission) =
         manifests::read(&subjects.objects, namespace, user, is_read, tools, &mut remarks.notes).await?;
+    let (stored, _) = manifests::read(&subjects.old, namespace, user, |_| false, tools, &mut remarks.notes).await?;
+    manifests::start_from(&mut timeline, stored);
     policies.require_agreement(read_by_admission)?;
     if past.is_some() {
         // Beside a log, manifests are the state from which it starts.
@@ -167,9 +174,9 @@ async fn add_old_objects(live: &Live, writes: &mut [Write], declared: &Installed
     stream::iter(firsts).map(add).buffer_unordered(READS_AT_ONCE).try_collect().await
 }
 
-fn report(write: &Write, ruled: Ruled, is_past: bool) -> ImpactReport {
-    let could_match = ruled.is_a_gap();
-    let Ruled { judgement, kind, through, is_on_update, .. } = ruled;
+fn report(write: &Write, ruled: Ruled, subjects: &Subjects) -> ImpactReport {
+    let (could_match, is_past) = (ruled.is_a_gap(), subjects.audit_log.is_some());
+    let Ruled { judgement, kind, through, is_on_update, explanation, .. } = ruled;
     let Request { resource, namespace, name, method, subresource, .. } = &write.request;
     let kind = kind.unwrap_or_else(|| resource.clone());
     let verb = match method {
@@ -185,11 +192,13 @@ fn report(write: &Write, ruled: Ruled, is_past: bool) -> ImpactReport {
         kind: if kind.kind.is_empty() { kind.plural } else { kind.kind },
         name: if name.is_empty() { generated().unwrap_or_default() } else { name.clone() },
         actor: write.user.as_ref().filter(|_| is_past).map(|user| user.username.clone()),
-        verb: is_past.then(|| format!("{verb} {subresource}").trim_end().into()),
+        verb: (!write.is_object && (is_past || !subjects.old.is_empty()))
+            .then(|| format!("{verb} {subresource}").trim_end().into()),
         judgement,
         could_match,
         is_on_update,
         through,
+        trace: subjects.explains.then_some(explanation),
         place: write.place.clone(),
     }
 }

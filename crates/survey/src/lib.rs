@@ -16,6 +16,7 @@ mod sources;
 mod stage;
 mod tally;
 mod timeline;
+mod undecided;
 
 pub use diff::{Comparison, diff};
 pub use engines::other_engines_policy;

@@ -6,11 +6,12 @@ use anyhow::{Result, bail};
 use fencecheck_api::{Object, Resource};
 use fencecheck_case::{Installed, is_enforcer};
 use fencecheck_cluster::Tools;
+use fencecheck_kinds::binding_for;
 use fencecheck_manifest::{Node, Problem, Source, documents};
 use fencecheck_runner::{declared_objects, objects_at, require_unique_names};
 use fencecheck_scenario::{Folder, Scenario, applying, load};
 use itertools::Itertools;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::engines::{is_for_another_engine, not_run, other_engines_policy};
 
@@ -139,10 +140,7 @@ impl Policies {
                 bindings.extend(spare.iter().filter(binds).cloned());
                 continue;
             }
-            let mut spec = json!({"policyName": name});
-            if Resource::policies().is_kind_of(policy) {
-                spec["validationActions"] = json!(["Deny"]);
-            }
+            let mut wanted = None;
             if params.is_object() {
                 let given =
                     all.clone().filter(|it| it.kind() == params.kind()).unique_by(|it| (it.namespace(), it.name()));
@@ -155,37 +153,26 @@ impl Policies {
                 };
                 let home =
                     given["metadata"]["namespace"].as_str().or((!params.group().contains('.')).then_some("default"));
-                spec["paramRef"] = json!({"name": given.name(), "namespace": home, "parameterNotFoundAction": "Deny"});
+                wanted = Some(json!({"metadata": {"name": given.name(), "namespace": home}}));
             }
             made_up.push(format!("a binding that enforces policy {name} everywhere, as it has no binding"));
             let is_taken = all.clone().chain(spare).any(|it| it.kind() == kind && it.name() == name);
-            let name = if is_taken { format!("{name}-everywhere") } else { name.into() };
-            bindings.push(
-                json!({"apiVersion": policy["apiVersion"], "kind": kind, "metadata": {"name": name}, "spec": spec}),
-            );
+            let mut binding = binding_for(policy, wanted.as_ref());
+            binding["metadata"]["name"] = if is_taken { format!("{name}-everywhere") } else { name.into() }.into();
+            bindings.push(binding);
         }
         Ok(bindings)
     }
 
     /// `scenery` is what will be stored beside them.
-    pub(crate) fn staging(
-        &self,
-        bindings: &[Value],
-        principals: &Map<String, Value>,
-        scenery: &[Value],
-    ) -> Result<Staging> {
+    pub(crate) fn staging(&self, bindings: &[Value], scenery: &[Value]) -> Result<Staging> {
         let nowhere = Source::new(format!("(made for {})", self.name), "").at(0..0);
         let node = |object: &Value| Node::from_json(object, &nowhere);
         let own = self.nodes.iter().filter(|_| self.scenario.is_none()).cloned();
         let (mut enforcers, others): (Vec<_>, Vec<_>) = own.partition(|it| is_enforcer(&it.json()));
         enforcers.extend(bindings.iter().map(node));
         let preamble = usize::from(!others.is_empty());
-        let mut scenario = applying(&self.name, principals, vec![others, enforcers])?;
-        if let Some(mut own) = self.scenario.clone() {
-            scenario.principals.retain(|it| own.principals.iter().all(|other| other.name != it.name));
-            own.principals.extend(scenario.principals);
-            scenario = own;
-        }
+        let mut scenario = self.scenario.clone().map_or_else(|| applying(&self.name, vec![others, enforcers]), Ok)?;
         scenario.server.only_judges = true;
         scenario.definitions.extend(scenery.iter().filter(|it| Resource::crds().is_kind_of(it)).map(node));
         let declared =

@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use fencecheck_api::{Method, Object, Request, Resource};
 use fencecheck_case::{Bound, Judgement, Part, Passage, Reach, Ruling, takes};
-use fencecheck_explore::WORKLOADS;
+use fencecheck_events::TraceReport;
+use fencecheck_kinds::WORKLOADS;
 use fencecheck_runner::{Reply, Surveyor};
 use serde_json::Value;
 
@@ -49,6 +50,8 @@ pub(crate) struct Ruled {
     pub result: Option<Packed>,
     /// One for each enforcer and binding, until it has been tallied.
     pub hearings: Vec<Hearing>,
+    /// Why, where that was asked.
+    pub explanation: Vec<TraceReport>,
 }
 
 impl Ruled {
@@ -74,8 +77,20 @@ impl Ruled {
             self.is_doubted = other.is_doubted;
             self.could_match |= other.could_match;
         }
+        self.absorb_explanation(other.explanation, decides);
         self.judgement.absorb(other.judgement);
         decides
+    }
+
+    /// A policy that has not looked at this request is explained by the other, if it has looked at that.
+    fn absorb_explanation(&mut self, other: Vec<TraceReport>, decides: bool) {
+        let has_looked = |traces: &[TraceReport], policy: &str| {
+            traces.iter().any(|trace| trace.policy == policy && !trace.is_out_of_scope())
+        };
+        let counts = |policy: &&str| has_looked(&other, policy) && (decides || !has_looked(&self.explanation, policy));
+        let replaced: Vec<&str> = other.iter().map(|trace| trace.policy.as_str()).filter(counts).collect();
+        self.explanation.retain(|trace| !replaced.contains(&trace.policy.as_str()));
+        self.explanation.extend(other.iter().filter(|trace| replaced.contains(&trace.policy.as_str())).cloned());
     }
 }
 
@@ -197,7 +212,14 @@ impl Enforcers {
         let why = deciding.map(|(enforcer, doubt)| doubt.explain(enforcer, request));
         let is_doubted = why.is_some();
         let judgement = why.map_or(judgement, |why| Judgement::untested(&why));
-        Ruled { judgement, could_match: true, is_doubted, hearings, ..Ruled::default() }
+        Ruled {
+            judgement,
+            could_match: true,
+            is_doubted,
+            hearings,
+            explanation: reply.explanation.clone(),
+            ..Ruled::default()
+        }
     }
 
     fn hearing(&self, at: usize, request: &Request, reply: &Reply, unknown: Unknowns) -> Hearing {

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use fencecheck_api::{Method, Object, PatchType, Request, Resource};
 use fencecheck_events::Remarks;
+use fencecheck_kinds::{is_safe_to_store, namespace};
 use fencecheck_runner::{Session, Surveyor, set_up_with};
 use indexmap::IndexSet;
 use itertools::Itertools;
@@ -12,9 +13,6 @@ use serde_json::{Value, json};
 
 use crate::policies::Staging;
 
-/// Storing one of these would change how the server treats every later request, or where it sends them.
-const NEVER_STORED: [&str; 5] =
-    ["resourcequotas", "apiservices", "flowschemas", "prioritylevelconfigurations", "servicecidrs"];
 const BUILT_IN_NAMESPACES: [&str; 4] = ["default", "kube-system", "kube-public", "kube-node-lease"];
 
 pub(crate) struct Stage<'s, 'a> {
@@ -27,14 +25,6 @@ pub(crate) struct Stage<'s, 'a> {
     bare: HashSet<String>,
     unstored: IndexSet<String>,
     has_new_priority: bool,
-}
-
-fn namespace(name: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-}
-
-pub(crate) fn is_storable(kind: &Resource) -> bool {
-    !kind.is_enforcer() && !NEVER_STORED.contains(&kind.plural.as_str())
 }
 
 impl<'s, 'a> Stage<'s, 'a> {
@@ -131,7 +121,7 @@ impl<'s, 'a> Stage<'s, 'a> {
 
     /// The same, as a field manager.
     async fn put_as(&mut self, manager: &str, object: &Value, overwrites: bool) -> Result<bool> {
-        let Some(kind) = self.kind_of(object).await?.filter(is_storable) else { return Ok(false) };
+        let Some(kind) = self.kind_of(object).await?.filter(is_safe_to_store) else { return Ok(false) };
         let mut object = object.clone();
         if let Some(spec) = object.get_mut("spec").and_then(Value::as_object_mut) {
             // A conversion webhook's URL would be dialled, and no Pod is created with ephemeral containers.
@@ -196,7 +186,7 @@ impl<'s, 'a> Stage<'s, 'a> {
             }
             // These would take seconds, or could bring a conversion webhook.
             (Method::Delete, _) if kind.is(&Resource::namespaces()) => Ok(true),
-            _ if !is_storable(kind) || kind.is(&Resource::crds()) => Ok(false),
+            _ if !is_safe_to_store(kind) || kind.is(&Resource::crds()) => Ok(false),
             _ if !request.stores() => Ok(true),
             (Method::Delete, _) => {
                 self.present.remove(&kind.describe(&request.namespace, &request.name));

@@ -80,6 +80,8 @@ pub(crate) struct Write {
     /// For a JSON patch, an object stands for a patch that replaces everything.
     pub body: Option<Packed>,
     pub old: Old,
+    /// What has to be stored just so before it, whatever is there.
+    pub given: Vec<Packed>,
     /// The status that its object had, where that is known.
     pub old_status: Option<Packed>,
     /// The paths of the fields that it sets, when it leaves all others alone.
@@ -111,6 +113,7 @@ impl Write {
             request: Request { name, dry_run: false, ..request },
             body,
             old: Old::Unknown,
+            given: Vec::new(),
             old_status: None,
             touched: None,
             user,

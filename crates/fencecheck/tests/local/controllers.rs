@@ -2,7 +2,7 @@
 
 use fencecheck_api::Object;
 use fencecheck_case::differences;
-use fencecheck_explore::offspring;
+use fencecheck_kinds::offspring;
 use regex::Regex;
 use serde_json::{Value, json};
 

@@ -22,7 +22,7 @@ pub(crate) struct Written {
 
 impl Written {
     /// `strings` are the spans of the text's string literals.
-    pub(super) fn new(pointer: &str, is_in_binding: bool, text: &str, strings: &[Range<usize>]) -> Self {
+    pub(crate) fn new(pointer: &str, is_in_binding: bool, text: &str, strings: &[Range<usize>]) -> Self {
         let mut code = text.to_owned();
         strings.iter().for_each(|span| code.replace_range(span.clone(), &"_".repeat(span.len())));
         let without_comment = |line: &str| match line.split_once("//") {

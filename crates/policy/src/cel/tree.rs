@@ -203,10 +203,6 @@ impl Binary {
             Self::Remainder => "%",
         }
     }
-
-    pub(crate) fn is_an_ordering(self) -> bool {
-        matches!(self, Self::Less | Self::AtMost | Self::Greater | Self::AtLeast)
-    }
 }
 
 pub(crate) fn combined_key(parts: impl Hash) -> u64 {
@@ -245,6 +241,15 @@ impl Expr {
     /// The name of the function that it calls, with or without a receiver.
     pub(crate) fn function(&self) -> Option<&str> {
         if let Op::Call(name) | Op::Method(name) = &self.op { Some(name) } else { None }
+    }
+
+    /// Whether its value is an optional one, whose fields are optional too.
+    pub(crate) fn is_optional(&self) -> bool {
+        match &self.op {
+            Op::OptionalSelect(_) | Op::OptionalIndex => true,
+            Op::Select(_) | Op::Index | Op::Variable(_) => self.parts[0].is_optional(),
+            _ => matches!(self.function(), Some("or" | "optional.of" | "optional.none")),
+        }
     }
 
     /// Whether it or any node below it passes a test.

@@ -1,6 +1,7 @@
 //! Carries out actions and judges their answers.
 
 mod files;
+mod given;
 mod manifests;
 mod program;
 mod program_output;
@@ -17,7 +18,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use fencecheck_events::Observation;
-use fencecheck_scenario::{Action, Operation};
+use fencecheck_scenario::{Action, Operation, Sending};
 
 pub use manifests::{declared_objects, objects_at};
 pub(crate) use type_check::check_in_passing;
@@ -38,6 +39,9 @@ pub async fn perform(session: &mut Session<'_>, action: &Action, hook: &mut impl
             Operation::Start(webhook) => webhooks::start(session, &action, webhook).await?,
             Operation::Stop(name) => webhooks::stop(session, &action, name)?,
             Operation::File(change) => files::change(session, &action, change)?,
+            Operation::Send(manifests) if manifests.sending == Sending::Given => {
+                return given::store(session, &action, manifests, hook).await;
+            }
             _ if action.kind().is_read() => reads::read(session, &action).await?,
             _ => return writes::in_turn(session, &action, hook).await,
         };

@@ -99,7 +99,7 @@ pub(super) async fn for_manifest(
             kind.delete(&read.namespace, &read.name).with_option("propagationPolicy", json!(propagation))
         }
         Sending::Create if !subresource.is_empty() => Request { method: Method::Create, ..read }.with_body(object),
-        Sending::Create => creation(&kind, object),
+        Sending::Create | Sending::Given => creation(&kind, object),
         Sending::ServerSideApply => kind.apply(object, MANAGER),
         Sending::Apply => client_side_apply(session, action, &read, object).await?,
         Sending::Replace => {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use anyhow::Result;
 use fencecheck_api::{Method, Object};
-use fencecheck_case::{Answer, Case, Caveat, Layer, Outcome};
+use fencecheck_case::{Answer, Case, Caveat, Layer, Outcome, is_enforcer};
 use fencecheck_events::Observation;
 use fencecheck_manifest::{Node, Position};
 use fencecheck_scenario::{Action, Operation};
@@ -109,6 +109,9 @@ async fn subjects(session: &mut Session<'_>, action: &Action, hook: &mut impl Ho
         let mut object = node.json();
         hook.rewrite(&mut object, action);
         manifests.overrides.apply(&mut object)?;
+        if is_enforcer(&object) && manifests.installs() && !action.dry_run {
+            session.sources.add(&object, &node);
+        }
         objects.push((object, node));
     }
     let is_cluster_scoped =

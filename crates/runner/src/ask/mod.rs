@@ -79,7 +79,8 @@ pub(crate) async fn ask(
     };
 
     // Only the audit log shows that a webhook failed open, and what the tracers say.
-    let reads_the_log = plane.installed.has_webhooks() || inquiry.hears_everyone;
+    let reads_the_log =
+        plane.installed.has_webhooks() || inquiry.hears_everyone || plane.traces_conditions && !inquiry.is_setup;
     let logged =
         cases.iter().zip(&responses).filter(|(case, _)| reads_the_log || case.expectation.reads(Topic::AuditLog));
     let logged = logged.filter_map(|(_, response)| response.as_ref().ok()).filter(|response| response.code != 401);

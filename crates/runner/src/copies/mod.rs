@@ -3,12 +3,14 @@
 //! The server names one failed policy at random, drops some warnings, and never says why a policy was silent. A copy
 //! answers each of those questions, with the server still the only judge.
 
+mod conditions;
 mod gate;
 pub(crate) mod opinion;
 mod registry;
 pub(crate) mod trace;
 mod tracers;
 
+pub(crate) use conditions::install_tracing;
 pub use gate::Gate;
 pub(crate) use gate::add_condition;
 pub use opinion::may_drop_warnings;

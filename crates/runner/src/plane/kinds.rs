@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use fencecheck_api::{Api, Discovery, Object, PatchType, Poll, Resource};
 use fencecheck_case::Mechanism;
+use fencecheck_kinds::stub_crd;
 use fencecheck_manifest::{Problem, did_you_mean};
 use serde_json::{Value, json};
 
@@ -16,16 +17,6 @@ pub(crate) struct Kinds {
     pub served: Discovery,
     /// The full name of each kind that a CRD has defined here.
     custom: BTreeSet<String>,
-}
-
-/// The least CRD that serves a kind.
-pub(crate) fn stub_crd(kind: &Resource) -> Value {
-    json!({"metadata": {"name": kind.full_name()}, "spec": {
-        "group": kind.group,
-        "scope": if kind.namespaced { "Namespaced" } else { "Cluster" },
-        "names": {"kind": kind.kind, "plural": kind.plural},
-        "versions": [{"name": kind.version, "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}],
-    }})
 }
 
 impl Kinds {

@@ -5,6 +5,7 @@
 //! request depends on them, so that several share one wait.
 
 mod echoes;
+mod given;
 mod identical;
 mod kinds;
 mod ledger;
@@ -28,15 +29,15 @@ use fencecheck_case::{
 use fencecheck_cluster::{AuditEntry, Cluster};
 use fencecheck_events::ClusterInfo;
 use fencecheck_identity::User;
+use fencecheck_policy::{BoundPolicy, Detail, Tracer};
 use futures::future::try_join_all;
 use serde_json::Value;
 
-use crate::copies::{Audience, Copies, Purpose, may_drop_warnings};
+use crate::copies::{Audience, Copies, Purpose, install_tracing, may_drop_warnings};
 use crate::helper::{DEADLINE, no_helpers};
 use echoes::Echoes;
 pub(crate) use echoes::install_echo;
 use kinds::Kinds;
-pub(crate) use kinds::stub_crd;
 use ledger::Ledger;
 use outfit::Trust;
 pub(crate) use outfit::{cannot_look_for_params, failing_closed};
@@ -58,6 +59,10 @@ pub(crate) struct Plane {
     pub pending: Pending,
     pub echoes: Echoes,
     pub copies: Copies,
+    /// Which conditions have a copy.
+    tracer: Tracer,
+    /// Whether each validating policy of the run's gets those copies as it is installed.
+    pub traces_conditions: bool,
     pub switches: Switches,
     pub trust: Trust,
     /// On a cluster of ours.
@@ -85,6 +90,8 @@ impl Plane {
             rhythm: Rhythm::default(),
             echoes: Echoes::default(),
             copies: Copies::default(),
+            tracer: Tracer::default(),
+            traces_conditions: false,
             switches: Switches::default(),
             trust: Trust { services: Vec::new(), ca_bundle: cluster.ca_bundle() },
             trail: cluster.audit_log()?.map(Trail::new),
@@ -292,6 +299,7 @@ impl Plane {
         self.installed = Installed::default();
         self.switches = Switches::default();
         self.copies = Copies::default();
+        self.tracer = Tracer::default();
         if let Some(trail) = &mut self.trail {
             trail.auditors.clear();
             trail.refusers_of_controllers.clear();
@@ -397,19 +405,28 @@ impl Plane {
         Ok(())
     }
 
-    /// Gives each validating policy a switch too, so that a write of ours can go past every enforcer.
-    pub(crate) async fn switch_validating_policies(&mut self) -> Result<()> {
+    /// Installs the copies that trace some policies' conditions. The next request waits for them.
+    pub(crate) async fn trace(&mut self, policies: &[&BoundPolicy], detail: Detail) -> Result<()> {
+        install_tracing(&self.cluster.admin, self.tracer.copies(policies.iter().copied(), detail)).await?;
+        self.pending.note(&Resource::policies().full_name(), "", "", false);
+        Ok(())
+    }
+
+    /// Gives each validating policy of the run's a switch too, so that a write of ours can go past every enforcer.
+    pub(crate) async fn switch_validating_policies(&mut self, spares_the_checker: bool) -> Result<()> {
         let (kind, admin) = (Resource::policies(), self.admin().clone());
-        for policy in self.list_installed().await?.policies().to_vec() {
+        let all = self.list_installed().await?.policies().to_vec();
+        for policy in all.iter().filter(|policy| !ledger::found(&self.ledger, policy)) {
             let change = |policy: &mut Value| {
                 outfit::add_switches(policy, VALIDATING_POLICY);
-                // A survey reads the type check of a copy.
-                spare_the_type_checker(&mut policy["spec"]);
+                if spares_the_checker {
+                    spare_the_type_checker(&mut policy["spec"]);
+                }
             };
             outfit::amend(&admin, &kind, policy.name(), change).await?;
             self.pending.note(&kind.full_name(), "", policy.name(), true);
         }
-        self.settle(Need::All, true).await
+        Ok(())
     }
 
     /// Waits until a helper that was just made is in force, with every other change to its mechanism.
@@ -435,6 +452,12 @@ impl Plane {
         let foreseen = self.echoes.foreseen.clone();
         let param_kinds: Vec<_> = param_kinds.chain(&foreseen).filter(|kind| kind.is_object()).collect();
         self.echoes.follow(admin, &param_kinds, &self.kinds, &mut self.pending).await?;
+        if self.pending.reload == Reload::Due && self.traces_conditions {
+            let bound =
+                |binding: &Value| Some(BoundPolicy::new(installed.policy(binding.text("/spec/policyName"))?, binding));
+            let policies: Vec<_> = installed.bindings().iter().filter_map(bound).collect();
+            install_tracing(admin, self.tracer.copies(&policies, Detail::Conditions)).await?;
+        }
         if self.pending.reload == Reload::Due {
             for policy in installed.policies().iter().filter(is_own).filter(|it| may_drop_warnings(it)) {
                 for binding in installed.bindings_of(policy.name()).filter(|it| BindingAction::Warn.is_in(it)) {

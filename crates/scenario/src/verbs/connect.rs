@@ -26,6 +26,12 @@ pub(super) struct Connect {
     /// The container of an exec or an attach.
     #[serde(default)]
     container: String,
+    /// Whether an exec or an attach asks for standard input.
+    #[serde(default)]
+    stdin: bool,
+    /// Whether it asks for a terminal.
+    #[serde(default)]
+    tty: bool,
 }
 
 impl Verb for Connect {
@@ -43,14 +49,16 @@ impl Verb for Connect {
                 return fail("only an exec has a `command`");
             }
             "exec" | "attach" => call.query = vec![("stdout", "true".into()), ("container", self.container)],
-            "portforward" | "proxy" if !self.container.is_empty() => {
-                return fail("only an exec or an attach has a `container`");
+            "portforward" | "proxy" if !self.container.is_empty() || self.stdin || self.tty => {
+                return fail("only an exec or an attach has a `container`, `stdin` or `tty`");
             }
             "portforward" => {}
             // A proxy passes the request on, so it gets the one method that changes nothing.
             "proxy" => call.method = Method::Get,
             _ => return fail("`connect` goes to exec, attach, portforward or proxy"),
         }
+        let flags = [("stdin", self.stdin), ("tty", self.tty)].into_iter().filter(|(_, is_set)| *is_set);
+        call.query.extend(flags.map(|(flag, _)| (flag, "true".into())));
         call.query.extend(self.command.into_iter().map(|word| ("command", word)));
         Ok(Operation::Call(call))
     }

@@ -7,6 +7,7 @@ mod create;
 mod delete;
 mod files;
 mod get;
+mod given;
 mod label;
 mod patch;
 mod replace;
@@ -29,6 +30,7 @@ pub(crate) const VERBS: &[Key] = &[
     key::<label::Label>("label"),
     key::<delete::Delete>("delete"),
     key::<delete::DeleteCollection>("deleteCollection"),
+    key::<given::Given>("given"),
     key::<get::Get>("get"),
     key::<get::List>("list"),
     key::<can::Can>("can"),

@@ -33,7 +33,7 @@ pub(super) struct Grants {
 
 fn verbs(request: &Request, access: Access) -> &'static [&'static str] {
     match request.method {
-        _ if access == Access::Granted => &["create", "update", "patch"],
+        _ if access == Access::Granted && request.method != Method::Delete => &["create", "update", "patch"],
         Method::Create | Method::Get => &["create"],
         Method::Replace => &["update"],
         Method::Patch(PatchType::Apply) => &["patch", "create"],

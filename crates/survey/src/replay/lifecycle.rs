@@ -3,14 +3,13 @@
 use anyhow::Result;
 use fencecheck_api::{Object, PatchType, Request, Resource};
 use fencecheck_case::{Bound, Judgement, Part, Passage, as_new, replace_texts};
-use fencecheck_explore::{offspring, prerequisites};
+use fencecheck_kinds::{is_safe_to_store, offspring, prerequisites};
 use fencecheck_runner::Reply;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{Asked, Replay};
 use crate::ruled::{Ruled, names, names_a_write};
-use crate::stage::is_storable;
 use crate::timeline::{Access, Write};
 
 /// An object whose create went through.
@@ -103,7 +102,7 @@ impl Replay<'_, '_> {
 
     /// An update that changes nothing in each object, or why there is none.
     async fn store_for_updates(&mut self, created: &[&Created<'_>]) -> Result<Vec<Result<Request, String>>> {
-        let can_be_stored = |one: &&Created| is_storable(&one.request.resource) || one.is_a_quota();
+        let can_be_stored = |one: &&Created| is_safe_to_store(&one.request.resource) || one.is_a_quota();
         let storable = created.iter().copied().filter(can_be_stored).collect_vec();
         self.remove_earlier_namesakes(&storable).await?;
         let has_mutators = self.enforcers.all.iter().any(|bound| bound.mutates);

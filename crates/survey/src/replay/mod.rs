@@ -3,6 +3,7 @@
 mod access;
 mod lifecycle;
 mod past;
+mod traced;
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -10,10 +11,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fencecheck_api::{Method, Object, Request, Resource};
-use fencecheck_case::{Bound, Judgement, comparable, replace_texts};
+use fencecheck_case::{Bound, Judgement, Ruling, comparable, replace_texts};
 use fencecheck_events::{ClusterInfo, EnforcerReport, Event, Fault, Remarks, Sink};
-use fencecheck_explore::prerequisites;
 use fencecheck_identity::User;
+use fencecheck_kinds::{Schema, prerequisites};
 use fencecheck_runner::{Question, Reply, Worker};
 use fencecheck_scenario::ADMIN;
 use serde_json::{Value, json};
@@ -28,6 +29,7 @@ use crate::timeline::{Access, Packed, Surroundings, Timeline, Write};
 use access::Grants;
 use lifecycle::Created;
 use past::History;
+pub(crate) use traced::Traced;
 
 const AT_ONCE: usize = 256;
 const PROGRESS: Duration = Duration::from_secs(2);
@@ -41,6 +43,20 @@ pub(crate) struct Replayed {
     /// The policies of other engines that a scenario stored.
     pub not_run: Vec<Value>,
     pub remarks: Remarks,
+    pub traced: Traced,
+    /// For each traced enforcer, the schemas of the kinds that it names.
+    pub schemas: Vec<Vec<Schema>>,
+}
+
+/// What a replay learns beside each verdict.
+#[derive(Default)]
+pub(crate) struct Extras {
+    /// What mutating enforcers make of each write.
+    pub results: bool,
+    /// Why each verdict was given.
+    pub explanations: bool,
+    /// Which conditions decided, in the enforcers of these names.
+    pub coverage: Vec<String>,
 }
 
 struct Replay<'s, 'a> {
@@ -52,6 +68,7 @@ struct Replay<'s, 'a> {
     /// The objects that were stored only to be updated.
     stored_for_an_update: HashSet<String>,
     keeps_results: bool,
+    traced: Traced,
 }
 
 /// A request and who sends it.
@@ -62,29 +79,36 @@ struct Asked {
     request: Request,
 }
 
-/// `keeps_results` is for comparing what two sets of mutating enforcers make of a write.
 pub(crate) async fn replay(
     worker: &mut Worker,
     staging: &Staging,
     timeline: &Timeline,
-    keeps_results: bool,
+    extras: &Extras,
     sink: Sink<'_>,
 ) -> Result<Replayed, Fault> {
     let mut session = worker.session(&staging.scenario, sink).await?;
     let replayed = async {
         let mut stage = Stage::set(&mut session, staging, &timeline.scenery).await?;
+        let (traced, keeps_results) = (Traced::begin(&mut stage.surveyor, &extras.coverage).await?, extras.results);
+        if extras.explanations {
+            stage.surveyor.explain().await?;
+        }
         stage.surveyor.begin().await?;
         let (enforcers, not_run) = (Enforcers::of(&stage.surveyor), engines::stored(stage.surveyor.session).await?);
         let (history, stored_for_an_update) = Default::default();
         let (grants, surroundings) = (Grants::new(&enforcers), timeline.surroundings);
         let mut replay =
-            Replay { stage, enforcers, surroundings, grants, history, stored_for_an_update, keeps_results };
+            Replay { stage, enforcers, surroundings, grants, history, stored_for_an_update, keeps_results, traced };
         let (rulings, tally) = replay.take_all(timeline, sink).await?;
         let policies = tally.reports(&mut replay.stage.surveyor).await?;
         let mut remarks = replay.stage.remarks();
         remarks.made_up.extend(replay.grants.made_up());
         let (cluster, enforcers) = (replay.stage.surveyor.cluster(), Rc::clone(&replay.enforcers.all));
-        Ok(Replayed { cluster, rulings, enforcers, policies, not_run, remarks })
+        let mut schemas = Vec::new();
+        for (policy, _) in &replay.traced.0 {
+            schemas.push(replay.stage.surveyor.schemas_of(policy).await?);
+        }
+        Ok(Replayed { cluster, rulings, enforcers, policies, not_run, remarks, traced: replay.traced, schemas })
     };
     replayed.await.map_err(|error| session.fault(error))
 }
@@ -129,6 +153,9 @@ impl Replay<'_, '_> {
                     let past::Chosen { reply, is_forked, is_disputed } = past::choose(readings, replies);
                     let mut ruled = self.rule_on(write, &readings[0], &reply);
                     is_disputed.then(|| ruled.doubt(past::TWO_READINGS));
+                    if ruled.judgement.verdict != Ruling::Untested {
+                        self.traced.add(&reply);
+                    }
                     forked.extend(is_forked.then(|| write.key()));
                     if write.is_object && reply.judgement.goes_through() {
                         let (at, request) = (rulings.len(), readings[0].clone());

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use anyhow::Result;
 use fencecheck_api::{Method, Object, PatchType, Request, Resource};
 use fencecheck_case::{Ruling, comparable, rules_for};
-use fencecheck_explore::prerequisites;
+use fencecheck_kinds::prerequisites;
 use fencecheck_policy::{Input, Reads};
 use fencecheck_runner::Reply;
 use itertools::Itertools;
@@ -151,6 +151,11 @@ impl Replay<'_, '_> {
         };
         let mut request = write.request_for(&kind);
         self.stage.supply_namespace(&request.namespace).await?;
+        for object in write.given.iter().map(Packed::value) {
+            if let Some(status) = self.stage.surveyor.give(&object).await? {
+                return Ok(Err(format!("its {} could not be stored: {}", object.kind(), status.text("/message"))));
+            }
+        }
         if request.name.is_empty() || request.is_connect() {
             self.free_unread_address(&mut request);
             (!write.is_object).then(|| self.free_unread_class(&mut request));

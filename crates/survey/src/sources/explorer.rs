@@ -1,79 +1,202 @@
-//! Requests that the explorer thinks of, on one side of a comparison.
+//! The requests that the search finds for a comparison. Each side is searched with the other as its variant.
 
-use fencecheck_api::Object;
-use fencecheck_case::{Installed, as_validating};
-use fencecheck_events::{Fault, Sink};
-use fencecheck_explore::{Quest, Try, Variant, explore, neighbours};
+use anyhow::Result;
+use fencecheck_api::{Object, Resource};
+use fencecheck_case::{Bound, Installed};
+use fencecheck_events::{Event, Fault, Sink};
+use fencecheck_explore::{Aim, Findings, Found, Guess, Needs, Search, Variant, explore, waves};
 use fencecheck_identity::User;
-use fencecheck_runner::Worker;
-use fencecheck_scenario::ADMIN;
+use fencecheck_runner::{Pool, Worker};
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::policies::Staging;
+use crate::policies::{Policies, Staging};
 use crate::stage::Stage;
+use crate::timeline::{Packed, Surroundings, Timeline, Write};
 
-/// A search through more policies than this gets nowhere in any of them.
-const MOST_POLICIES: usize = 8;
-
-/// All that a policy's answers come from.
-fn specs<'a>(side: &'a Installed, policy: &'a str) -> Vec<&'a Value> {
-    let kind = side.policy(policy).map_or("", |it| it.text("/spec/paramKind/kind"));
-    side.parts_of(policy).map(|it| &it["spec"]).chain(side.of_kind(kind)).collect()
+/// What the search of both sides came to.
+pub(crate) struct Searched {
+    pub timeline: Timeline,
+    /// The case of each write.
+    pub cases: Vec<Found>,
+    pub made_up: Vec<String>,
+    /// Of each side, without its cases.
+    pub findings: Vec<Findings>,
 }
 
-/// The policies that differ, with those that could hide the difference by refusing the same kinds.
-fn worth_a_search(own: &Installed, other: &Installed) -> Vec<Vec<String>> {
-    let (changed, same): (Vec<_>, Vec<_>) =
-        own.policies().iter().partition(|it| specs(own, it.name()) != specs(other, it.name()));
-    let resources = |policy: &Value| {
-        let rules = policy.list("/spec/matchConstraints/resourceRules").iter();
-        rules.flat_map(|rule| rule.texts("/resources")).map(String::from).collect_vec()
-    };
-    // With no policy changed, a difference can still come from a namespace or a role.
-    let (searched, beside) = if changed.is_empty() { (same, Vec::new()) } else { (changed, same) };
-    let group = |policies: &[&Value]| {
-        let named = policies.iter().flat_map(|it| resources(it)).collect_vec();
-        let overlapping =
-            beside.iter().filter(|it| resources(it).iter().any(|it| it.starts_with('*') || named.contains(it)));
-        policies.iter().chain(overlapping).take(MOST_POLICIES).map(|it| it.name().to_owned()).collect()
-    };
-    searched.chunks(MOST_POLICIES / 2).map(group).collect()
+/// One side as it is written, with all of its bindings.
+struct Written {
+    enforcers: Vec<Bound>,
+    objects: Vec<Value>,
 }
 
-/// `own` and `other` are the two sides as they are written, each with all of its bindings.
-pub(crate) async fn search(
+impl Written {
+    fn new(objects: Vec<Value>) -> Self {
+        Self { enforcers: Installed::declared_in(objects.iter().cloned()).bound(), objects }
+    }
+
+    fn names(&self) -> Vec<&str> {
+        self.enforcers.iter().map(|bound| bound.policy.name()).unique().collect()
+    }
+
+    fn params_of(&self, policy: &Value) -> Vec<Value> {
+        self.objects.iter().filter(|object| object.kind() == policy["spec"]["paramKind"].kind()).cloned().collect()
+    }
+
+    /// An enforcer, with its bindings and its params.
+    fn form_of(&self, name: &str) -> Option<Variant> {
+        let own = self.enforcers.iter().filter(|bound| bound.policy.name() == name).collect_vec();
+        let (policy, bindings) = (own.first()?.policy.clone(), own.iter().filter_map(|bound| bound.binding.clone()));
+        Some(Variant { of: name.into(), objects: self.params_of(&policy), policy, bindings: bindings.collect() })
+    }
+
+    /// The other side's form of an enforcer: its namesake, or else the only one that has none here.
+    fn variant_in(&self, other: &Self, name: &str) -> Option<Variant> {
+        let renamed = || other.names().into_iter().filter(|theirs| !self.names().contains(theirs)).exactly_one().ok();
+        let mut variant = other.form_of(name).or_else(|| other.form_of(renamed()?))?;
+        variant.objects.retain(|params| !self.objects.contains(params));
+        Some(Variant { of: name.into(), ..variant })
+    }
+
+    fn search(&self, other: &Self, needs: &Needs) -> Search {
+        let is_changed = |name: &&str| self.form_of(name) != other.form_of(name);
+        let disputed = self.objects.iter().filter(|object| !other.objects.contains(object));
+        let disputed =
+            disputed.chain(other.objects.iter().filter(|object| !self.objects.contains(object))).collect_vec();
+        let namespaces = disputed.iter().filter(|object| Resource::namespaces().is_kind_of(object));
+        let namespaces = namespaces.map(|namespace| namespace.name().to_owned()).unique().collect_vec();
+        let users = self.users_under(other, &disputed);
+        // A difference can come from a namespace or a role too, and then it could show in any policy.
+        let changed = self.names().into_iter().filter(is_changed).collect_vec();
+        let is_all =
+            !namespaces.is_empty() || !users.is_empty() || changed.is_empty() && !other.names().iter().any(is_changed);
+        let variants = changed.iter().filter_map(|name| self.variant_in(other, name)).collect();
+        let policies = if is_all { self.names() } else { changed }.into_iter().map(String::from).collect();
+        Search {
+            aim: Aim::Comparison,
+            policies,
+            variants,
+            seeds: Vec::new(),
+            made_up: needs.params.clone(),
+            namespaces,
+            users,
+        }
+    }
+
+    /// Those to whom a disputed role or binding gives anything.
+    fn users_under(&self, other: &Self, disputed: &[&Value]) -> Vec<User> {
+        let is_disputed = |binding: &&Value| {
+            let is_its_role = |role: &&Value| {
+                (role.kind(), role.name()) == (binding["roleRef"].kind(), binding.text("/roleRef/name"))
+            };
+            disputed.contains(binding) || disputed.iter().any(is_its_role)
+        };
+        let bindings =
+            self.objects.iter().chain(&other.objects).filter(|object| object.group() == Resource::roles().group);
+        let users_of = |binding: &Value| {
+            binding.list("/subjects").iter().map(|subject| user_for(subject, binding.namespace())).collect_vec()
+        };
+        bindings
+            .filter(is_disputed)
+            .flat_map(users_of)
+            .unique_by(|user| (user.username.clone(), user.groups.clone()))
+            .collect()
+    }
+}
+
+/// Someone whom an RBAC subject stands for.
+fn user_for(subject: &Value, home: &str) -> User {
+    let name = subject.text("/name");
+    match subject.kind() {
+        "ServiceAccount" => {
+            User::named(&format!("system:serviceaccount:{}:{name}", subject["namespace"].as_str().unwrap_or(home)))
+        }
+        "Group" => User::new("a-member", [name]).authenticated(),
+        _ => User::named(name),
+    }
+}
+
+fn needs_of(sides: &[Written; 2]) -> Needs {
+    let [old, new] = sides.each_ref().map(|side| Needs::of(&side.objects));
+    // What one side lacks and the other has is the difference itself.
+    let is_missing = |object: &Value| {
+        !sides
+            .iter()
+            .flat_map(|side| &side.objects)
+            .any(|given| is_the_same(given, object) && !Resource::crds().is_kind_of(given))
+    };
+    let joined = |old: Vec<Value>, new: Vec<Value>| {
+        let only_new =
+            new.into_iter().filter(|object| !old.iter().any(|earlier| is_the_same(earlier, object))).collect_vec();
+        old.into_iter().chain(only_new).filter(is_missing).collect_vec()
+    };
+    let (before, params) = (joined(old.before, new.before), joined(old.params, new.params));
+    let counts =
+        |guess: &Guess| matches!(guess, Guess::Crd(_)) || matches!(guess, Guess::Params(_)) && !params.is_empty();
+    let guesses = old.guesses.into_iter().chain(new.guesses).filter(counts).unique().collect();
+    Needs { before, params, guesses, bindings: Vec::new() }
+}
+
+fn is_the_same(one: &Value, other: &Value) -> bool {
+    (one.kind(), one.namespace(), one.name()) == (other.kind(), other.namespace(), other.name())
+}
+
+async fn search_side(
     worker: &mut Worker,
     staging: &Staging,
     scenery: &[Value],
-    [own, other]: [&[Value]; 2],
+    search: &Search,
     sink: Sink<'_>,
-) -> Result<Vec<(Try, Option<User>)>, Fault> {
-    let unguided = own.iter().flat_map(as_validating).collect_vec();
-    let [own, other] = [own, other].map(|objects| Installed::declared_in(objects.iter().cloned()));
-    let (mut groups, mut found) = (worth_a_search(&own, &other), Vec::new());
-    groups.extend((groups.is_empty() && !unguided.is_empty()).then(Vec::new));
-    for (round, policies) in groups.into_iter().enumerate() {
-        let mut session = worker.session(&staging.scenario, sink).await?;
-        let tries = async {
-            Stage::set(&mut session, staging, scenery).await?;
-            session.settle().await?;
-            let mut tries =
-                if round == 0 && !unguided.is_empty() { neighbours(&session, &unguided).await? } else { Vec::new() };
-            let changed = policies.iter().filter(|name| specs(&own, name) != specs(&other, name));
-            let variant = |policy: &Value| Variant {
-                policy: policy.clone(),
-                bindings: other.bindings_of(policy.name()).cloned().collect(),
-            };
-            let variants = changed.filter_map(|name| other.policy(name)).map(variant).collect();
-            let quest = Quest { policies, variants, is_for_a_new_test: true, keeps_tries: true, ..Quest::default() };
-            tries.extend(explore(&mut session, &quest).await?.tries);
-            Ok(tries)
-        };
-        for one in tries.await.map_err(|error| session.fault(error))? {
-            let user = (one.actor != ADMIN).then(|| session.user_of(&one.actor).clone());
-            found.push((one, user));
-        }
+) -> Result<Findings, Fault> {
+    if search.policies.is_empty() {
+        return Ok(Findings::default());
     }
-    Ok(found)
+    let mut session = worker.session(&staging.scenario, sink).await?;
+    let found = async { explore(&mut Stage::set(&mut session, staging, scenery).await?.surveyor, search).await };
+    found.await.map_err(|error| session.fault(error))
+}
+
+fn write_of(case: &Found) -> Write {
+    Write { given: case.given().map(Packed::new).collect(), ..Write::new(case.request.clone(), case.user.clone()) }
+}
+
+/// `bindings` are those that each side lacks.
+pub(crate) async fn search(
+    pool: &mut Pool,
+    sides: &[Policies; 2],
+    bindings: &[Vec<Value>; 2],
+    sink: Sink<'_>,
+) -> Result<Searched> {
+    let written = [0, 1].map(|at| Written::new([&sides[at].objects[..], &bindings[at]].concat()));
+    let needs = needs_of(&written);
+    let mut scenery = [&needs.before[..], &needs.params].concat();
+    let searches = [0, 1].map(|at| written[at].search(&written[1 - at], &needs));
+    let stagings: Vec<_> = (0..2).map(|at| sides[at].staging(&bindings[at], &scenery)).try_collect()?;
+    sink(Event::Progress("searching for a difference".into()));
+    let jobs = stagings.iter().map(|staging| &staging.scenario).zip(0..).collect();
+    let work = async |worker: &mut _, _: &_, at: usize| {
+        search_side(worker, &stagings[at], &scenery, &searches[at], sink).await
+    };
+    let mut findings: Vec<Findings> = pool.run(jobs, work).await.into_iter().try_collect()?;
+
+    let cases = findings.iter_mut().flat_map(|side| std::mem::take(&mut side.cases)).unique_by(Found::key);
+    // A create comes before any object of its name is stored.
+    let cases = cases.sorted_by_key(|case| case.stored.is_some()).collect_vec();
+    let (creates, others) = cases.split_at(cases.partition_point(|case| case.stored.is_none()));
+    let in_waves = |cases: &[Found]| {
+        let places = waves(&cases.iter().collect_vec()).into_iter();
+        places.map(|wave| wave.into_iter().map(|at| cases[at].clone()).collect_vec()).collect_vec()
+    };
+    let all = [in_waves(creates), in_waves(others)].concat();
+    scenery.extend(cases.iter().flat_map(|case| &case.needs).unique().cloned());
+    let waves = all.iter().map(|wave| wave.iter().map(write_of).collect()).collect();
+    let rights = findings.iter().flat_map(|side| side.made_up.iter().cloned());
+    let made_up =
+        needs.guesses.iter().map(Guess::to_string).chain(rights).unique().map(|what| format!("{what}, for the search"));
+    Ok(Searched {
+        timeline: Timeline { scenery, waves, surroundings: Surroundings::Whole, ..Timeline::default() },
+        cases: all.concat(),
+        made_up: made_up.collect(),
+        findings,
+    })
 }

@@ -7,8 +7,8 @@ use fencecheck_api::{Api, Connection, Discovery, Object, Request, Resource, Resp
 use fencecheck_case::Installed;
 use fencecheck_cluster::BadSetting;
 use fencecheck_events::{Event, Remarks, Sink};
-use fencecheck_explore::{WORKLOADS, controller_of};
 use fencecheck_identity::User;
+use fencecheck_kinds::{WORKLOADS, controller_of};
 use itertools::Itertools;
 use serde_json::Value;
 

@@ -1,7 +1,7 @@
 //! Objects in files, folders and kustomizations, or on standard input.
 
 use anyhow::{Result, bail};
-use fencecheck_api::{Object, Resource};
+use fencecheck_api::{Method, Object, Request, Resource};
 use fencecheck_cluster::Tools;
 use fencecheck_events::Place;
 use fencecheck_identity::User;
@@ -59,4 +59,27 @@ pub(crate) async fn read(
         }
     }
     Ok((timeline, read_by_admission))
+}
+
+/// Makes an update of each create whose object is among the `stored`, and adds a delete of each other stored one.
+pub(crate) fn start_from(timeline: &mut Timeline, stored: Timeline) {
+    timeline.scenery.extend(stored.scenery);
+    let mut deletes = Vec::new();
+    for old in stored.waves.into_iter().flatten() {
+        let from_it = |write: &Write, method: Method| Write {
+            request: Request { method, ..write.request.clone() },
+            given: Vec::from_iter(old.body.clone()),
+            flaw: write.flaw.clone().or(old.flaw.clone()),
+            is_object: false,
+            is_stored: false,
+            ..write.clone()
+        };
+        let updates = timeline.waves.iter_mut().flatten().filter(|write| write.key() == old.key());
+        if updates.map(|write| *write = from_it(write, Method::Replace)).count() == 0 {
+            let mut delete = Write { body: None, ..from_it(&old, Method::Delete) };
+            delete.request.query.clear();
+            deletes.push(vec![delete]);
+        }
+    }
+    timeline.waves.extend(deletes);
 }

@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use fencecheck_api::Object;
 use serde_json::{Value, json};
 
+use crate::made_up::approve;
 use crate::samples::IMAGE;
-use crate::schema::{Holds, Schema};
+use crate::schema::Schema;
 
 /// No two items of a list may share one of these.
 const IDENTITIES: [&str; 4] = ["name", "containerPort", "port", "mountPath"];
@@ -15,9 +16,11 @@ const IDENTITIES: [&str; 4] = ["name", "containerPort", "port", "mountPath"];
 fn unstated(type_name: &str, value: &Value) -> Value {
     let lacks = |keys: &[&str]| keys.iter().all(|key| value.get(key).is_none());
     match type_name {
-        "Container" => json!({"image": IMAGE}),
+        "Container" | "EphemeralContainer" => json!({"image": IMAGE}),
         "Probe" if lacks(&["exec", "httpGet", "grpc"]) => json!({"tcpSocket": {}}),
         "LifecycleHandler" if lacks(&["httpGet", "sleep", "tcpSocket"]) => json!({"exec": {}}),
+        "Taint" => json!({"effect": "NoSchedule"}),
+        "Sysctl" => json!({"name": "kernel.msgmax"}),
         "ExecAction" => json!({"command": ["true"]}),
         "ConfigMapVolumeSource"
         | "ConfigMapEnvSource"
@@ -27,6 +30,7 @@ fn unstated(type_name: &str, value: &Value) -> Value {
         | "LocalObjectReference" => json!({"name": "sample"}),
         "SecretVolumeSource" => json!({"secretName": "sample"}),
         "EnvFromSource" if lacks(&["secretRef"]) => json!({"configMapRef": {}}),
+        "ObjectFieldSelector" => json!({"fieldPath": "metadata.name"}),
         "EnvVarSource" if lacks(&["secretKeyRef", "fieldRef", "resourceFieldRef"]) => json!({"configMapKeyRef": {}}),
         "SeccompProfile" | "AppArmorProfile" if value["type"] == "Localhost" || !lacks(&["localhostProfile"]) => {
             json!({"type": "Localhost", "localhostProfile": "sample"})
@@ -49,53 +53,76 @@ fn unstated(type_name: &str, value: &Value) -> Value {
     }
 }
 
-fn placeholder(name: &str, schema: &Value, holds: &Holds) -> Value {
-    match holds {
-        _ if schema.get("default").is_some_and(|it| *it != "" && *it != 0) => schema["default"].clone(),
-        Holds::Flag => false.into(),
-        Holds::Number | Holds::NumberOrText if name.to_lowercase().ends_with("port") => 80.into(),
-        Holds::Number | Holds::NumberOrText => schema["minimum"].as_i64().unwrap_or(1).max(1).into(),
-        Holds::OneOf(choices) => choices.first().cloned().unwrap_or_default(),
-        Holds::Quantity => "1".into(),
-        Holds::Text if name.to_lowercase().ends_with("path") => "/sample".into(),
-        Holds::Text => {
-            schema["pattern"].as_str().and_then(crate::values::matching_text).unwrap_or_else(|| "sample".into()).into()
+impl Schema {
+    /// Adds what the server requires of an object, and makes the names in its lists distinct.
+    pub fn repair(&self, object: &mut Value) {
+        self.repair_below(object, &self.root);
+    }
+
+    /// Adds the defaults that the schema states.
+    pub fn add_defaults(&self, object: &mut Value) {
+        self.add_defaults_below(object, &self.root);
+    }
+
+    fn for_each_part(&self, value: &mut Value, schema: &Value, visit: fn(&Self, &mut Value, &Value)) {
+        let parts: Vec<(&str, &mut Value)> = match value {
+            Value::Array(items) => items.iter_mut().map(|item| ("0", item)).collect(),
+            Value::Object(fields) => fields.iter_mut().map(|(key, field)| (key.as_str(), field)).collect(),
+            _ => Vec::new(),
+        };
+        for (key, part) in parts.into_iter().filter(|(_, part)| part.is_object() || part.is_array()) {
+            self.below(schema, key).into_iter().for_each(|below| visit(self, part, below));
         }
-        Holds::Fields | Holds::Map(_) => json!({}),
-        Holds::List(item) => json!([placeholder(name, &schema["items"], item)]),
+    }
+
+    fn add_defaults_below(&self, value: &mut Value, schema: &Value) {
+        let (resolved, type_name) = self.resolve(schema);
+        if let Value::Object(fields) = value {
+            for (key, property) in resolved["properties"].as_object().into_iter().flatten() {
+                if let Some(default) = self.default_of(property).filter(|_| !fields.contains_key(key)) {
+                    fields.insert(key.clone(), default.clone());
+                }
+            }
+            if type_name == "Volume" && fields.len() == 1 {
+                fields.insert("emptyDir".into(), json!({}));
+            }
+        }
+        self.for_each_part(value, schema, Self::add_defaults_below);
+    }
+
+    fn repair_below(&self, value: &mut Value, schema: &Value) {
+        let (resolved, type_name) = self.resolve(schema);
+        let unstated = unstated(type_name, value);
+        if let Value::Object(fields) = value {
+            for (key, default) in unstated.as_object().into_iter().flatten() {
+                fields.entry(key).or_insert_with(|| default.clone());
+            }
+            for key in resolved.texts("/required") {
+                let example = || self.examples(key, &resolved["properties"][key]).into_iter().next();
+                fields.entry(key).or_insert_with(|| example().unwrap_or_default());
+            }
+        }
+        self.for_each_part(value, schema, Self::repair_below);
+        match value {
+            Value::Array(items) => make_distinct(items),
+            Value::Object(_) => make_consistent(type_name, value),
+            _ => {}
+        }
     }
 }
 
-pub(crate) fn repair(value: &mut Value, of: &Value, schema: &Schema) {
-    let (resolved, type_name) = schema.resolve(of);
-    if let Value::Array(items) = value {
-        items.iter_mut().for_each(|item| repair(item, &resolved["items"], schema));
-        return make_distinct(items);
-    }
-    if !value.is_object() {
-        return;
-    }
-    for (key, default) in unstated(type_name, value).as_object().into_iter().flatten() {
-        if value.get(key).is_none() {
-            value[key] = default.clone();
+/// The rules that tie one field of a type to another.
+fn make_consistent(type_name: &str, value: &mut Value) {
+    match type_name {
+        "Subject" if value["kind"] == "ServiceAccount" => {
+            drop(value.as_object_mut().map(|subject| subject.shift_remove("apiGroup")))
         }
-    }
-    for key in resolved.texts("/required") {
-        if value.get(key).is_none() {
-            let property = &resolved["properties"][key];
-            value[key] = placeholder(key, property, &schema.holds(property));
+        "PodSpec" => {
+            add_mounted_volumes(value);
+            add_host_settings(value);
         }
-    }
-    if type_name == "Subject" && value["kind"] == "ServiceAccount" {
-        value.as_object_mut().map(|subject| subject.shift_remove("apiGroup"));
-    }
-    for (key, below) in value.as_object_mut().into_iter().flatten() {
-        if let Some(property) = resolved["properties"].get(key) {
-            repair(below, property, schema);
-        }
-    }
-    if type_name == "PodSpec" {
-        add_mounted_volumes(value);
+        "CustomResourceDefinition" => approve(value),
+        _ => {}
     }
     // A workload's selector must match its template.
     let selected = value["selector"].get("matchLabels").unwrap_or(&value["selector"]).as_object().cloned();
@@ -103,6 +130,17 @@ pub(crate) fn repair(value: &mut Value, of: &Value, schema: &Schema) {
         if value["template"].is_object() {
             value["template"]["metadata"]["labels"][key] = label;
         }
+    }
+}
+
+fn add_host_settings(pod: &mut Value) {
+    let containers = ["/containers", "/initContainers"].into_iter().flat_map(|list| pod.list(list));
+    let contexts: Vec<_> = containers.chain([&*pod]).map(|holder| holder["securityContext"].clone()).collect();
+    if contexts.iter().any(|context| context["windowsOptions"]["hostProcess"] == true) {
+        pod["hostNetwork"] = true.into();
+    }
+    if contexts.iter().any(|context| context["procMount"] == "Unmasked") {
+        pod["hostUsers"] = false.into();
     }
 }
 

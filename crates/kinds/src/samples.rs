@@ -51,6 +51,12 @@ pub fn sample(kind: &Resource) -> Value {
         }
         "jobs.batch" => json!({"spec": job}),
         "cronjobs.batch" => json!({"spec": {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": job}}}),
+        "endpointslices.discovery.k8s.io" => json!({"addressType": "IPv4", "endpoints": []}),
+        "leases.coordination.k8s.io" | "nodes" => json!({"spec": {}}),
+        "resourceslices.resource.k8s.io" => {
+            let pool = json!({"name": "sample", "generation": 1, "resourceSliceCount": 1});
+            json!({"spec": {"driver": "app.example.com", "nodeName": "sample", "pool": pool}})
+        }
         "services" => json!({"spec": {"ports": [{"port": 80}]}}),
         "persistentvolumeclaims" => {
             json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": storage}}})

@@ -1,0 +1,37 @@
+//! What a search did not get to, in words.
+
+use fencecheck_kinds::Schema;
+use fencecheck_policy::{BoundPolicy, Coverage, Covered};
+use itertools::Itertools;
+
+const LONGEST_CONDITION: usize = 100;
+
+/// Such as ``a request that `has(a.b)` in validations[0] decides by being false``.
+pub fn owed(Covered { condition, unseen, .. }: &Covered) -> String {
+    let more = if condition.words.chars().count() > LONGEST_CONDITION { "…" } else { "" };
+    format!(
+        "`{:.LONGEST_CONDITION$}{more}` in {} decides by being {}",
+        condition.words,
+        condition.part,
+        unseen.iter().join(", or by being ")
+    )
+}
+
+/// A validation that never refuses stands for all of its conditions.
+pub(crate) fn in_policy(policy: &BoundPolicy, coverage: &Coverage, schemas: &[Schema]) -> Vec<String> {
+    let name = policy.name();
+    let silent = coverage
+        .validations(policy)
+        .into_iter()
+        .filter(|validation| !validation.has_refused)
+        .map(|validation| validation.name)
+        .collect_vec();
+    let conditions = coverage.conditions(policy, schemas).into_iter();
+    let conditions = conditions.filter(|covered| {
+        !covered.unseen.is_empty() && !covered.is_constant && !silent.contains(&covered.condition.part)
+    });
+    (silent.iter().map(|validation| format!("a write that {validation} of {name} refuses")))
+        .chain(policy.unreadable().map(|part| format!("a case for each condition of {name} in {part}")))
+        .chain(conditions.map(|covered| format!("a request for which {} ({name})", owed(&covered))))
+        .collect()
+}

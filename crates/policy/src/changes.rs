@@ -1,0 +1,104 @@
+//! Where the logic of two policies differs.
+
+use std::collections::HashSet;
+
+use fencecheck_api::Object;
+use itertools::Itertools;
+
+use crate::bound::{BoundPolicy, all_of};
+use crate::cel::{Macro, Tree};
+use crate::logic::{Logic, sites};
+
+/// How two nodes differ.
+pub(crate) enum Apart {
+    Same,
+    /// Both negate something.
+    Negations,
+    /// Both are `&&` or both are `||`, or one is a part of the other.
+    Junctions {
+        settled_by: bool,
+        common: Vec<Tree>,
+        own: Vec<Tree>,
+        theirs: Vec<Tree>,
+    },
+    /// Both are a `? :`.
+    Choices,
+    /// Both are this quantifier, over the same list.
+    Tests(Macro),
+    Wholly,
+}
+
+pub(crate) fn apart(one: &Tree, other: &Tree) -> Apart {
+    let is_among = |node: &Tree, parts: &[Tree]| parts.iter().any(|part| part.key == node.key);
+    let junctions = |settled_by: bool, own: &[Tree], theirs: &[Tree]| {
+        let (common, rest) = own.iter().cloned().partition(|part| is_among(part, theirs));
+        Apart::Junctions {
+            settled_by,
+            common,
+            own: rest,
+            theirs: theirs.iter().filter(|part| !is_among(part, own)).cloned().collect(),
+        }
+    };
+    match (one.logic(), other.logic()) {
+        _ if one.key == other.key => Apart::Same,
+        (Logic::Junction(own), _) if is_among(other, &one.parts) => {
+            junctions(own, &one.parts, std::slice::from_ref(other))
+        }
+        (_, Logic::Junction(theirs)) if is_among(one, &other.parts) => {
+            junctions(theirs, std::slice::from_ref(one), &other.parts)
+        }
+        (Logic::Junction(own), Logic::Junction(theirs)) if own == theirs => junctions(own, &one.parts, &other.parts),
+        (Logic::Not, Logic::Not) => Apart::Negations,
+        (Logic::If, Logic::If) => Apart::Choices,
+        (Logic::Quantifier(kind), _) if one.op == other.op && one.parts[0].key == other.parts[0].key => {
+            Apart::Tests(kind)
+        }
+        _ => Apart::Wholly,
+    }
+}
+
+fn places_in(tree: &Tree) -> Vec<u64> {
+    sites(tree).iter().map(|site| site.condition.place()).collect()
+}
+
+fn changed(one: &Tree, other: &Tree) -> Vec<u64> {
+    let in_pairs =
+        |own: &[Tree], theirs: &[Tree]| own.iter().zip(theirs).flat_map(|(one, other)| changed(one, other)).collect();
+    match apart(one, other) {
+        Apart::Same => Vec::new(),
+        Apart::Negations | Apart::Choices => in_pairs(&one.parts, &other.parts),
+        Apart::Tests(_) => changed(&one.parts[1], &other.parts[1]),
+        Apart::Junctions { own, theirs, .. } if own.len() == theirs.len() => in_pairs(&own, &theirs),
+        Apart::Junctions { own, .. } => own.iter().flat_map(places_in).collect(),
+        Apart::Wholly => places_in(one),
+    }
+}
+
+impl BoundPolicy {
+    /// The places of its conditions that stand in logic which the other lacks. With no other, that is all of them.
+    pub fn changed_from(&self, other: Option<&Self>) -> HashSet<u64> {
+        match other.filter(|other| self.acts_like(other)) {
+            Some(other) => changed(&self.lets_by, &other.lets_by).into_iter().collect(),
+            None => self.clauses().flat_map(|clause| places_in(&clause.tree)).collect(),
+        }
+    }
+
+    /// Whether both do the same to a request that they do not let by.
+    pub fn acts_like(&self, other: &Self) -> bool {
+        let actions = |policy: &Self| {
+            policy.binding.texts("/spec/validationActions").into_iter().map(String::from).sorted().collect_vec()
+        };
+        let patches = |policy: &Self| policy.patches().map(|patch| patch.key).collect_vec();
+        actions(self) == actions(other) && patches(self) == patches(other)
+    }
+
+    /// Whether both look at the same requests.
+    pub fn has_the_scope_of(&self, other: &Self) -> bool {
+        all_of(&self.scope).key == all_of(&other.scope).key
+    }
+
+    /// Whether both have the same logic, whatever their names, messages and layout.
+    pub fn means_the_same_as(&self, other: &Self) -> bool {
+        self.lets_by.key == other.lets_by.key && self.acts_like(other)
+    }
+}

@@ -1,0 +1,139 @@
+//! Which validations and conditions of a policy have been seen to decide an answer.
+
+use std::collections::HashSet;
+
+use fencecheck_kinds::Schema;
+
+use crate::bound::{BoundPolicy, Condition, Location};
+use crate::cel::{Expr, Input, Op};
+use crate::flow::{Path, Step, paths_of};
+use crate::logic::Site;
+use crate::trace::{Decider, Mark, Trace};
+
+/// What has been seen of one [`BoundPolicy`].
+#[derive(Clone, Debug)]
+pub struct Coverage {
+    decider: Decider,
+    decided: HashSet<(u64, bool)>,
+    refused: HashSet<usize>,
+    /// Whether an expression has been seen to fail.
+    pub has_failed: bool,
+}
+
+/// One condition, and what a test still owes it.
+#[derive(Clone, Debug)]
+pub struct Covered {
+    /// Which.
+    pub condition: Condition,
+    /// The values with which it has not been seen to decide.
+    pub unseen: Vec<bool>,
+    /// Whether the schema of each kind makes it constant, so that no request could show more.
+    pub is_constant: bool,
+    /// Whether it reads nothing but params.
+    pub is_about_params: bool,
+}
+
+/// A validation, and whether it has been the reason for a refusal.
+#[derive(Clone, Debug)]
+pub struct Validation {
+    /// Such as `validations[0]`.
+    pub name: String,
+    /// Where it is written.
+    pub location: Location,
+    /// Whether it was the first to fail for some request.
+    pub has_refused: bool,
+}
+
+impl Coverage {
+    /// For a test, where the first validation to fail decides, since the message is its own.
+    pub fn of_a_test() -> Self {
+        Self { decider: Decider::First, decided: HashSet::new(), refused: HashSet::new(), has_failed: false }
+    }
+
+    /// For a comparison, where a validation decides only when no other fails.
+    pub fn of_verdicts() -> Self {
+        Self { decider: Decider::Alone, ..Self::of_a_test() }
+    }
+
+    /// Returns whether the trace shows anything new.
+    pub fn add(&mut self, trace: &Trace) -> bool {
+        let before = self.decided.len() + self.refused.len();
+        self.has_failed |= trace.lets_by() == Mark::Error;
+        self.decided.extend(trace.deciding(self.decider));
+        self.refused.extend(trace.refusing(self.decider));
+        self.decided.len() + self.refused.len() > before
+    }
+
+    /// Adds what was seen of the same policy elsewhere.
+    pub fn absorb(&mut self, other: &Self) {
+        self.has_failed |= other.has_failed;
+        self.decided.extend(&other.decided);
+        self.refused.extend(&other.refused);
+    }
+
+    pub(crate) fn has_seen(&self, place: u64, value: bool) -> bool {
+        self.decided.contains(&(place, value))
+    }
+
+    /// Each validation.
+    pub fn validations(&self, policy: &BoundPolicy) -> Vec<Validation> {
+        let all = policy.validations.iter().enumerate();
+        all.map(|(at, clause)| Validation {
+            name: clause.name.clone(),
+            location: clause.location(),
+            has_refused: self.refused.contains(&at),
+        })
+        .collect()
+    }
+
+    /// Whether a schema could set any open condition aside.
+    pub fn may_have_constants(&self, policy: &BoundPolicy) -> bool {
+        policy
+            .conditions()
+            .iter()
+            .any(|(tree, _)| tree.function() == Some("has") && !self.has_seen(tree.place(), false))
+    }
+
+    /// Each condition. `schemas` are those of the kinds that the policy's rules name.
+    pub fn conditions(&self, policy: &BoundPolicy, schemas: &[Schema]) -> Vec<Covered> {
+        let (sites, mut all) = (policy.sites(), Vec::new());
+        for (tree, condition) in policy.conditions() {
+            let unseen: Vec<bool> =
+                tree.ways().into_iter().filter(|value| !self.has_seen(tree.place(), *value)).collect();
+            let mut uses = sites.iter().filter(|site| site.condition.place() == tree.place());
+            let is_constant = unseen.contains(&false) && uses.all(|site| is_always_true(site, schemas));
+            all.push(Covered { condition, unseen, is_constant, is_about_params: is_about_params(&tree) });
+        }
+        all
+    }
+}
+
+fn is_about_params(condition: &Expr) -> bool {
+    let is_params = |node: &Expr| matches!(node.op, Op::Input(Input::Params(_)));
+    condition.any(&is_params)
+        && !condition.any(&|node| matches!(node.op, Op::Input(_) | Op::Item(_)) && !is_params(node))
+}
+
+/// `has(field)`, where each kind that has the field's parent requires the field or defaults it.
+fn is_always_true(site: &Site, schemas: &[Schema]) -> bool {
+    let Some(field) = site.condition.parts.first().filter(|_| site.condition.function() == Some("has")) else {
+        return false;
+    };
+    let loops: Vec<&Expr> =
+        site.above.iter().filter(|(node, _)| matches!(node.op, Op::Loop { .. })).map(|(node, _)| &**node).collect();
+    let is_always_there = |Path { input, steps }: &Path| {
+        let keys: Vec<String> =
+            steps.iter().map(|step| if let Step::Field(name) = step { name.clone() } else { "0".into() }).collect();
+        let mut having = schemas.iter().filter(|schema| schema.holds_at(&keys[..keys.len() - 1]).is_some()).peekable();
+        match input {
+            Input::Request => matches!(keys.join(".").as_str(), "userInfo" | "userInfo.username" | "userInfo.groups"),
+            Input::Namespace => matches!(keys.join(".").as_str(), "metadata" | "metadata.labels" | "metadata.name"),
+            Input::Object | Input::OldObject => {
+                having.peek().is_some() && having.all(|schema| schema.is_always_there(&keys))
+            }
+            _ => false,
+        }
+    };
+    let paths = paths_of(field, &loops);
+    !paths.is_empty() && paths.iter().all(|path| !path.steps.is_empty() && is_always_there(path))
+}

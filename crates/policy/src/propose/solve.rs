@@ -1,0 +1,214 @@
+//! A best-first search for a proposal that meets a goal in the model.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashSet};
+
+use fencecheck_api::Object;
+use fencecheck_kinds::{Edit, Operation, Target, tokens};
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::goals::Goal;
+use super::model::Model;
+use super::need::{NEVER, Need};
+use super::proposal::{Change, Plan, Proposal};
+use super::start::Surroundings;
+use super::value::Grip;
+use crate::bound::BoundPolicy;
+use crate::cel::{Input, Op, Tree};
+use crate::logic::sites;
+use crate::trace::Mark;
+
+/// The budget of one search. A goal that it cuts off stays unmet, and is reported as that.
+const STEPS_WITHOUT_PROGRESS: usize = 8;
+const PLANS_IN_A_STEP: usize = 64;
+const STARTS_FOR_A_GOAL: usize = 3;
+
+/// Proposes requests, and learns from those that the server would not take.
+pub struct Solver {
+    /// What is on the server.
+    pub surroundings: Surroundings,
+    /// Each with the path of its field, whatever the indexes. With no value, the field cannot be changed by itself.
+    rejected: HashSet<(String, Vec<String>, Option<Option<Value>>)>,
+}
+
+fn field_of(change: &Change) -> Vec<String> {
+    tokens(&change.edit.pointer).into_iter().filter(|key| key.parse::<usize>().is_err()).collect()
+}
+
+/// The same edits on the other side of an update too.
+fn on_both_sides(plan: &Plan) -> Option<Plan> {
+    let mirrored = |change: &Change| match change.input {
+        Input::Object => Some(Change { input: Input::OldObject, edit: change.edit.clone() }),
+        Input::OldObject => Some(Change { input: Input::Object, edit: change.edit.clone() }),
+        _ => None,
+    };
+    let twins = plan.iter().filter_map(mirrored).collect_vec();
+    (!twins.is_empty()).then(|| [plan.clone(), twins].concat())
+}
+
+impl Solver {
+    /// It has learnt nothing yet.
+    pub fn new(surroundings: Surroundings) -> Self {
+        Self { surroundings, rejected: HashSet::new() }
+    }
+
+    fn model<'w>(&'w self, proposal: &'w Proposal) -> Model<'w> {
+        Model::new(proposal, &self.surroundings)
+    }
+
+    /// Proposals from up to `most` of the bases, none of which is among `tried`.
+    pub fn propose(&self, goal: &Goal, bases: &[Proposal], tried: &HashSet<u64>, most: usize) -> Vec<Proposal> {
+        let models = bases.iter().map(|base| self.model(base)).collect_vec();
+        let meeting = |need: &Need| {
+            let ranked = models
+                .iter()
+                .map(|model| (model.distance(need, &[]), model.proposal))
+                .filter(|(distance, _)| *distance < NEVER);
+            let nearest = ranked
+                .sorted_by_key(|(distance, base)| (tried.contains(&base.key()), *distance))
+                .take(STARTS_FOR_A_GOAL.max(most));
+            nearest.filter_map(|(_, base)| self.search(need, &goal.about, base, tried)).take(most).collect_vec()
+        };
+        goal.needs.iter().map(meeting).find(|found| !found.is_empty()).unwrap_or_default()
+    }
+
+    /// Which of some goals a proposal is expected to meet as well as any could.
+    pub fn met_by<'g>(&self, proposal: &Proposal, goals: impl IntoIterator<Item = &'g Goal>) -> Vec<bool> {
+        let model = self.model(proposal);
+        goals.into_iter().map(|goal| model.is_met(&goal.needs[0])).collect()
+    }
+
+    /// Whether a policy is expected to let a proposal by, where the model can tell.
+    pub fn expects(&self, proposal: &Proposal, policy: &BoundPolicy) -> Option<bool> {
+        if let Mark::Is(lets_by) = self.model(proposal).mark(&policy.lets_by, &[]) { Some(lets_by) } else { None }
+    }
+
+    /// From now on a proposal's namespace has the labels that it has there.
+    pub fn settle_namespace_of(&mut self, proposal: &Proposal) {
+        let known = &mut self.surroundings.namespaces;
+        known.extend(
+            known.iter().all(|known| known.name() != proposal.namespace.name()).then(|| (*proposal.namespace).clone()),
+        );
+    }
+
+    /// The same request in another namespace.
+    pub fn moved(&self, proposal: &Proposal, namespace: &str) -> Option<Proposal> {
+        let edit = Edit { pointer: "/metadata/name".into(), value: Some(namespace.into()) };
+        proposal.with(&vec![Change { input: Input::Namespace, edit }], &self.surroundings)
+    }
+
+    /// A goal for each value of each list in a policy or in its params.
+    pub fn goals_of_members(&self, policy: &BoundPolicy, others: &[&BoundPolicy], base: &Proposal) -> Vec<Goal> {
+        let model = self.model(base);
+        let length = |list: &Tree| {
+            let is_closed = !list.any(&|node| matches!(node.op, Op::Item(_)));
+            let guess = is_closed.then(|| model.guess(list, &[])).filter(|guess| guess.grip == Grip::Fixed);
+            guess.and_then(|guess| Some(guess.data.json()?.as_array()?.len())).unwrap_or_default()
+        };
+        Goal::of_members(policy, others, length)
+    }
+
+    /// Each proposal that is one step from a base, toward another value of a condition or of a field that is read.
+    pub fn neighbours(&self, policy: &BoundPolicy, base: &Proposal) -> Vec<Proposal> {
+        let model = self.model(base);
+        let outermost = |tree: &Tree| {
+            sites(tree).into_iter().map(|site| {
+                let mut loops =
+                    site.above.into_iter().map(|(node, _)| node).filter(|node| matches!(node.op, Op::Loop { .. }));
+                loops.next().unwrap_or(site.condition)
+            })
+        };
+        let conditions =
+            policy.clauses().flat_map(|clause| outermost(&clause.tree)).unique_by(|node| node.key).collect_vec();
+        let patches = policy.patches().flat_map(|patch| model.vary(patch, &[]));
+        let plans =
+            conditions.iter().flat_map(|node| [model.flip(node, &[]), model.spoil(node, &[])].concat()).chain(patches);
+        let next = plans.unique().filter_map(|plan| base.with(&plan, &self.surroundings));
+        next.filter(|next| next.key() != base.key()).unique_by(Proposal::key).collect()
+    }
+
+    /// Takes in that the server found a proposal invalid. `fields` are the paths that it named, as it writes them.
+    pub fn note_invalid(&mut self, proposal: &Proposal, fields: &[(&str, bool)]) {
+        let kind = proposal.start.target.kind.full_name();
+        for (named, is_forbidden) in fields {
+            let named =
+                named.split(['.', '[', ']']).filter(|key| !key.is_empty() && key.parse::<usize>().is_err()).join(".");
+            let is_named = |change: &&Change| {
+                matches!(change.input, Input::Object | Input::OldObject)
+                    && field_of(change).join(".").starts_with(&named)
+            };
+            let Ok(change) =
+                proposal.changes().into_iter().filter(is_named).unique_by(|change| &change.edit).exactly_one()
+            else {
+                continue;
+            };
+            let is_one_sided = proposal.start.target.operation == Operation::Update
+                && proposal.changes().into_iter().filter(is_named).count() == 1;
+            let value = if *is_forbidden && is_one_sided { None } else { Some(change.edit.value.clone()) };
+            self.rejected.insert((kind.clone(), field_of(change), value));
+        }
+    }
+
+    fn is_rejected(&self, target: &Target, plan: &Plan, is_one_sided: bool) -> bool {
+        let is_known = |change: &Change, value: Option<Option<Value>>| {
+            self.rejected.contains(&(target.kind.full_name(), field_of(change), value))
+        };
+        !self.rejected.is_empty()
+            && plan.iter().any(|change| {
+                is_known(change, Some(change.edit.value.clone())) || is_one_sided && is_known(change, None)
+            })
+    }
+
+    fn steps(&self, from: &Proposal, plans: Vec<Plan>) -> impl Iterator<Item = Proposal> {
+        let target = &from.start.target;
+        let is_an_update = target.operation == Operation::Update;
+        let sided = plans.into_iter().unique().take(PLANS_IN_A_STEP).flat_map(move |plan| {
+            let both = on_both_sides(&plan).filter(|both| is_an_update && !self.is_rejected(target, both, false));
+            Some(plan).filter(|plan| !self.is_rejected(target, plan, is_an_update)).into_iter().chain(both)
+        });
+        sided.filter_map(|plan| from.with(&plan, &self.surroundings))
+    }
+
+    fn search(&self, need: &Need, about: &[Tree], base: &Proposal, tried: &HashSet<u64>) -> Option<Proposal> {
+        let first = self.model(base).distance(need, &[]);
+        if first == 0 && !tried.contains(&base.key()) {
+            return Some(base.clone());
+        }
+        let (mut all, mut seen) = (vec![base.clone()], HashSet::from([base.key()]));
+        let (mut open, mut best, mut stalled) = (BinaryHeap::from([Reverse((first, 0))]), NEVER, 0);
+        while let Some(Reverse((distance, at))) = open.pop().filter(|_| stalled < STEPS_WITHOUT_PROGRESS) {
+            (best, stalled) = if distance < best { (distance, 0) } else { (best, stalled + 1) };
+            let from = all[at].clone();
+            let model = self.model(&from);
+            let plans = if distance == 0 {
+                about.iter().flat_map(|node| model.vary(node, &[])).collect()
+            } else {
+                model.plans(need, &[])
+            };
+            for next in self.steps(&from, plans).filter(|next| seen.insert(next.key())) {
+                let distance = self.model(&next).distance(need, &[]);
+                if distance == 0 && !tried.contains(&next.key()) {
+                    return Some(self.shrunk(need, base, next, tried));
+                }
+                open.extend((distance < NEVER).then_some(Reverse((distance, all.len()))));
+                all.push(next);
+            }
+        }
+        None
+    }
+
+    /// Without the steps that turned out not to be needed.
+    fn shrunk(&self, need: &Need, base: &Proposal, mut found: Proposal, tried: &HashSet<u64>) -> Proposal {
+        for left_out in (base.plans.len()..found.plans.len().saturating_sub(1)).rev().take(STEPS_WITHOUT_PROGRESS) {
+            let mut kept = found.plans.iter().enumerate().skip(base.plans.len()).filter(|(at, _)| *at != left_out);
+            let shorter = kept.try_fold(base.clone(), |proposal, (_, plan)| proposal.with(plan, &self.surroundings));
+            if let Some(shorter) = shorter
+                .filter(|shorter| self.model(shorter).distance(need, &[]) == 0 && !tried.contains(&shorter.key()))
+            {
+                found = shorter;
+            }
+        }
+        found
+    }
+}

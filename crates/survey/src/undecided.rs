@@ -1,0 +1,91 @@
+//! The changed conditions of a `diff` that no request was seen to be decided by.
+
+use std::collections::HashSet;
+
+use fencecheck_api::Object;
+use fencecheck_explore::{Findings, owed};
+use fencecheck_kinds::Schema;
+use fencecheck_policy::{BoundPolicy, Coverage, Covered};
+use itertools::Itertools;
+
+use crate::edited::Side;
+use crate::replay::Replayed;
+
+const SIDES: [&str; 2] = ["old", "new"];
+const ADVICE: &str = "supply one with --objects or --scenarios";
+
+/// What all the requests showed of one changed enforcer, through one binding.
+pub(crate) struct Seen<'a> {
+    policy: &'a BoundPolicy,
+    coverage: Coverage,
+    schemas: &'a [Schema],
+}
+
+/// `replays` are those of one side, with that of the search last.
+pub(crate) fn pooled<'a>(replays: impl Iterator<Item = &'a Replayed>, findings: &Findings) -> Vec<Seen<'a>> {
+    let replays = replays.collect_vec();
+    let seen = |((policy, _), schemas): (&'a (BoundPolicy, Coverage), &'a Vec<Schema>)| {
+        let is_it =
+            |other: &BoundPolicy| other.name() == policy.name() && other.binding["spec"] == policy.binding["spec"];
+        let replayed = replays.iter().flat_map(|replay| &replay.traced.0).filter(|(other, _)| is_it(other));
+        let before_mutation = findings.coverage.get(policy.name()).filter(|_| policy.mutates());
+        let mut coverage = Coverage::of_verdicts();
+        replayed.map(|(_, coverage)| coverage).chain(before_mutation).for_each(|more| coverage.absorb(more));
+        Seen { policy, coverage, schemas }
+    };
+    replays.last().into_iter().flat_map(|search| search.traced.0.iter().zip(&search.schemas)).map(seen).collect()
+}
+
+impl Seen<'_> {
+    /// The places of its conditions that stand in logic which none of its counterparts has.
+    fn changed(&self, own: &Side<'_>, other: &Side<'_>, theirs: &[Seen<'_>]) -> HashSet<u64> {
+        let policy = self.policy;
+        let from = |counterpart: &BoundPolicy| {
+            let has_other_params = own.params_of(&policy.policy, &policy.binding)
+                != other.params_of(&counterpart.policy, &counterpart.binding);
+            let counterpart =
+                BoundPolicy::with_params(&counterpart.policy, &counterpart.binding, has_other_params.into());
+            policy.changed_from(Some(&counterpart))
+        };
+        let is_a_counterpart =
+            |other: &&BoundPolicy| theirs.len() == 1 || other.name() == policy.name() || other.has_the_scope_of(policy);
+        let each = theirs.iter().map(|seen| seen.policy).filter(is_a_counterpart).map(from);
+        each.reduce(|one, other| &one & &other).unwrap_or_else(|| policy.changed_from(None))
+    }
+
+    fn gaps(&self, side: &str, changed: &HashSet<u64>, theirs: &[Seen<'_>]) -> Vec<String> {
+        let is_owed = |covered: &Covered| {
+            changed.contains(&covered.condition.place)
+                && !covered.unseen.is_empty()
+                && !covered.is_constant
+                && !covered.is_about_params
+        };
+        let conditions = self.coverage.conditions(self.policy, self.schemas).into_iter().filter(is_owed);
+        let conditions = conditions
+            .map(|covered| format!("on the {side} side there was no request for which {}; {ADVICE}", owed(&covered)));
+        let is_edited = theirs.iter().all(|seen| seen.policy.policy["spec"] != self.policy.policy["spec"]);
+        let unreadable =
+            self.policy.unreadable().filter(|_| is_edited).map(|part| format!("the search could not look into {part}"));
+        let on_failure = |policy: &BoundPolicy| policy.policy.text("/spec/failurePolicy").to_owned();
+        let fails_otherwise = |other: &Seen<'_>| {
+            other.policy.name() == self.policy.name()
+                && on_failure(other.policy) != on_failure(self.policy)
+                && !other.coverage.has_failed
+        };
+        let failure = (!self.coverage.has_failed && theirs.iter().any(fails_otherwise))
+            .then(|| format!("no request made it fail, which is when its failurePolicy counts; {ADVICE}"));
+        conditions.chain(unreadable).chain(failure).collect()
+    }
+}
+
+/// A sentence for each part of the edit that decided nothing, with the name of its enforcer.
+pub(crate) fn gaps(sides: &[Side<'_>; 2], seen: &[Vec<Seen<'_>>; 2]) -> Vec<(String, String)> {
+    let mut all = Vec::new();
+    for (at, one) in [0, 1].into_iter().flat_map(|at| seen[at].iter().map(move |one| (at, one))) {
+        let (name, theirs) = (one.policy.name(), &seen[1 - at]);
+        let Some(bound) = sides[at].enforcers.iter().find(|bound| bound.policy.name() == name) else { continue };
+        let gaps = one.gaps(SIDES[at], &one.changed(&sides[at], &sides[1 - at], theirs), theirs);
+        all.extend(gaps.into_iter().map(|gap| (name.to_owned(), format!("{} has changed, and {gap}", bound.enforcer))));
+    }
+    all
+}
