@@ -17,6 +17,8 @@ const CHANGES_IN_A_NAME: usize = 3;
 /// A request that the search has sent.
 #[derive(Clone)]
 pub struct Found {
+    /// The same for cases that ask the same of the same state.
+    pub key: String,
     /// What it is aimed at.
     pub target: Target,
     /// The request.
@@ -110,16 +112,20 @@ fn words_of(change: &Change, proposal: &Proposal, all: &[&Change]) -> Option<Str
     })
 }
 
+/// The same about a stored object whose name follows from its content, so that several can be stored at once.
+pub(crate) fn with_a_name_of_its_own(proposal: &Proposal) -> Option<Proposal> {
+    let hash = short_hash(&stored(proposal)?);
+    proposal.renamed(&match proposal.name().split_once('.') {
+        Some((first, rest)) => format!("{first:.40}-{hash}.{rest}"),
+        None => format!("{:.40}-{hash}", proposal.name()),
+    })
+}
+
 impl Found {
-    /// `may_rename` gives a stored object a name of its own, so that several can be stored at once.
-    pub(crate) fn of(proposal: &Proposal, subjects: &Subjects, may_rename: bool) -> Self {
-        let (target, all) = (proposal.start.target.clone(), proposal.changes());
-        let changes = all.iter().filter_map(|change| words_of(change, proposal, &all)).unique().collect();
-        let own_name = stored(proposal).filter(|_| may_rename).map(|stored| match proposal.name().split_once('.') {
-            Some((first, rest)) => format!("{first:.40}-{}.{rest}", short_hash(&stored)),
-            None => format!("{:.40}-{}", proposal.name(), short_hash(&stored)),
-        });
-        let proposal = &own_name.and_then(|name| proposal.renamed(&name)).unwrap_or_else(|| proposal.clone());
+    /// `proposal` is `proposed` with the name that it is sent under.
+    pub(crate) fn of(proposed: &Proposal, proposal: &Proposal, subjects: &Subjects) -> Self {
+        let (target, all) = (proposed.start.target.clone(), proposed.changes());
+        let changes = all.iter().filter_map(|change| words_of(change, proposed, &all)).unique().collect();
         let rights = proposal.grants.iter().map(|check| Right::to_pass(check, &target)).collect_vec();
         let mut user = Some(proposal.user.clone()).filter(|user| !user.username.is_empty());
         user.iter_mut().for_each(|user| user.groups.extend(rights.iter().map(|right| right.holder().to_owned())));
@@ -128,9 +134,16 @@ impl Found {
         let mut namespace = Some((*proposal.namespace).clone())
             .filter(|namespace| target.kind.namespaced && namespace.uid().is_empty());
         namespace.iter_mut().for_each(without_name_label);
-        let needs = namespace.into_iter().chain(pods.flat_map(prerequisites)).unique().collect();
+        let needs = namespace
+            .into_iter()
+            .chain(local_params(proposal, subjects))
+            .chain(pods.flat_map(prerequisites))
+            .unique()
+            .collect();
         let params = made_up_params(proposal, subjects);
+        let Request { method, query, body, .. } = &request;
         Self {
+            key: json!([format!("{method:?} {user:?}"), request.path(), query, body, stored, params]).to_string(),
             target,
             request,
             user,
@@ -164,13 +177,6 @@ impl Found {
         format!("{subject} {}", self.changes.iter().take(CHANGES_IN_A_NAME).chain(&more).join(", ")).trim_end().into()
     }
 
-    /// The same for cases that ask the same of the same state.
-    pub fn key(&self) -> String {
-        let Request { method, query, body, .. } = &self.request;
-        json!([format!("{method:?} {:?}", self.user), self.request.path(), query, body, self.stored, self.params])
-            .to_string()
-    }
-
     /// What has to be stored just so. Another case may need something else under the same name.
     pub fn given(&self) -> impl Iterator<Item = &Value> {
         self.params.iter().chain(&self.stored)
@@ -202,4 +208,23 @@ fn made_up_params(proposal: &Proposal, subjects: &Subjects) -> Vec<Value> {
         params
     };
     made_up.map(placed).collect()
+}
+
+/// A binding that looks for its params in the request's own namespace gets a copy of them there.
+fn local_params(proposal: &Proposal, subjects: &Subjects) -> Vec<Value> {
+    let home = proposal.namespace.name();
+    let local = subjects
+        .params
+        .iter()
+        .zip(&subjects.are_local)
+        .filter(|(params, is_local)| **is_local && params.schema.is_none());
+    let elsewhere = local
+        .map(|(params, _)| &params.object)
+        .filter(|object| proposal.start.target.kind.namespaced && object.namespace() != home);
+    let copy = |object: &Value| {
+        let mut copy = object.clone();
+        copy["metadata"]["namespace"] = home.into();
+        copy
+    };
+    elsewhere.filter(|_| proposal.namespace.uid().is_empty()).map(copy).unique_by(identity).collect()
 }

@@ -20,6 +20,8 @@ pub struct Needs {
     pub bindings: Vec<Value>,
     /// The params. The policies may judge these too, so they have to be stored past them.
     pub params: Vec<Value>,
+    /// The params that came with a status, which `apply` drops.
+    pub with_status: Vec<Value>,
     /// What was made up and deserves a look.
     pub guesses: Vec<Guess>,
 }
@@ -86,6 +88,10 @@ impl Needs {
                 all.iter().filter(|other| other.policy["spec"]["paramKind"] == bound.policy["spec"]["paramKind"]);
             needs.add_params(bound, &Reads::together(readers.map(|reader| Reads::of(&reader.policy))), objects);
         }
+        let is_params =
+            |object: &&Value| all.iter().any(|bound| bound.policy["spec"]["paramKind"].kind() == object.kind());
+        needs.with_status =
+            objects.iter().filter(is_params).filter(|params| params["status"].is_object()).cloned().collect();
         needs.add_namespaces(objects);
         needs.guesses = std::mem::take(&mut needs.guesses).into_iter().unique().collect();
         needs

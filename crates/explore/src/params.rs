@@ -2,6 +2,7 @@
 
 use fencecheck_api::Object;
 use fencecheck_kinds::{Schema, wanted_labels};
+use fencecheck_policy::{Input, Proposal, Solver, Start, Surroundings};
 use serde_json::{Value, json};
 
 /// A value for a field, from its name and from how it is read. `declared` is its schema in a CRD, if any.
@@ -56,6 +57,8 @@ pub(crate) fn made_up(kind: &Value, reference: &Value, read: &Value, crd: Option
     for (key, value) in wanted_labels(&reference["selector"]) {
         params["metadata"]["labels"][key] = value.into();
     }
-    crd.into_iter().for_each(|crd| Schema::in_crd(crd, version).repair(&mut params));
-    params
+    let Some(crd) = crd else { return params };
+    let start =
+        Proposal::new(Start::of_an_object(Schema::in_crd(crd, version), params).into(), &Surroundings::default());
+    Solver::new(Surroundings::default()).made_valid(&start).unwrap_or(start).written(Input::Object).clone()
 }

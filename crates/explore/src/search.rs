@@ -17,7 +17,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use crate::access::Right;
-use crate::case::Found;
+use crate::case::{Found, with_a_name_of_its_own};
 use crate::expectation::expectation;
 use crate::stage::{Answered, Stage};
 use crate::subjects::{Rival, Subjects, Variant};
@@ -93,6 +93,8 @@ struct Searcher<'r, 's, 'a> {
     bases: Vec<Proposal>,
     /// The proposal of each case.
     kept: Vec<Proposal>,
+    /// How many cases have all of their claims.
+    completed: usize,
     /// The clauses that have been seen to fail.
     failing: HashSet<(String, String)>,
     /// What the server last had against a request for each target.
@@ -106,16 +108,14 @@ pub async fn explore(surveyor: &mut Surveyor<'_, '_>, search: &Search) -> Result
     let starts = searcher.starts(search).await?;
     searcher.find_bases(starts).await?;
     tracing::info!(bases = searcher.bases.len(), "the search has its starting points");
-    let conditions = searcher.goals_of_conditions();
-    searcher.pursue(conditions).await?;
-    tracing::info!(cases = searcher.kept.len(), "the conditions have been searched");
-    let variants = searcher.goals_of_variants();
-    searcher.pursue(variants).await?;
-    tracing::info!(cases = searcher.kept.len(), "the variants have been searched");
+    searcher.pursue_all().await?;
+    if search.aim == Aim::NewTest && searcher.free_the_params().await? {
+        searcher.pursue_all().await?;
+    }
     if search.aim == Aim::Comparison {
         searcher.look_around(&search.namespaces, &search.users);
     }
-    searcher.conclude().await
+    Ok(searcher.conclude())
 }
 
 fn sound_trace(policy: &BoundPolicy, heard: &Heard) -> Option<bool> {
@@ -147,6 +147,7 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
             solver,
             bases,
             kept,
+            completed: 0,
             failing,
             objections,
             findings,
@@ -227,6 +228,23 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
         Ok(())
     }
 
+    async fn pursue_all(&mut self) -> Result<()> {
+        self.pursue(self.goals_of_conditions()).await?;
+        tracing::info!(cases = self.kept.len(), "the conditions have been searched");
+        self.pursue(self.goals_of_variants()).await?;
+        tracing::info!(cases = self.kept.len(), "the variants have been searched");
+        if self.aim == Aim::NewTest { self.complete_the_claims().await } else { Ok(()) }
+    }
+
+    /// From now on a case may change the params that came with a policy. False when there are none to change.
+    async fn free_the_params(&mut self) -> Result<bool> {
+        // Such cases come last, when stored objects may have taken the names that they need.
+        let is_freed = !self.reads.name()
+            && self.subjects.free_the_params(self.stage.surveyor.session, &mut self.stage.schemas).await?;
+        self.solver.surroundings.params.clone_from(&self.subjects.params);
+        Ok(is_freed)
+    }
+
     fn goals_of_conditions(&self) -> Vec<Wanted> {
         let mut all = Vec::new();
         for at in self.subjects.searched.iter().copied().filter(|_| self.aim != Aim::Catching) {
@@ -252,6 +270,12 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
         self.subjects.rivals.iter().enumerate().map(differing).collect()
     }
 
+    fn case_of(&self, proposal: &Proposal) -> Found {
+        let renamed = with_a_name_of_its_own(proposal).filter(|_| !self.reads.name());
+        let is_harmless = |renamed: &Proposal| self.solver.is_valid(renamed) || !self.solver.is_valid(proposal);
+        Found::of(proposal, &renamed.filter(is_harmless).unwrap_or_else(|| proposal.clone()), &self.subjects)
+    }
+
     fn is_covered(&self, wanted: &Wanted) -> bool {
         let coverage = self.findings.coverage.get(self.subjects.all[wanted.policy].name());
         coverage.is_some_and(|coverage| wanted.goal.is_met_in(coverage))
@@ -267,10 +291,8 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
         }
         for (round, most) in PROPOSALS_IN_EACH_ROUND.into_iter().enumerate() {
             open.retain(|wanted| !self.is_covered(wanted));
-            let proposed = self.propose(&mut open, most, round == 0);
-            let may_rename = !self.reads.name();
-            let cases =
-                proposed.iter().map(|(proposal, _)| Found::of(proposal, &self.subjects, may_rename)).collect_vec();
+            let proposed = self.propose(&mut open, most, round == 0).await;
+            let cases = proposed.iter().map(|(proposal, _)| self.case_of(proposal)).collect_vec();
             let answers = self.stage.ask(&cases.iter().collect_vec()).await?;
             tracing::info!(round, goals = open.len(), requests = cases.len(), "a round has been judged");
             let (mut is_open, mut is_met) = (vec![false; open.len()], vec![false; open.len()]);
@@ -291,9 +313,11 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
     }
 
     /// Each proposal, with the places of the goals that it is for. With `shares`, one serves all that it seems to meet.
-    fn propose(&mut self, open: &mut [Wanted], most: usize, shares: bool) -> Vec<(Proposal, Vec<usize>)> {
+    async fn propose(&mut self, open: &mut [Wanted], most: usize, shares: bool) -> Vec<(Proposal, Vec<usize>)> {
         let (mut all, mut is_served): (Vec<(Proposal, Vec<usize>)>, _) = (Vec::new(), vec![false; open.len()]);
         for at in 0..open.len() {
+            // An interrupt is heard only while nothing computes.
+            tokio::task::yield_now().await;
             let Wanted { goal, base, tried, .. } = &open[at];
             let bases =
                 if is_served[at] { &[][..] } else { base.as_ref().map_or(&self.bases[..], std::slice::from_ref) };
@@ -326,7 +350,7 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
         let (judgement, body) = (&answered.reply.judgement, &answered.reply.body);
         let is_taken = body["reason"] == "AlreadyExists" && !self.stage.surveyor.has_given(&case.request);
         if judgement.verdict == Ruling::Untested || is_taken && self.aim != Aim::Comparison {
-            tracing::debug!(case = case.words(), why = judgement.first.message, "the server would not judge a request");
+            tracing::debug!(case = case.words(), why = body.text("/message"), "the server would not judge a request");
             let causes = body.list("/details/causes").iter().map(|cause| {
                 (
                     cause.text("/field"),
@@ -358,7 +382,9 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
             Aim::Catching => !case.catches.is_empty(),
             Aim::Comparison => true,
         };
-        if is_wanted {
+        if let Some(twin) = self.findings.cases.iter_mut().find(|known| known.key == case.key) {
+            twin.catches.extend(case.catches);
+        } else if is_wanted {
             case.changes.retain(|_| !is_a_base);
             self.findings.cases.push(case);
             self.kept.push(proposal);
@@ -458,23 +484,28 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
             .filter_map(|(proposal, name)| self.solver.moved(proposal, name));
         let resent = self.kept.iter().cartesian_product(users).map(|(proposal, user)| proposal.sent_by(user));
         let all = self.bases.iter().cloned().chain(neighbours).chain(moved).chain(resent).unique_by(Proposal::key);
-        let cases = all.map(|proposal| Found::of(&proposal, &self.subjects, !self.reads.name())).collect_vec();
+        let cases = all.map(|proposal| self.case_of(&proposal)).collect_vec();
         self.findings.cases.extend(cases);
     }
 
-    async fn conclude(mut self) -> Result<Findings> {
-        let mut cases = std::mem::take(&mut self.findings.cases);
-        if self.aim == Aim::NewTest {
-            if self.reads.authorizer() {
-                self.confirm(&mut cases).await?;
-            }
-            for case in cases
-                .iter_mut()
-                .filter(|case| case.expect["mutated"].is_object() && !case.target.needs_a_stored_object())
-            {
-                self.claim_idempotence(case).await?;
-            }
+    /// Adds to the newest cases what takes further requests.
+    async fn complete_the_claims(&mut self) -> Result<()> {
+        let mut cases = self.findings.cases.split_off(self.completed);
+        if self.reads.authorizer() {
+            self.confirm(&mut cases).await?;
         }
+        for case in
+            cases.iter_mut().filter(|case| case.expect["mutated"].is_object() && !case.target.needs_a_stored_object())
+        {
+            self.claim_idempotence(case).await?;
+        }
+        self.findings.cases.append(&mut cases);
+        self.completed = self.findings.cases.len();
+        Ok(())
+    }
+
+    fn conclude(mut self) -> Findings {
+        let mut cases = std::mem::take(&mut self.findings.cases);
         for case in &mut cases {
             let session = &self.stage.surveyor.session;
             let mut principals = session.scenario.principals.iter().map(|principal| &principal.name);
@@ -496,7 +527,7 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
             })
             .collect();
         self.name_unreached(&cases);
-        Ok(Findings { cases, ..self.findings })
+        Findings { cases, ..self.findings }
     }
 
     /// A right that was made up later may have changed an answer.

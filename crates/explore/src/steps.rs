@@ -70,21 +70,26 @@ impl Written {
         let given = stored.iter().map(|object| (identity(object), object.clone())).collect();
         let needs = cases.iter().flat_map(|case| case.needs.iter().cloned()).unique().collect();
         let mut written = Self { principals: Vec::new(), given, needs, steps: Vec::new() };
-        // A create comes before any object of its name is stored.
-        let targets = cases
+        // The user's own params are tested before any case replaces them, and a create before its name is taken.
+        let step_of =
+            |case: &&Found| (!case.params.is_empty(), case.target.needs_a_stored_object(), case.target.clone());
+        for step in cases
             .iter()
-            .map(|case| &case.target)
-            .sorted_by_key(|target| target.needs_a_stored_object())
-            .unique_by(|target| target.to_string());
-        for target in targets {
-            let own = cases.iter().copied().filter(|case| case.target == *target).collect_vec();
+            .map(step_of)
+            .dedup()
+            .sorted_by_key(|(replaces, stores, _)| (*replaces, *stores))
+            .unique_by(|(replaces, _, target)| (*replaces, target.to_string()))
+        {
+            let own = cases.iter().copied().filter(|case| step_of(case) == step).collect_vec();
+            let under =
+                if step.0 && cases.iter().any(|case| case.params.is_empty()) { ", under other params" } else { "" };
             let params = own.iter().map(|case| &case.params).unique();
             let actions = params
                 .flat_map(|params| {
                     written.actions(&own.iter().copied().filter(|case| case.params == *params).collect_vec())
                 })
                 .collect_vec();
-            written.steps.push(json!({"name": title(target), "do": actions}));
+            written.steps.push(json!({"name": title(&step.2) + under, "do": actions}));
         }
         written
     }

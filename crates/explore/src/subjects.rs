@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use fencecheck_api::{Object, selects};
-use fencecheck_case::Bound;
-use fencecheck_kinds::Schemas;
+use fencecheck_case::{Bound, as_new};
+use fencecheck_kinds::{Schemas, is_custom_group};
 use fencecheck_output::make_up_secrets;
 use fencecheck_policy::{BoundPolicy, Input, Params, Reads};
 use fencecheck_runner::Session;
@@ -68,19 +68,39 @@ impl Subjects {
         for Bound { policy, binding, .. } in &installed {
             let Some(binding) = binding else { continue };
             let slot = subjects.params_of(session, policy, binding, made_up).await?;
-            let kind = session.discovery().of(&policy["spec"]["paramKind"]);
-            if let Some(kind) = kind.filter(|_| made_up.contains(&subjects.params[slot].object)) {
-                let readers =
-                    installed.iter().filter(|other| other.policy["spec"]["paramKind"] == policy["spec"]["paramKind"]);
-                let read =
-                    Reads::together(readers.map(|reader| Reads::of(&reader.policy))).schema_of(&[Input::Params(0)]);
-                subjects.params[slot].schema =
-                    Some(Rc::new(schemas.of(session.admin(), kind).await?.with_guesses(&read)));
-            }
             subjects.searched.extend(names.iter().any(|name| name == policy.name()).then_some(subjects.all.len()));
             subjects.all.push(BoundPolicy::with_params(policy, binding, slot));
         }
+        subjects.free(session, schemas, |params| made_up.contains(params)).await?;
         Ok(subjects)
+    }
+
+    /// Lets the search change some params. False when there are no such.
+    async fn free(
+        &mut self,
+        session: &Session<'_>,
+        schemas: &mut Schemas,
+        is_wanted: impl Fn(&Value) -> bool,
+    ) -> Result<bool> {
+        let mut is_any = false;
+        for (slot, params) in self
+            .params
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, params)| params.schema.is_none() && is_wanted(&params.object))
+        {
+            let Some(kind) = session.discovery().of(&params.object) else { continue };
+            let readers = self.all.iter().filter(|policy| policy.params == slot);
+            let read = Reads::together(readers.map(BoundPolicy::reads)).schema_of(&[Input::Params(slot)]);
+            params.schema = Some(Rc::new(schemas.of(session.admin(), kind).await?.with_guesses(&read)));
+            is_any = true;
+        }
+        Ok(is_any)
+    }
+
+    /// All but those that mean something to the server too.
+    pub(crate) async fn free_the_params(&mut self, session: &Session<'_>, schemas: &mut Schemas) -> Result<bool> {
+        self.free(session, schemas, |params| params.kind() == "ConfigMap" || is_custom_group(params.group())).await
     }
 
     fn slot(&mut self, object: Value, is_local: bool) -> usize {
@@ -109,6 +129,9 @@ impl Subjects {
         // Their values end up in cases, which are printed and written to files.
         if !preferred.contains(&params) || !params.uid().is_empty() {
             (params["apiVersion"], params["kind"]) = (wanted["apiVersion"].clone(), wanted["kind"].clone());
+            let status = params.get("status").cloned();
+            params = as_new(&params, &Value::Null);
+            status.into_iter().for_each(|status| params["status"] = status);
             make_up_secrets(&mut params);
         }
         Ok(self.slot(params, kind.namespaced && reference.text("/namespace").is_empty()))

@@ -26,7 +26,8 @@ pub(crate) fn in_policy(policy: &BoundPolicy, coverage: &Coverage, schemas: &[Sc
         .filter(|validation| !validation.has_refused)
         .map(|validation| validation.name)
         .collect_vec();
-    let conditions = coverage.conditions(policy, schemas).into_iter();
+    let is_all_silent = !silent.is_empty() && silent.len() == coverage.validations(policy).len();
+    let conditions = coverage.conditions(policy, schemas).into_iter().filter(|_| !is_all_silent);
     let conditions = conditions.filter(|covered| {
         !covered.unseen.is_empty() && !covered.is_constant && !silent.contains(&covered.condition.part)
     });

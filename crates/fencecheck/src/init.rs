@@ -84,7 +84,8 @@ pub async fn write(how: &Initializing, tools: &Tools) -> Result<u8> {
 fn scenario(objects: &[Value], needs: &Needs, path: &str, cases: &[Found]) -> Value {
     let written = Written::new(cases, &needs.params);
     let action = |verb: &str, made: &[Value]| (!made.is_empty()).then(|| json!({verb: made}));
-    let (params, own) = (action("given", &needs.params), Some(json!({"apply": path})));
+    let (params, own) =
+        (action("given", &[&needs.with_status[..], &needs.params].concat()), Some(json!({"apply": path})));
     let setup = [
         action("apply", &needs.before),
         own,
@@ -152,9 +153,9 @@ async fn set_up_and_search(
     }
     surveyor.await_setup().await?;
     surveyor.open_a_way_past().await?;
-    for params in &needs.params {
+    for params in needs.with_status.iter().chain(&needs.params) {
         if let Some(status) = surveyor.give(params).await? {
-            bail!("the server will not store the {} that was made up: {}", params.kind(), status.text("/message"));
+            bail!("the server will not store the {} that holds the params: {}", params.kind(), status.text("/message"));
         }
     }
     let policies = nodes

@@ -58,6 +58,7 @@ fn field_of<'a>(parent: &'a mut Value, key: &str) -> &'a mut Value {
 impl Schema {
     /// Makes an edit, with any parents that it needs. `None` when the kind has no such field or value.
     pub fn apply(&self, edit: &Edit, object: &mut Value) -> Option<()> {
+        (!matches!(edit.pointer.as_str(), "" | "/metadata")).then_some(())?;
         let Some(value) = &edit.value else { return remove(object, &edit.pointer).map(drop) };
         let keys = tokens(&edit.pointer);
         let value = self.fitted(self.at(&keys)?, value)?;

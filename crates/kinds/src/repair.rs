@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use fencecheck_api::Object;
+use fencecheck_api::{Object, Resource};
 use serde_json::{Value, json};
 
 use crate::made_up::approve;
 use crate::samples::IMAGE;
-use crate::schema::Schema;
+use crate::schema::{Holds, Schema};
 
 /// No two items of a list may share one of these.
 const IDENTITIES: [&str; 4] = ["name", "containerPort", "port", "mountPath"];
@@ -19,6 +19,12 @@ fn unstated(type_name: &str, value: &Value) -> Value {
         "Container" | "EphemeralContainer" => json!({"image": IMAGE}),
         "Probe" if lacks(&["exec", "httpGet", "grpc"]) => json!({"tcpSocket": {}}),
         "LifecycleHandler" if lacks(&["httpGet", "sleep", "tcpSocket"]) => json!({"exec": {}}),
+        "ResourceSliceSpec" if lacks(&["nodeSelector", "allNodes", "perDeviceNodeSelection"]) => {
+            json!({"nodeName": "sample"})
+        }
+        "NodeSelectorTerm" if lacks(&["matchFields"]) => {
+            json!({"matchExpressions": [{"key": "sample", "operator": "Exists"}]})
+        }
         "Taint" => json!({"effect": "NoSchedule"}),
         "Sysctl" => json!({"name": "kernel.msgmax"}),
         "ExecAction" => json!({"command": ["true"]}),
@@ -57,6 +63,9 @@ impl Schema {
     /// Adds what the server requires of an object, and makes the names in its lists distinct.
     pub fn repair(&self, object: &mut Value) {
         self.repair_below(object, &self.root);
+        if Resource::crds().is_kind_of(object) {
+            approve(object);
+        }
     }
 
     /// Adds the defaults that the schema states.
@@ -82,6 +91,15 @@ impl Schema {
                 if let Some(default) = self.default_of(property).filter(|_| !fields.contains_key(key)) {
                     fields.insert(key.clone(), default.clone());
                 }
+            }
+            // Go leaves out an empty list or map.
+            let is_left_out = |key: &String, field: &Value| {
+                let holds = self.below(schema, key).map(|below| self.holds(below));
+                (holds == Some(Holds::List) && *field == json!([]))
+                    || (holds == Some(Holds::Map) && *field == json!({}))
+            };
+            if self.is_built_in() || resolved["properties"].get("ownerReferences").is_some() {
+                fields.retain(|key, field| !is_left_out(key, field));
             }
             if type_name == "Volume" && fields.len() == 1 {
                 fields.insert("emptyDir".into(), json!({}));
@@ -121,7 +139,6 @@ fn make_consistent(type_name: &str, value: &mut Value) {
             add_mounted_volumes(value);
             add_host_settings(value);
         }
-        "CustomResourceDefinition" => approve(value),
         _ => {}
     }
     // A workload's selector must match its template.

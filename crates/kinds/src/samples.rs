@@ -41,6 +41,7 @@ pub fn sample(kind: &Resource) -> Value {
     let storage = json!({"storage": "1Gi"});
     let rest = match kind.full_name().as_str() {
         "pods" => json!({"spec": {"containers": containers}}),
+        "bindings" => json!({"target": {"name": "sample"}}),
         "podtemplates" => json!({"template": template}),
         "replicationcontrollers" => json!({"spec": {"selector": labels, "template": template}}),
         "statefulsets.apps" => {
@@ -55,7 +56,7 @@ pub fn sample(kind: &Resource) -> Value {
         "leases.coordination.k8s.io" | "nodes" => json!({"spec": {}}),
         "resourceslices.resource.k8s.io" => {
             let pool = json!({"name": "sample", "generation": 1, "resourceSliceCount": 1});
-            json!({"spec": {"driver": "app.example.com", "nodeName": "sample", "pool": pool}})
+            json!({"spec": {"driver": "app.example.com", "pool": pool}})
         }
         "services" => json!({"spec": {"ports": [{"port": 80}]}}),
         "persistentvolumeclaims" => {

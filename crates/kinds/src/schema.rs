@@ -27,6 +27,17 @@ static METADATA: LazyLock<Value> = LazyLock::new(|| {
     }})
 });
 
+/// The fields of built-in types that the server always fills in, which its schemas do not say.
+const UNSTATED_DEFAULTS: [(&str, &[&str]); 7] = [
+    ("PodSpec", &["securityContext", "restartPolicy", "dnsPolicy", "schedulerName", "terminationGracePeriodSeconds"]),
+    ("Container", &["imagePullPolicy", "terminationMessagePath", "terminationMessagePolicy"]),
+    ("ServiceSpec", &["type", "sessionAffinity"]),
+    ("DeploymentSpec", &["replicas", "revisionHistoryLimit", "progressDeadlineSeconds"]),
+    ("StatefulSetSpec", &["replicas", "revisionHistoryLimit", "podManagementPolicy"]),
+    ("ReplicaSetSpec", &["replicas"]),
+    ("CronJobSpec", &["concurrencyPolicy", "suspend"]),
+];
+
 /// The fields of one kind.
 #[derive(Clone)]
 pub struct Schema {
@@ -105,6 +116,15 @@ impl Schema {
         self
     }
 
+    /// As OpenAPI has it.
+    pub fn root(&self) -> &Value {
+        &self.root
+    }
+
+    pub(crate) fn is_built_in(&self) -> bool {
+        !self.components.is_null()
+    }
+
     /// What a schema refers to, and the short name of that type.
     pub(crate) fn resolve<'a>(&'a self, schema: &'a Value) -> (&'a Value, &'a str) {
         let reference = schema.get("$ref").or_else(|| schema["allOf"][0].get("$ref")).and_then(Value::as_str);
@@ -152,7 +172,7 @@ impl Schema {
 
     /// The default that the server fills in. Built-in kinds also state Go's zero values, which it leaves out.
     pub(crate) fn default_of<'a>(&self, property: &'a Value) -> Option<&'a Value> {
-        let is_left_out = |default: &Value| !self.components.is_null() && (*default == "" || *default == 0);
+        let is_left_out = |default: &Value| self.is_built_in() && (*default == "" || *default == 0);
         property.get("default").filter(|default| !is_left_out(default))
     }
 
@@ -161,8 +181,9 @@ impl Schema {
         let Some((key, parent)) = keys.split_last().and_then(|(key, rest)| Some((key, self.at(rest)?))) else {
             return false;
         };
-        let (parent, _) = self.resolve(parent);
+        let (parent, type_name) = self.resolve(parent);
         keys == ["metadata"]
+            || UNSTATED_DEFAULTS.iter().any(|(name, fields)| *name == type_name && fields.contains(&key.as_str()))
             || parent.texts("/required").contains(&key.as_str())
             || self.default_of(&parent["properties"][key]).is_some()
     }

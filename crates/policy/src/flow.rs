@@ -22,6 +22,8 @@ pub(crate) enum Usage {
     Presence,
     /// Its size, its keys or its items.
     Collection,
+    /// Each of its keys or items is compared with something.
+    Members,
     /// It is compared with this literal, or defaults to it.
     Like(Value),
     Flag,
@@ -189,6 +191,7 @@ impl Flow {
         match operator {
             Binary::In => {
                 self.note(&right, &Usage::Collection);
+                self.note(&Sources::of(right.own.clone()), &Usage::Members);
                 let key = Sources::of(left.literals().filter(|key| key.is_string()).cloned().map(Source::Literal));
                 self.note(&right.at(&key), &Usage::Presence);
                 self.compare(&left, &Sources::of(right.items), &Usage::Anything);

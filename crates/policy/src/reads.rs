@@ -67,7 +67,12 @@ impl Reads {
     pub fn may_read(&self, input: Input, fields: &[&str]) -> bool {
         let agrees = |(step, field): (&Step, &&str)| !matches!(step, Step::Field(name) if name != field);
         let overlaps = |(steps, usage): (&[Step], &Usage)| {
-            steps.iter().zip(fields).all(agrees) && (steps.len() >= fields.len() || *usage != Usage::Presence)
+            let depth = match usage {
+                Usage::Presence => steps.len(),
+                Usage::Collection => steps.len() + 1,
+                _ => usize::MAX,
+            };
+            steps.iter().zip(fields).all(agrees) && fields.len() <= depth
         };
         self.is_partial || self.of_input(input).any(overlaps)
     }

@@ -41,7 +41,7 @@ pub struct Comparison {
 /// Writes to put to both sides.
 struct Programme {
     timeline: Timeline,
-    /// Bindings for the policies that have none.
+    /// What each side gets beside its own objects, such as a binding for a policy that has none.
     bindings: [Vec<Value>; 2],
     /// For each judged write. Empty where the request says enough.
     labels: Vec<Label>,
@@ -150,6 +150,7 @@ pub async fn diff(pool: &mut Pool, comparison: &Comparison, tools: &Tools, sink:
         let searched = explorer::search(pool, &comparison.sides, &bindings, sink).await?;
         remarks.made_up.extend(searched.made_up);
         (findings, extras.coverage) = (searched.findings, comparison.edited(&bindings));
+        let bindings = [0, 1].map(|at| [&bindings[at][..], &searched.copies[at]].concat());
         programmes.push(Programme {
             timeline: searched.timeline,
             bindings,

@@ -34,6 +34,8 @@ pub(crate) struct Staging {
     /// The namespaces that its manifests are in, and do not declare.
     pub namespaces: Vec<String>,
     pub declared_namespaces: Vec<String>,
+    /// An apply drops their status.
+    pub params_with_status: Vec<Value>,
 }
 
 fn is_a_scenario(file: &Path) -> bool {
@@ -179,7 +181,10 @@ impl Policies {
             self.objects.iter().filter(|it| Resource::namespaces().is_kind_of(it)).map(Object::name).collect_vec();
         let homes = self.objects.iter().map(Object::namespace).filter(|it| !it.is_empty() && !declared.contains(it));
         let namespaces = homes.unique().map(String::from).collect();
+        let has_status =
+            |object: &&Value| self.scenario.is_none() && self.takes_as_param(object) && object["status"].is_object();
         Ok(Staging {
+            params_with_status: self.objects.iter().filter(has_status).cloned().collect(),
             scenario,
             preamble,
             namespaces,

@@ -51,6 +51,9 @@ impl<'s, 'a> Stage<'s, 'a> {
         }
         set_up_with(stage.surveyor.session, enforcers).await?;
         stage.surveyor.open_a_way_past().await?;
+        for params in &staging.params_with_status {
+            stage.surveyor.give(params).await?;
+        }
         // A scenario's setup may have labelled one.
         for live in stage.surveyor.session.admin().list(&Resource::namespaces().list("")).await? {
             let has_labels = live["metadata"]["labels"].as_object().is_some_and(|labels| labels.len() > 1);

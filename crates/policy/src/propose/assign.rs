@@ -51,6 +51,7 @@ impl<'w> Model<'w> {
     fn assign_inside(&self, node: &Expr, items: &[Item<'w>], value: &Value) -> Option<Vec<Plan>> {
         let parts = &node.parts[..];
         Some(match &node.op {
+            Op::Input(_) | Op::Select(_) | Op::OptionalSelect(_) => Vec::new(),
             Op::Variable(_) => self.assign(&parts[0], &[], value),
             Op::Item(level) => self.assign_item(&items[*level], value),
             Op::Not | Op::And | Op::Or | Op::Term(_) => self.toward(node, items, value.as_bool()?),

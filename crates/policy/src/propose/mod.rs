@@ -3,6 +3,7 @@
 //! It works on a rough model of CEL, which only chooses what to send. The server's trace says whether the goal was met.
 
 mod assign;
+mod contradiction;
 mod functions;
 mod goals;
 mod items;
@@ -13,6 +14,7 @@ mod solve;
 mod start;
 mod steer;
 mod texts;
+mod valid;
 mod value;
 
 pub use goals::{Goal, Purpose};

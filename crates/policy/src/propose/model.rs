@@ -44,13 +44,21 @@ fn fixed<'w>(data: Data<'w>) -> Guess<'w> {
     Guess { data, grip: Grip::Fixed }
 }
 
-fn together<'w>(parts: &[Guess<'w>], result: impl FnOnce(&[&Value]) -> Data<'w>) -> Guess<'w> {
+fn grip_of(parts: &[Guess<'_>]) -> Grip {
     let is_a_fixed_error = |part: &Guess<'_>| matches!(part.data, Data::Error) && part.grip == Grip::Fixed;
-    let grip = if parts.iter().any(is_a_fixed_error) {
+    if parts.iter().any(is_a_fixed_error) {
         Grip::Fixed
     } else {
         parts.iter().fold(Grip::Fixed, |grip, part| grip.and(part.grip))
-    };
+    }
+}
+
+fn listed(items: Vec<Guess<'_>>) -> Guess<'_> {
+    Guess { grip: grip_of(&items), data: Data::list(items.into_iter().map(|item| item.data).collect()) }
+}
+
+fn together<'w>(parts: &[Guess<'w>], result: impl FnOnce(&[&Value]) -> Data<'w>) -> Guess<'w> {
+    let grip = grip_of(parts);
     let data = match parts.iter().map(|part| part.data.json()).collect::<Option<Vec<_>>>() {
         Some(values) => result(&values),
         None if parts.iter().any(|part| matches!(part.data, Data::Error)) => Data::Error,
@@ -104,7 +112,7 @@ impl<'w> Model<'w> {
             Op::Index | Op::OptionalIndex => self.field(first(), &self.guess(&parts[1], items), node.is_optional()),
             Op::List => {
                 let present = self.each(parts, items).into_iter().filter(|item| !matches!(item.data, Data::Absent));
-                together(&present.collect_vec(), |values| Data::of(values.iter().copied().cloned().collect_vec()))
+                listed(present.collect())
             }
             Op::Map => together(&self.each(parts, items), |values| {
                 Data::of(
@@ -155,8 +163,10 @@ impl<'w> Model<'w> {
             None => parent.data.below(key.data.json()?.as_u64()? as usize),
         };
         let data = match (&parent.data, &key.data) {
-            (Data::Json(_), Data::Json(_)) => found().unwrap_or(if is_optional { Data::Absent } else { Data::Error }),
-            (Data::Json(_), unusable) | (unusable, _) => unusable.clone(),
+            (Data::Json(_) | Data::Made(_), Data::Json(_)) => {
+                found().unwrap_or(if is_optional { Data::Absent } else { Data::Error })
+            }
+            (Data::Json(_) | Data::Made(_), unusable) | (unusable, _) => unusable.clone(),
         };
         Guess { data, grip }
     }
@@ -182,6 +192,11 @@ impl<'w> Model<'w> {
     }
 
     fn binary(&self, operator: Binary, mut sides: Vec<Guess<'w>>) -> Guess<'w> {
+        if operator == Binary::Add
+            && let Some((first, second)) = sides[0].data.items().zip(sides[1].data.items())
+        {
+            return Guess { data: Data::list([first, second].concat()), grip: grip_of(&sides) };
+        }
         if matches!(operator, Binary::Equal | Binary::NotEqual) {
             let has_null = sides.iter().any(|side| side.data.json() == Some(&Value::Null));
             for side in &mut sides {
@@ -197,7 +212,7 @@ impl<'w> Model<'w> {
 
     fn each_item(&self, kind: Macro, node: &Expr, items: &[Item<'w>]) -> Guess<'w> {
         let list = self.guess(&node.parts[0], items);
-        if let (Macro::Other("optMap" | "optFlatMap"), Data::Json(_)) = (kind, &list.data) {
+        if let (Macro::Other("optMap" | "optFlatMap"), Data::Json(_) | Data::Made(_)) = (kind, &list.data) {
             let result = self.guess(&node.parts[1], &bound_to(items, node, &Item::new(list.data, list.grip)));
             return Guess { grip: result.grip.and(list.grip), ..result };
         }
@@ -213,12 +228,7 @@ impl<'w> Model<'w> {
             _ => row[row.len() - 1].clone(),
         };
         let data = match kind {
-            Macro::Filter | Macro::Map => {
-                together(&kept.map(result).collect_vec(), |values| {
-                    Data::of(values.iter().copied().cloned().collect_vec())
-                })
-                .data
-            }
+            Macro::Filter | Macro::Map => listed(kept.map(result).collect()).data,
             Macro::Other(_) => Data::Unknown,
             _ => Data::of_mark(Mark::of_quantifier(kind, rows.iter().map(|row| row[0].data.mark()))),
         };
@@ -274,7 +284,7 @@ impl<'w> Model<'w> {
 
 fn presence(data: Data<'_>) -> Data<'_> {
     match data {
-        Data::Json(_) => Data::of(true),
+        Data::Json(_) | Data::Made(_) => Data::of(true),
         Data::Absent => Data::of(false),
         unusable => unusable,
     }

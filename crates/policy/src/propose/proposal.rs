@@ -33,6 +33,14 @@ pub struct Change {
     pub edit: Edit,
 }
 
+impl Change {
+    fn is_within(&self, other: &Self) -> bool {
+        let rest =
+            self.edit.pointer.strip_prefix(&other.edit.pointer).filter(|rest| rest.is_empty() || rest.starts_with('/'));
+        self.input == other.input && rest.is_some() && (self.input != Input::Authorizer || self.edit == other.edit)
+    }
+}
+
 /// Changes that only make sense together.
 pub(super) type Plan = Vec<Change>;
 
@@ -90,8 +98,18 @@ impl Proposal {
 
     /// How it differs from the request that its search began with.
     pub fn changes(&self) -> Vec<&Change> {
-        let last_of_each = self.plans.iter().flatten().rev().unique_by(|change| (change.input, &change.edit.pointer));
-        last_of_each.collect_vec().into_iter().rev().collect()
+        let all = self.plans.iter().flatten().collect_vec();
+        let counts = |(at, change): &(usize, &&Change)| {
+            let is_replaced = all[at + 1..]
+                .iter()
+                .any(|later| change.is_within(later) || later.edit.value.is_some() && later.is_within(change));
+            let undoes = change.edit.value.is_none()
+                && all[..*at]
+                    .iter()
+                    .any(|earlier| change.is_within(earlier) && earlier.edit.pointer != change.edit.pointer);
+            !is_replaced && !undoes
+        };
+        all.iter().enumerate().filter(counts).map(|(_, change)| *change).collect()
     }
 
     /// The same request, for other searches to begin with.
@@ -238,10 +256,20 @@ impl Proposal {
         }
     }
 
+    /// A new one, with the same labels and annotations.
+    fn namespace_like_its_own(&self, name: &str) -> Value {
+        let mut like = namespace(name);
+        for (map, entries) in ["labels", "annotations"].map(|map| (map, &self.namespace["metadata"][map])) {
+            if entries.is_object() {
+                like["metadata"][map] = entries.clone();
+            }
+        }
+        like
+    }
+
     fn move_to(&mut self, name: &str, surroundings: &Surroundings) -> Option<()> {
         (self.start.target.kind.namespaced && fencecheck_kinds::is_a_dns_label(name)).then_some(())?;
-        let mut renamed = (*self.namespace).clone();
-        renamed["metadata"]["name"] = name.into();
+        let renamed = self.namespace_like_its_own(name);
         self.settle_in(surroundings.namespaces.iter().find(|known| known.name() == name).cloned().unwrap_or(renamed));
         Some(())
     }
@@ -249,7 +277,7 @@ impl Proposal {
     /// A namespace that is there keeps its labels, so other labels take a new one.
     fn edit_namespace(&mut self, edit: &Edit, surroundings: &Surroundings) -> Option<()> {
         matches!(tokens(&edit.pointer).get(1)?.as_str(), "labels" | "annotations").then_some(())?;
-        let mut namespace = (*self.namespace).clone();
+        let mut namespace = self.namespace_like_its_own(self.namespace.name());
         self.schema(Input::Namespace, surroundings)?.apply(edit, &mut namespace)?;
         if namespace.name().starts_with("sample-")
             || surroundings.namespaces.iter().any(|known| known.name() == namespace.name())
@@ -276,7 +304,7 @@ impl Proposal {
         user.uid = info.text("/uid").into();
         user.extra = serde_json::from_value(info["extra"].clone()).unwrap_or_default();
         // Impersonation has no header for an empty list.
-        user.extra.values_mut().filter(|values| values.is_empty()).for_each(|values| values.push("sample".into()));
+        user.extra.retain(|_, values| !values.is_empty());
         let texts = [&user.username]
             .into_iter()
             .chain(&user.groups)

@@ -1,7 +1,8 @@
 //! A best-first search for a proposal that meets a goal in the model.
 
+use std::cell::RefCell;
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashSet};
+use std::collections::{BinaryHeap, HashMap, HashSet};
 
 use fencecheck_api::Object;
 use fencecheck_kinds::{Edit, Operation, Target, tokens};
@@ -13,6 +14,7 @@ use super::model::Model;
 use super::need::{NEVER, Need};
 use super::proposal::{Change, Plan, Proposal};
 use super::start::Surroundings;
+use super::valid::rules_of;
 use super::value::Grip;
 use crate::bound::BoundPolicy;
 use crate::cel::{Input, Op, Tree};
@@ -20,9 +22,10 @@ use crate::logic::sites;
 use crate::trace::Mark;
 
 /// The budget of one search. A goal that it cuts off stays unmet, and is reported as that.
-const STEPS_WITHOUT_PROGRESS: usize = 8;
+const EDITS_WITHOUT_PROGRESS: usize = 200;
 const PLANS_IN_A_STEP: usize = 64;
 const STARTS_FOR_A_GOAL: usize = 3;
+const STEPS_TO_LEAVE_OUT: usize = 8;
 
 /// Proposes requests, and learns from those that the server would not take.
 pub struct Solver {
@@ -30,6 +33,8 @@ pub struct Solver {
     pub surroundings: Surroundings,
     /// Each with the path of its field, whatever the indexes. With no value, the field cannot be changed by itself.
     rejected: HashSet<(String, Vec<String>, Option<Option<Value>>)>,
+    /// The rules of each kind's CRD, for each input.
+    rules: RefCell<HashMap<(String, Input), Vec<Need>>>,
 }
 
 fn field_of(change: &Change) -> Vec<String> {
@@ -50,7 +55,7 @@ fn on_both_sides(plan: &Plan) -> Option<Plan> {
 impl Solver {
     /// It has learnt nothing yet.
     pub fn new(surroundings: Surroundings) -> Self {
-        Self { surroundings, rejected: HashSet::new() }
+        Self { surroundings, rejected: HashSet::new(), rules: RefCell::default() }
     }
 
     fn model<'w>(&'w self, proposal: &'w Proposal) -> Model<'w> {
@@ -68,9 +73,23 @@ impl Solver {
             let nearest = ranked
                 .sorted_by_key(|(distance, base)| (tried.contains(&base.key()), *distance))
                 .take(STARTS_FOR_A_GOAL.max(most));
-            nearest.filter_map(|(_, base)| self.search(need, &goal.about, base, tried)).take(most).collect_vec()
+            nearest.filter_map(|(_, base)| self.search_valid(need, &goal.about, base, tried)).take(most).collect_vec()
         };
-        goal.needs.iter().map(meeting).find(|found| !found.is_empty()).unwrap_or_default()
+        let Some((laxest, stricter)) = goal.needs.split_last().filter(|(laxest, _)| laxest.is_possible()) else {
+            return Vec::new();
+        };
+        let found = meeting(laxest);
+        // What cannot be met at its laxest is not tried in any stricter form.
+        for need in stricter.iter().filter(|need| !found.is_empty() && need.is_possible()) {
+            if found.iter().all(|proposal| self.model(proposal).is_met(need)) {
+                break;
+            }
+            let better = meeting(need);
+            if !better.is_empty() {
+                return better;
+            }
+        }
+        found
     }
 
     /// Which of some goals a proposal is expected to meet as well as any could.
@@ -170,15 +189,45 @@ impl Solver {
         sided.filter_map(|plan| from.with(&plan, &self.surroundings))
     }
 
+    /// What the CRDs of a proposal's objects ask of them.
+    fn validity(&self, proposal: &Proposal) -> Need {
+        let params = (0..self.surroundings.params.len()).map(Input::Params);
+        let mut known = self.rules.borrow_mut();
+        let of_input = |input: Input| {
+            let Some(schema) = proposal.schema(input, &self.surroundings) else { return Vec::new() };
+            known.entry((proposal.start.target.to_string(), input)).or_insert_with(|| rules_of(&schema, input)).clone()
+        };
+        Need::All([Input::Object, Input::OldObject].into_iter().chain(params).flat_map(of_input).collect())
+    }
+
+    /// Whether a proposal is expected to meet the rules of its CRDs.
+    pub fn is_valid(&self, proposal: &Proposal) -> bool {
+        self.model(proposal).is_met(&self.validity(proposal))
+    }
+
+    /// The nearest proposal that is.
+    pub fn made_valid(&self, proposal: &Proposal) -> Option<Proposal> {
+        self.search(&self.validity(proposal), &[], proposal, &HashSet::new())
+    }
+
+    /// The rules count only once the goal is met, since most edits break none. The server may know better than the model.
+    fn search_valid(&self, need: &Need, about: &[Tree], base: &Proposal, tried: &HashSet<u64>) -> Option<Proposal> {
+        let found = self.search(need, about, base, tried)?;
+        if self.is_valid(&found) {
+            return Some(found);
+        }
+        let both = Need::All(vec![need.clone(), self.validity(&found)]);
+        self.search(&both, about, &found, tried).or(Some(found))
+    }
+
     fn search(&self, need: &Need, about: &[Tree], base: &Proposal, tried: &HashSet<u64>) -> Option<Proposal> {
         let first = self.model(base).distance(need, &[]);
         if first == 0 && !tried.contains(&base.key()) {
             return Some(base.clone());
         }
         let (mut all, mut seen) = (vec![base.clone()], HashSet::from([base.key()]));
-        let (mut open, mut best, mut stalled) = (BinaryHeap::from([Reverse((first, 0))]), NEVER, 0);
-        while let Some(Reverse((distance, at))) = open.pop().filter(|_| stalled < STEPS_WITHOUT_PROGRESS) {
-            (best, stalled) = if distance < best { (distance, 0) } else { (best, stalled + 1) };
+        let (mut open, mut best, mut stalled) = (BinaryHeap::from([Reverse((first, 0))]), first, 0);
+        while let Some(Reverse((distance, at))) = open.pop().filter(|_| stalled < EDITS_WITHOUT_PROGRESS) {
             let from = all[at].clone();
             let model = self.model(&from);
             let plans = if distance == 0 {
@@ -187,12 +236,19 @@ impl Solver {
                 model.plans(need, &[])
             };
             for next in self.steps(&from, plans).filter(|next| seen.insert(next.key())) {
-                let distance = self.model(&next).distance(need, &[]);
-                if distance == 0 && !tried.contains(&next.key()) {
+                let nearer = self.model(&next).distance(need, &[]);
+                if nearer == 0 && !tried.contains(&next.key()) {
                     return Some(self.shrunk(need, base, next, tried));
                 }
-                open.extend((distance < NEVER).then_some(Reverse((distance, all.len()))));
+                open.extend((nearer < NEVER).then_some(Reverse((nearer, all.len()))));
                 all.push(next);
+                stalled += 1;
+                // The other steps from here wait until this one has led nowhere.
+                if nearer < best {
+                    (best, stalled) = (nearer, 0);
+                    open.push(Reverse((distance, at)));
+                    break;
+                }
             }
         }
         None
@@ -200,7 +256,7 @@ impl Solver {
 
     /// Without the steps that turned out not to be needed.
     fn shrunk(&self, need: &Need, base: &Proposal, mut found: Proposal, tried: &HashSet<u64>) -> Proposal {
-        for left_out in (base.plans.len()..found.plans.len().saturating_sub(1)).rev().take(STEPS_WITHOUT_PROGRESS) {
+        for left_out in (base.plans.len()..found.plans.len().saturating_sub(1)).rev().take(STEPS_TO_LEAVE_OUT) {
             let mut kept = found.plans.iter().enumerate().skip(base.plans.len()).filter(|(at, _)| *at != left_out);
             let shorter = kept.try_fold(base.clone(), |proposal, (_, plan)| proposal.with(plan, &self.surroundings));
             if let Some(shorter) = shorter

@@ -1,6 +1,7 @@
 //! The values of the model.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use serde_json::Value;
@@ -12,6 +13,8 @@ use crate::trace::Mark;
 #[derive(Clone, Debug)]
 pub(super) enum Data<'w> {
     Json(Cow<'w, Value>),
+    /// A list that an expression has made. Its items are not copied until it is needed as a whole.
+    Made(Rc<(Vec<Data<'w>>, OnceCell<Value>)>),
     /// `optional.none()`.
     Absent,
     Error,
@@ -109,7 +112,30 @@ impl<'w> Data<'w> {
     }
 
     pub(super) fn json(&self) -> Option<&Value> {
-        if let Self::Json(value) = self { Some(value) } else { None }
+        match self {
+            Self::Json(value) => Some(value),
+            Self::Made(list) => Some(list.1.get_or_init(|| list.0.iter().filter_map(Self::json).cloned().collect())),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_a_value(&self) -> bool {
+        matches!(self, Self::Json(_) | Self::Made(_))
+    }
+
+    pub(super) fn list(items: Vec<Self>) -> Self {
+        match items.iter().all(Self::is_a_value) {
+            true => Self::Made(Rc::new((items, OnceCell::new()))),
+            false if items.iter().any(|item| matches!(item, Self::Error)) => Self::Error,
+            false => Self::Unknown,
+        }
+    }
+
+    pub(super) fn items(&self) -> Option<Vec<Self>> {
+        match self {
+            Self::Made(list) => Some(list.0.clone()),
+            _ => (0..self.json()?.as_array()?.len()).map(|at| self.below(at)).collect(),
+        }
     }
 
     pub(super) fn below(&self, index: impl serde_json::value::Index) -> Option<Self> {
@@ -139,14 +165,11 @@ impl<'w> Guess<'w> {
     /// The items of a list or the keys of a map.
     pub(super) fn entries(&self) -> Option<Vec<Item<'w>>> {
         let (data, grip) = (&self.data, self.grip.and(Grip::Fixed));
-        let item = |at: usize| Some(Item { partner: Some(Data::of(at)), ..Item::new(data.below(at)?, grip) });
+        let item = |(at, data): (usize, Data<'w>)| Item { partner: Some(Data::of(at)), ..Item::new(data, grip) };
         let key =
             |key: &String| Item { partner: data.below(key), is_a_key: true, ..Item::new(Data::of(key.as_str()), grip) };
-        match data.json()? {
-            Value::Array(items) => (0..items.len()).map(item).collect(),
-            Value::Object(fields) => Some(fields.keys().map(key).collect()),
-            _ => None,
-        }
+        let items = data.items().map(|items| items.into_iter().enumerate().map(item).collect());
+        items.or_else(|| Some(data.json()?.as_object()?.keys().map(key).collect()))
     }
 }
 

@@ -20,6 +20,8 @@ pub(crate) struct Searched {
     /// The case of each write.
     pub cases: Vec<Found>,
     pub made_up: Vec<String>,
+    /// Each side's own params, again in each namespace that the search made for them.
+    pub copies: [Vec<Value>; 2],
     /// Of each side, without its cases.
     pub findings: Vec<Findings>,
 }
@@ -83,6 +85,19 @@ impl Written {
         }
     }
 
+    fn copies_like(&self, copied: &[&Value]) -> Vec<Value> {
+        let own_form = |copy: &&Value| {
+            let mut own = self
+                .objects
+                .iter()
+                .find(|object| (object.kind(), object.name()) == (copy.kind(), copy.name()))?
+                .clone();
+            own["metadata"]["namespace"] = copy.namespace().into();
+            Some(own)
+        };
+        copied.iter().filter_map(own_form).unique().collect()
+    }
+
     /// Those to whom a disputed role or binding gives anything.
     fn users_under(&self, other: &Self, disputed: &[&Value]) -> Vec<User> {
         let is_disputed = |binding: &&Value| {
@@ -134,7 +149,7 @@ fn needs_of(sides: &[Written; 2]) -> Needs {
     let counts =
         |guess: &Guess| matches!(guess, Guess::Crd(_)) || matches!(guess, Guess::Params(_)) && !params.is_empty();
     let guesses = old.guesses.into_iter().chain(new.guesses).filter(counts).unique().collect();
-    Needs { before, params, guesses, bindings: Vec::new() }
+    Needs { before, params, guesses, ..Needs::default() }
 }
 
 fn is_the_same(one: &Value, other: &Value) -> bool {
@@ -179,7 +194,7 @@ pub(crate) async fn search(
     };
     let mut findings: Vec<Findings> = pool.run(jobs, work).await.into_iter().try_collect()?;
 
-    let cases = findings.iter_mut().flat_map(|side| std::mem::take(&mut side.cases)).unique_by(Found::key);
+    let cases = findings.iter_mut().flat_map(|side| std::mem::take(&mut side.cases)).unique_by(|case| case.key.clone());
     // A create comes before any object of its name is stored.
     let cases = cases.sorted_by_key(|case| case.stored.is_some()).collect_vec();
     let (creates, others) = cases.split_at(cases.partition_point(|case| case.stored.is_none()));
@@ -188,7 +203,10 @@ pub(crate) async fn search(
         places.map(|wave| wave.into_iter().map(|at| cases[at].clone()).collect_vec()).collect_vec()
     };
     let all = [in_waves(creates), in_waves(others)].concat();
-    scenery.extend(cases.iter().flat_map(|case| &case.needs).unique().cloned());
+    let is_params =
+        |object: &&Value| sides.iter().any(|side| side.takes_as_param(object)) && !object.namespace().is_empty();
+    let (copied, others): (Vec<_>, Vec<_>) = cases.iter().flat_map(|case| &case.needs).unique().partition(is_params);
+    scenery.extend(others.into_iter().cloned());
     let waves = all.iter().map(|wave| wave.iter().map(write_of).collect()).collect();
     let rights = findings.iter().flat_map(|side| side.made_up.iter().cloned());
     let made_up =
@@ -197,6 +215,7 @@ pub(crate) async fn search(
         timeline: Timeline { scenery, waves, surroundings: Surroundings::Whole, ..Timeline::default() },
         cases: all.concat(),
         made_up: made_up.collect(),
+        copies: written.each_ref().map(|side| side.copies_like(&copied)),
         findings,
     })
 }

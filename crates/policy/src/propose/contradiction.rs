@@ -1,0 +1,85 @@
+//! Goals that contradict themselves, whatever their conditions mean. No search is spent on those.
+
+use std::collections::HashMap;
+
+use super::need::Need;
+use crate::cel::Expr;
+use crate::logic::Logic;
+
+/// The budget of one check. What it cuts off counts as possible.
+const MOST_STEPS: usize = 2_000;
+
+/// A set of results.
+type Results = u8;
+const TRUE: Results = 1;
+const FALSE: Results = 2;
+const ERROR: Results = 4;
+const ANY: Results = TRUE | FALSE | ERROR;
+
+fn only(value: bool) -> Results {
+    if value { TRUE } else { FALSE }
+}
+
+#[derive(Clone)]
+enum Demand<'a> {
+    Need(&'a Need),
+    Among(&'a Expr, Results),
+}
+
+/// Each way in which a demand can be met, as the demands that it takes. `None` for one on a condition.
+fn ways<'a>(demand: &Demand<'a>) -> Option<Vec<Vec<Demand<'a>>>> {
+    let one = |node: &'a Expr, results: Results| vec![vec![Demand::Among(node, results)]];
+    Some(match *demand {
+        Demand::Need(Need::Is(node, value)) => one(node, only(*value)),
+        Demand::Need(Need::IsNot(node, value)) => one(node, ANY & !only(*value)),
+        Demand::Need(Need::Fails(node)) => one(node, ERROR),
+        Demand::Need(Need::All(needs)) => vec![needs.iter().map(Demand::Need).collect()],
+        Demand::Need(Need::Any(needs)) => needs.iter().map(|need| vec![Demand::Need(need)]).collect(),
+        // An item's conditions are not those of any other item.
+        Demand::Need(Need::OneItem { own, .. }) => Vec::from_iter(own.is_possible().then(Vec::new)),
+        Demand::Among(node, results) => match node.logic() {
+            Logic::Not => one(&node.parts[0], results & ERROR | (results & TRUE) << 1 | (results & FALSE) >> 1),
+            Logic::Junction(settled_by) => ways_of_a_junction(node, only(settled_by), results),
+            _ => return None,
+        },
+    })
+}
+
+fn ways_of_a_junction(node: &Expr, settling: Results, results: Results) -> Vec<Vec<Demand<'_>>> {
+    let all = |results: Results| node.parts.iter().map(|part| Demand::Among(part, results)).collect::<Vec<_>>();
+    let settled = all(settling).into_iter().filter(|_| results & settling != 0).map(|part| vec![part]);
+    let unsettled = match results & !settling {
+        0 => Vec::new(),
+        ERROR => all(ERROR).into_iter().map(|failing| [all(ANY & !settling), vec![failing]].concat()).collect(),
+        rest => vec![all(rest)],
+    };
+    settled.chain(unsettled).collect()
+}
+
+/// Demands that leave no choice come first, so that a contradiction among them is found without any branching.
+fn can_meet(mut open: Vec<Demand<'_>>, mut known: HashMap<u64, Results>, steps: &mut usize) -> bool {
+    let mut choices = Vec::new();
+    while let Some(demand) = open.pop() {
+        *steps += 1;
+        match (ways(&demand), &demand) {
+            (Some(mut ways), _) if ways.len() == 1 => open.append(&mut ways[0]),
+            (Some(ways), _) => choices.push((ways, demand)),
+            (None, Demand::Among(node, results)) => *known.entry(node.key).or_insert(ANY) &= results,
+            (None, Demand::Need(_)) => {}
+        }
+    }
+    if known.values().any(|results| *results == 0) || choices.iter().any(|(ways, _)| ways.is_empty()) {
+        return false;
+    }
+    // The first that was met is the last in the goal, which is the part that the goal is about.
+    let mut choices = choices.into_iter();
+    let Some((ways, _)) = choices.next().filter(|_| *steps < MOST_STEPS) else { return true };
+    let rest: Vec<_> = choices.rev().map(|(_, demand)| demand).collect();
+    ways.into_iter().any(|way| can_meet([rest.clone(), way].concat(), known.clone(), steps))
+}
+
+impl Need {
+    pub(super) fn is_possible(&self) -> bool {
+        can_meet(vec![Demand::Need(self)], HashMap::new(), &mut 0)
+    }
+}
