@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use fencecheck_api::Object;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::measure::{Bench, Target, cost, median};
 
@@ -24,7 +24,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             .seconds,
         );
         let text = fs::read_to_string(&scenario)?;
-        if text.contains("# TODO") {
+        if text.contains("# TODO: add a write that") || text.contains("claim: TODO") {
             println!("{name} lacks a case");
         } else {
             complete += 1;
@@ -32,7 +32,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     }
     bench.report("benchmark policies", files.len() as f64, "", Target::AtLeast(30.0));
     bench.report(
-        "  with a case for every kind and validation",
+        "  with a case for every validation",
         100.0 * f64::from(complete) / files.len() as f64,
         "%",
         Target::AtLeast(90.0),
@@ -54,7 +54,33 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         println!("{} catches {} of {}", score.text("/policy"), score["caught"], score["viable"]);
     }
     bench.report("their mutants", mutants, "", Target::AtLeast(500.0));
-    bench.report("  of the viable ones, caught", 100.0 * sum("caught") / sum("viable"), "%", Target::AtLeast(75.0));
+    bench.report("  of the viable ones, caught", 100.0 * sum("caught") / sum("viable"), "%", Target::AtLeast(90.0));
     bench.report("  mutate, for each 500", seconds * 500.0 / mutants, "s", Target::AtMost(60.0));
+    let (short, long) = (long_policy(bench, 10)?, long_policy(bench, 100)?);
+    bench.report("init with 100 validations, to init with 10", long / short, "x", Target::AtMost(10.0));
     Ok(())
+}
+
+/// The seconds that `init` takes to reach so many validations, each of which requires something of a Pod.
+fn long_policy(bench: &Bench, count: usize) -> Result<f64> {
+    let expression = |at: usize| match at % 4 {
+        0 => format!("object.metadata.?labels[?'label-{at}'].orValue('') == 'on'"),
+        1 => format!("object.spec.containers.all(c, !c.image.startsWith('registry-{at}.example/'))"),
+        2 => format!("!has(object.metadata.annotations) || !('note-{at}' in object.metadata.annotations)"),
+        _ => format!("object.spec.containers.all(c, c.?env.orValue([]).all(e, e.name != 'VARIABLE_{at}'))"),
+    };
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
+    let validations: Value =
+        (0..count).map(|at| json!({"expression": expression(at), "message": format!("rule {at}.")})).collect();
+    let policy = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingAdmissionPolicy", "metadata": {"name": "long"},
+        "spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": validations}});
+    let [file, scenario] = ["json", "yaml"].map(|ending| bench.path(&format!("long-{count}.{ending}")));
+    fs::write(&file, policy.to_string())?;
+    let seconds = cost(&bench.program("fencecheck", &["init", &file, "-o", &scenario, "--cluster", "local"]))?.seconds;
+    let text = fs::read_to_string(&scenario)?;
+    ensure!(
+        (0..count).all(|at| text.contains(&format!("message: rule {at}."))),
+        "init misses one of {count} validations"
+    );
+    Ok(seconds)
 }

@@ -2,6 +2,7 @@
 //!
 //! `fencecheck-bench [scenario] [opa] [kind] [cases] [suite] [estate] [hardening] [mutate] [explorer] [impact]` runs those parts, by default all. It uses the
 //! `fencecheck` and `estate` beside it, from the repository's root. `fencecheck-bench generate DIR` only writes the suite.
+//! `fencecheck-bench others DIR` measures the search on the policies in that folder.
 
 mod cases;
 mod estates;
@@ -11,6 +12,7 @@ mod hardening;
 mod impact;
 mod measure;
 mod mutants;
+mod others;
 mod scenario;
 mod suite;
 
@@ -31,6 +33,12 @@ async fn main() -> Result<ExitCode> {
     }
     let tools: Tools = Tools::new(None)?;
     let mut bench: Bench = Bench::new(tools.get(Program::Kubectl).await?, tools)?;
+    if let [part, folder] = &parts[..]
+        && part == "others"
+    {
+        others::run(&mut bench, folder.as_ref())?;
+        return Ok(u8::from(bench.missed).into());
+    }
     let wants = |part: &str| parts.is_empty() || parts.iter().any(|it| it == part);
     if wants("scenario") {
         scenario::local(&mut bench).await?;

@@ -321,7 +321,9 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
             let Wanted { goal, base, tried, .. } = &open[at];
             let bases =
                 if is_served[at] { &[][..] } else { base.as_ref().map_or(&self.bases[..], std::slice::from_ref) };
-            for proposal in self.solver.propose(goal, bases, tried, most) {
+            let proposals = self.solver.propose(goal, bases, tried, most);
+            tracing::trace!(purpose = ?goal.purpose, rival = ?open[at].rival, steps = ?proposals.iter().map(|proposal| proposal.changes().len()).collect_vec(), "a goal has had its turn");
+            for proposal in proposals {
                 let later = (at + 1..open.len())
                     .filter(|later| shares && !is_served[*later] && open[*later].base.is_none())
                     .collect_vec();

@@ -136,6 +136,9 @@ fn make_consistent(type_name: &str, value: &mut Value) {
             drop(value.as_object_mut().map(|subject| subject.shift_remove("apiGroup")))
         }
         "PodSpec" => {
+            if value.list("/containers").is_empty() {
+                value["containers"] = json!([{"name": "main", "image": IMAGE}]);
+            }
             add_mounted_volumes(value);
             add_host_settings(value);
         }

@@ -141,6 +141,7 @@ impl Target {
             "" if is_under("/status") && has_own_status && self.operation == Operation::Create => return None,
             "" if is_under("/status") => !has_own_status,
             "" if self.kind.is(&Resource::pods()) => !is_under("/spec") || pointer.ends_with("/image"),
+            "" if self.kind.full_name() == "jobs.batch" => !is_under("/spec/template"),
             _ => true,
         };
         Some(match (can_differ || self.operation != Operation::Update, is_old) {

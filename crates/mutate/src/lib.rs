@@ -13,4 +13,4 @@ mod plain;
 
 pub use baseline::BASELINE;
 pub use campaign::{Campaign, Settings};
-pub use offers::variants;
+pub use offers::{mutated, variants};

@@ -53,6 +53,12 @@ pub fn variants(installed: &Installed, objects: &[Node]) -> Vec<Variant> {
     mutants.filter_map(|mutant| variant(installed, &mutant)).collect()
 }
 
+/// A policy or a binding as its mutant of this description has it.
+pub fn mutated(object: &Node, description: &str) -> Option<Value> {
+    let mut mutants = policy_name(&object.json()).map(|_| mutants_of(object))?.into_iter();
+    mutants.find(|mutant| mutant.description == description).map(|mutant| mutant.mutated)
+}
+
 /// Runs the scenario, and searches from the state that it ends in. The mutants are of one policy.
 ///
 /// Each that could be searched for is returned, with its case if one was found.

@@ -133,19 +133,17 @@ fn an_edit_that_no_request_reached_is_not_called_harmless() {
         sandbox.local("diff old.yaml new.yaml")
     };
     let shell = policy_on("shell", "pods/exec", "CONNECT", "false");
-    diff(&shell, "").exits(3).says("policy shell has changed, and judged no request");
+    diff(&shell, "").exits(1).says("NEWLY ALLOWED was refused by policy shell");
     let root = |resources: &str| policy_on("root", resources, "CREATE", "object.metadata.name != 'root'");
-    diff(&root("serviceaccounts, serviceaccounts/token"), &root("serviceaccounts"))
+    diff(&root("serviceaccounts, serviceaccounts/token"), &root("serviceaccounts")).exits(1).says("token");
+    diff(&root("serviceaccounts, serviceaccounts/none"), &root("serviceaccounts"))
         .exits(3)
-        .says("policy root has changed, and no request tried that on serviceaccounts/token");
-
-    let both = |expression: &str| policy_on("root", "serviceaccounts, serviceaccounts/token", "CREATE", expression);
-    diff(
-        &both("request.subResource != 'token'").replace("request.sub", "!has(request.subResource) || request.sub"),
-        &both("true"),
-    )
-    .exits(3)
-    .says("policy root has changed, and no request tried that on serviceaccounts/token");
+        .says("policy root has changed, and no request tried that on serviceaccounts/none");
+    let unless =
+        |uid: &str| root("serviceaccounts").replace("'root'", &format!("'root' || object.metadata.uid == '{uid}'"));
+    diff(&unless("a"), &unless("b"))
+        .exits(3)
+        .says("no request for which `object.metadata.uid == 'b'` in validations[0] decides by being true");
 
     let reading = |params: &str| {
         policy_on("sized", "serviceaccounts", "CREATE", "size(object.metadata.name) <= int(params.data.most)")
@@ -160,4 +158,26 @@ fn an_edit_that_no_request_reached_is_not_called_harmless() {
     diff(&(reading("strict") + &shell), &(reading("strict").replace(" <= ", "<=") + &renamed)).exits(0);
     let params = ["strict", "loose"].map(|name| config_map(name, "").replace("key: value", "most: '9'")).concat();
     diff(&(reading("strict") + &params), &(reading("loose") + &params)).exits(0);
+}
+
+#[test]
+fn the_search_aims_at_the_edit_and_a_rewrite_that_means_the_same_passes() {
+    let sandbox = Sandbox::new();
+    let pods = |name: &str, expressions: &[&str]| {
+        policy_on(name, "pods", "CREATE", &expressions.join("\n    - expression: >-\n        "))
+    };
+    let (images, hosts) = (
+        "request.namespace in ['a', 'b', 'c', 'd', 'e', 'f', 'g'] || object.spec.containers.all(c, c.image.startsWith('hub.example/'))",
+        "!(object.spec.?hostPID.orValue(false) && object.spec.?hostIPC.orValue(false) && object.spec.?hostNetwork.orValue(false))",
+    );
+    sandbox.write("old.yaml", pods("p", &[images, hosts]));
+    let diff = |new: String| sandbox.write("new.yaml", new).local("diff old.yaml new.yaml --format json");
+    let found = changes(&diff(pods("p", &[&images.replace("'e', ", "'e', 'x', ")])).exits(1));
+    assert!(found.iter().any(|change| change.starts_with("refused > allowed: create pod x/")), "{found:?}");
+    assert!(
+        found.iter().any(|change| ["hostPID", "hostIPC", "hostNetwork"].iter().all(|field| change.contains(field))),
+        "{found:?}"
+    );
+    let rewritten = images.replace("object.spec.containers.all(c, c", "!object.spec.containers.exists(each, !each");
+    diff(pods("p", &[&rewritten]) + &pods("split", &[hosts])).exits(0);
 }

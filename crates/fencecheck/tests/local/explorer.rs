@@ -35,14 +35,61 @@ fn init_starts_from_the_users_object_repeats_itself_and_says_what_it_did_not_rea
     let sandbox = Sandbox::new();
     let unreachable = "has(object.data) && object.data.all(key, key != 'password')\n    - expression: 'true'";
     sandbox
-        .write("policy.yaml", policy("keys", unreachable).replace("[configmaps]", "[configmaps, pods/exec]"))
+        .write("policy.yaml", policy("keys", unreachable).replace("[configmaps]", "[configmaps, pods/none]"))
         .write("own.yaml", config_map("own", ""));
     let init = || sandbox.local("init policy.yaml --objects own.yaml -o -").exits(0);
     let first = init()
-        .says("Not reached: any request for pods/exec")
+        .says("Not reached: any request for pods/none")
         .says("TODO: add a write that validations[1]")
         .says("name: own");
     assert_eq!(first.says("with data.password").stdout, init().stdout);
+}
+
+/// Each validation takes something that no single edit of a new object gives.
+#[test]
+fn init_reaches_whatever_a_policy_reads_and_its_cases_cover_it() {
+    let sandbox = Sandbox::with(&["examples"]);
+    let with = |kind: &str, operations: &str, expressions: &[&str]| {
+        policy_on(&kind.replace('/', "-"), kind, operations, &expressions.join("\n    - expression: >-\n        "))
+    };
+    let policies = [
+        with(
+            "configmaps",
+            "CREATE",
+            &[
+                "!(has(object.data) && 'a' in object.data && 'b' in object.data && object.data.a == object.data.b)",
+                "object.?data.?tag.orValue('').lowerAscii().matches('^(v[0-9]+)?$')",
+                "size(object.metadata.?finalizers.orValue([])) <= 20",
+            ],
+        ),
+        with(
+            "serviceaccounts",
+            "CREATE, UPDATE, DELETE",
+            &[
+                "object == null || !has(object.metadata.labels) || !('frozen' in object.metadata.labels)",
+                "oldObject == null || oldObject.metadata.?labels.?frozen.orValue('') != 'yes'",
+            ],
+        ),
+        with(
+            "pods/exec",
+            "CONNECT",
+            &[
+                "!object.?tty.orValue(false) || authorizer.group('').resource('nodes').check('debug').allowed()",
+                "request.userInfo.?extra[?'scope'].orValue([]).all(scope, scope != 'read')",
+            ],
+        ),
+        with("pods/eviction", "CREATE", &["!request.name.startsWith('db-')"]),
+        with("queues", "CREATE", &["quantity(object.spec.size).isLessThan(quantity('2Gi'))"])
+            .replace("['']", "[mq.example.com]"),
+    ];
+    sandbox.write("policy.yaml", policies.concat());
+    let ran = sandbox.local("init policy.yaml -o a/scenario.yaml").exits(0).never_says("Not reached: a write");
+    ran.says("Likely fault: validations[0] of queues fails on a Queue without").says("to debug nodes");
+    let scenario = sandbox.read("a/scenario.yaml");
+    assert!(["given:", "extra:", "tty: true"].iter().all(|text| scenario.contains(text)), "{scenario}");
+    sandbox.local("init examples/default-team/policy.yaml -o b/scenario.yaml").exits(0).never_says("scaffold");
+    assert!(["idempotent: true", "notMutated"].iter().all(|text| sandbox.read("b/scenario.yaml").contains(text)));
+    sandbox.local("run a b --both --strict --min-coverage 90").exits(0).never_says("never did");
 }
 
 #[test]

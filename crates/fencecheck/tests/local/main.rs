@@ -29,6 +29,7 @@ mod mutation;
 mod outcomes;
 mod outputs;
 mod processes;
+mod reasons;
 mod refusals_need_their_enforcer;
 mod released;
 mod replays;

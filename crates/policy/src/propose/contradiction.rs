@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::need::Need;
-use crate::cel::Expr;
+use crate::cel::{Expr, Op, Tree};
 use crate::logic::Logic;
 
 /// The budget of one check. What it cuts off counts as possible.
@@ -56,19 +56,37 @@ fn ways_of_a_junction(node: &Expr, settling: Results, results: Results) -> Vec<V
     settled.chain(unsettled).collect()
 }
 
+/// Whether an expression fails when a field is missing.
+fn needs_field(node: &Expr, field: &Expr) -> bool {
+    let parts = match node.op {
+        Op::And | Op::Or | Op::Term(_) => &[],
+        Op::If | Op::Loop { .. } => &node.parts[..1],
+        _ if node.function() == Some("has") => node.parts.first().map_or(&[][..], |tested| &tested.parts),
+        _ => &node.parts[..],
+    };
+    node.key == field.key && !node.is_optional() || parts.iter().any(|part| needs_field(part, field))
+}
+
+fn is_at_odds(known: &HashMap<u64, (&Expr, Results)>) -> bool {
+    let absent = known.values().filter(|(node, results)| *results == FALSE && node.function() == Some("has"));
+    let is_needed =
+        |field: &Tree| known.values().any(|(node, results)| results & ERROR == 0 && needs_field(node, field));
+    known.values().any(|(_, results)| *results == 0) || absent.flat_map(|(test, _)| &test.parts).any(is_needed)
+}
+
 /// Demands that leave no choice come first, so that a contradiction among them is found without any branching.
-fn can_meet(mut open: Vec<Demand<'_>>, mut known: HashMap<u64, Results>, steps: &mut usize) -> bool {
+fn can_meet<'a>(mut open: Vec<Demand<'a>>, mut known: HashMap<u64, (&'a Expr, Results)>, steps: &mut usize) -> bool {
     let mut choices = Vec::new();
     while let Some(demand) = open.pop() {
         *steps += 1;
         match (ways(&demand), &demand) {
             (Some(mut ways), _) if ways.len() == 1 => open.append(&mut ways[0]),
             (Some(ways), _) => choices.push((ways, demand)),
-            (None, Demand::Among(node, results)) => *known.entry(node.key).or_insert(ANY) &= results,
+            (None, Demand::Among(node, results)) => known.entry(node.key).or_insert((node, ANY)).1 &= results,
             (None, Demand::Need(_)) => {}
         }
     }
-    if known.values().any(|results| *results == 0) || choices.iter().any(|(ways, _)| ways.is_empty()) {
+    if is_at_odds(&known) || choices.iter().any(|(ways, _)| ways.is_empty()) {
         return false;
     }
     // The first that was met is the last in the goal, which is the part that the goal is about.

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use fencecheck_api::{Object, Resource};
 use fencecheck_identity::{ServiceAccount, User};
-use fencecheck_kinds::{Edit, Operation, Schema, namespace, tokens};
+use fencecheck_kinds::{Edit, Operation, Schema, Target, namespace, tokens};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -133,8 +133,18 @@ impl Proposal {
 
     /// Equal for proposals that send the same.
     pub fn key(&self) -> u64 {
-        let written = [&self.object, &self.old].into_iter().flatten().chain(&self.params).map(|form| &form.written);
-        combined_key((written.collect_vec(), &self.request, &self.namespace, &self.grants))
+        let forms = [&self.object, &self.old].into_iter().flatten().chain(&self.params).map(|form| form.key);
+        let (User { username, uid, groups, extra }, Target { kind, subresource, operation }) =
+            (&self.user, &self.start.target);
+        let request = (&kind.plural, subresource, operation, self.name(), (username, uid, groups, extra));
+        combined_key((
+            forms.collect_vec(),
+            request,
+            self.namespace.name(),
+            &self.namespace["metadata"]["labels"],
+            &self.namespace["metadata"]["annotations"],
+            &self.grants,
+        ))
     }
 
     fn form(&self, input: Input) -> Option<&Rc<Form>> {
@@ -200,7 +210,12 @@ impl Proposal {
         let mut next = self.clone();
         for change in plan {
             next.change(change, surroundings)?;
-            next.request = next.request().into();
+            if matches!(change.input, Input::Request | Input::Namespace)
+                || next.request["name"] != next.name()
+                || next.namespace.name() != self.namespace.name()
+            {
+                next.request = next.request().into();
+            }
         }
         next.plans.push(plan.clone());
         Some(next)

@@ -22,7 +22,7 @@ use crate::logic::sites;
 use crate::trace::Mark;
 
 /// The budget of one search. A goal that it cuts off stays unmet, and is reported as that.
-const EDITS_WITHOUT_PROGRESS: usize = 200;
+const EDITS_WITHOUT_PROGRESS: usize = 80;
 const PLANS_IN_A_STEP: usize = 64;
 const STARTS_FOR_A_GOAL: usize = 3;
 const STEPS_TO_LEAVE_OUT: usize = 8;
@@ -235,14 +235,18 @@ impl Solver {
             } else {
                 model.plans(need, &[])
             };
-            for next in self.steps(&from, plans).filter(|next| seen.insert(next.key())) {
+            stalled += 1;
+            for next in self.steps(&from, plans) {
+                stalled += 1;
+                if !seen.insert(next.key()) {
+                    continue;
+                }
                 let nearer = self.model(&next).distance(need, &[]);
                 if nearer == 0 && !tried.contains(&next.key()) {
                     return Some(self.shrunk(need, base, next, tried));
                 }
                 open.extend((nearer < NEVER).then_some(Reverse((nearer, all.len()))));
                 all.push(next);
-                stalled += 1;
                 // The other steps from here wait until this one has led nowhere.
                 if nearer < best {
                     (best, stalled) = (nearer, 0);

@@ -7,6 +7,8 @@ use fencecheck_identity::User;
 use fencecheck_kinds::{Schema, Target};
 use serde_json::Value;
 
+use crate::cel::combined_key;
+
 /// The first request for one target.
 #[derive(Clone)]
 pub struct Start {
@@ -52,6 +54,8 @@ pub(super) struct Form {
     pub written: Value,
     /// With the defaults that the server is expected to add.
     pub seen: Value,
+    /// The same for forms that are written alike.
+    pub key: u64,
 }
 
 impl Form {
@@ -60,7 +64,7 @@ impl Form {
         schema.into_iter().for_each(|schema| schema.repair(&mut written));
         let mut seen = written.clone();
         schema.into_iter().for_each(|schema| schema.add_defaults(&mut seen));
-        Self { draft, written, seen }
+        Self { key: combined_key(&written), draft, written, seen }
     }
 }
 
