@@ -3,21 +3,26 @@
 //! It uses no randomness and no clock, so the same policy always gives the same cases.
 
 mod access;
+mod aim;
 mod case;
+mod conclusion;
 mod expectation;
 mod nearby;
 mod needs;
 mod params;
+mod rounds;
 mod search;
+mod searcher;
 mod stage;
 mod steps;
 mod subjects;
 mod unreached;
 
+pub use aim::{Aim, Findings, Search};
 pub use case::Found;
 pub use nearby::Nearby;
 pub use needs::{Guess, Needs};
-pub use search::{Aim, Findings, Search, explore};
+pub use search::explore;
 pub use stage::waves;
 pub use steps::{Written, steps_for};
 pub use subjects::Variant;

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::names::{align_crd_name, is_well_formed};
+use crate::samples::pod_spec_pointer;
 use crate::schema::{Holds, Schema};
 
 const LONGEST_SHOWN: usize = 48;
@@ -58,7 +59,10 @@ fn field_of<'a>(parent: &'a mut Value, key: &str) -> &'a mut Value {
 impl Schema {
     /// Makes an edit, with any parents that it needs. `None` when the kind has no such field or value.
     pub fn apply(&self, edit: &Edit, object: &mut Value) -> Option<()> {
-        (!matches!(edit.pointer.as_str(), "" | "/metadata")).then_some(())?;
+        let is_above = |pod: &str| format!("{pod}/").starts_with(&format!("{}/", edit.pointer));
+        let is_essential =
+            matches!(edit.pointer.as_str(), "" | "/metadata") || pod_spec_pointer(object).is_some_and(is_above);
+        (!is_essential).then_some(())?;
         let Some(value) = &edit.value else { return remove(object, &edit.pointer).map(drop) };
         let keys = tokens(&edit.pointer);
         let value = self.fitted(self.at(&keys)?, value)?;
@@ -80,6 +84,7 @@ impl Schema {
         let choices = schema.get("enum").or(self.resolve(schema).0.get("enum")).and_then(Value::as_array);
         match (self.holds(schema), value) {
             _ if choices.is_some_and(|choices| !choices.contains(value)) => None,
+            (_, Value::Number(number)) if schema["minimum"].as_f64() > number.as_f64() => None,
             (Holds::Quantity, Value::Number(number)) => Some(number.to_string().into()),
             (Holds::Anything, _)
             | (Holds::Flag, Value::Bool(_))

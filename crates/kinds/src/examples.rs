@@ -54,6 +54,7 @@ impl Schema {
                 }
                 None => texts(texts_for(name, resolved.text("/format"))),
             },
+            Holds::Fields if type_name == "Volume" => vec![json!({}), json!({"hostPath": {}}), json!({"nfs": {}})],
             Holds::Fields => vec![json!({})],
             Holds::Map => self.collections("", &resolved["additionalProperties"], |value| json!({"sample": value})),
             Holds::List => self.collections(name, &resolved["items"], |item| json!([item])),

@@ -122,7 +122,9 @@ impl Schema {
         }
         self.for_each_part(value, schema, Self::repair_below);
         match value {
-            Value::Array(items) => make_distinct(items),
+            Value::Array(items) if self.is_built_in() || resolved["x-kubernetes-list-type"] == "map" => {
+                make_distinct(items)
+            }
             Value::Object(_) => make_consistent(type_name, value),
             _ => {}
         }

@@ -34,21 +34,33 @@ impl<'w> Model<'w> {
                     .map(|_| Place { input: *input, pointer: String::new() }),
             ),
             Op::Variable(_) => self.places(&node.parts[0], &[]),
-            Op::Item(level) => match &items[*level].origin {
-                Origin::At(place) => vec![place.clone()],
-                Origin::Made(tree, items) => self.places(tree, items),
-                _ => Vec::new(),
-            },
+            Op::Item(level) => self.places_of(&items[*level]),
             Op::Select(name) | Op::OptionalSelect(name) => {
                 below(name.strip_prefix("__").map_or(name, |word| word.trim_end_matches('_')))
             }
             Op::Index | Op::OptionalIndex => match self.json(&node.parts[1], items) {
                 Some(Value::String(key)) => below(&key),
+                Some(index) if self.places(&node.parts[0], items).is_empty() => {
+                    let all = self.items_of(&node.parts[0], items);
+                    index
+                        .as_u64()
+                        .and_then(|at| all.get(at as usize))
+                        .map(|item| self.places_of(item))
+                        .unwrap_or_default()
+                }
                 Some(index) => below(&index.to_string()),
                 None => below("sample"),
             },
             Op::If => self.branches(node, items).into_iter().flat_map(|branch| self.places(branch, items)).collect(),
             _ if passes_on(node) => node.parts.iter().flat_map(|part| self.places(part, items)).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn places_of(&self, item: &Item<'w>) -> Vec<Place> {
+        match &item.origin {
+            Origin::At(place) => vec![place.clone()],
+            Origin::Made(tree, items) => self.places(tree, items),
             _ => Vec::new(),
         }
     }
@@ -79,6 +91,9 @@ impl<'w> Model<'w> {
         let spares_of = |part: &Tree| self.unsorted_items(part, items).into_iter().filter(|item| item.is_spare);
         match &list.op {
             Op::Variable(_) => self.unsorted_items(&list.parts[0], &[]),
+            Op::Item(level) if let Origin::Made(tree, items) = &items[*level].origin => {
+                self.unsorted_items(tree, items)
+            }
             Op::Binary(Binary::Add) => of_each(&list.parts),
             Op::List => list.parts.iter().map(|part| self.made_by(part, items)).collect(),
             Op::If => {

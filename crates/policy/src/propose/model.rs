@@ -111,8 +111,16 @@ impl<'w> Model<'w> {
             }
             Op::Index | Op::OptionalIndex => self.field(first(), &self.guess(&parts[1], items), node.is_optional()),
             Op::List => {
-                let present = self.each(parts, items).into_iter().filter(|item| !matches!(item.data, Data::Absent));
-                listed(present.collect())
+                let is_left_out =
+                    |(part, item): &(&Tree, Guess<'w>)| part.op == Op::IfPresent && matches!(item.data, Data::Absent);
+                listed(
+                    parts
+                        .iter()
+                        .zip(self.each(parts, items))
+                        .filter(|entry| !is_left_out(entry))
+                        .map(|(_, item)| item)
+                        .collect(),
+                )
             }
             Op::Map => together(&self.each(parts, items), |values| {
                 Data::of(
@@ -160,7 +168,7 @@ impl<'w> Model<'w> {
         };
         let found = || match name {
             Some(name) => parent.data.below(name).or_else(|| parent.data.below(name.trim_matches('_'))),
-            None => parent.data.below(key.data.json()?.as_u64()? as usize),
+            None => parent.data.item(key.data.json()?.as_u64()? as usize),
         };
         let data = match (&parent.data, &key.data) {
             (Data::Json(_) | Data::Made(_), Data::Json(_)) => {

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::model::{Model, bound_to};
 use super::proposal::Plan;
-use super::value::{Grip, Item, Origin};
+use super::value::{Data, Grip, Item, Origin};
 use crate::cel::{Expr, Macro, Op, Tree};
 use crate::logic::Logic;
 use crate::trace::Mark;
@@ -119,14 +119,27 @@ impl<'w> Model<'w> {
                 self.distance_of_items(kind, node, items, wanted).max(u32::from(mark != Mark::Unknown))
             }
             _ if matches!(node.op, Op::Term(_)) => self.distance_to(&parts[0], items, wanted),
-            (Mark::Error, _) => 2,
+            (Mark::Error, _) => 1 + self.causes_of_an_error(node, items).max(1),
             _ => 1,
+        }
+    }
+
+    /// Each has to be mended, and mending one is progress.
+    fn causes_of_an_error(&self, node: &Expr, items: &[Item<'w>]) -> u32 {
+        match node.op {
+            _ if !matches!(self.guess(node, items).data, Data::Error) => 0,
+            Op::Variable(_) => self.causes_of_an_error(&node.parts[0], &[]),
+            Op::Loop { .. } => self.causes_of_an_error(&node.parts[0], items).max(1),
+            _ => sum(node.parts.iter().map(|part| self.causes_of_an_error(part, items))).max(1),
         }
     }
 
     fn distance_of_items(&self, kind: Macro, node: &Expr, items: &[Item<'w>], wanted: bool) -> u32 {
         let (list, (settling, result)) = (self.guess(&node.parts[0], items), kind.settled_by());
         let (present, is_open) = (list.entries().unwrap_or_default(), list.grip != Grip::Fixed);
+        if matches!(list.data, Data::Error) && wanted != result {
+            return self.causes_of_an_error(&node.parts[0], items);
+        }
         let of = |item: &Item<'w>, value: bool| self.distance_to(&node.parts[1], &bound_to(items, node, item), value);
         if wanted == result {
             let with_a_new_one = is_open.then(|| sum([1, of(&Item::spare(Origin::Unknown), settling)]));

@@ -1,6 +1,6 @@
 //! A best-first search for a proposal that meets a goal in the model.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, HashSet};
 
@@ -24,7 +24,7 @@ use crate::trace::Mark;
 /// The budget of one search. A goal that it cuts off stays unmet, and is reported as that.
 const EDITS_WITHOUT_PROGRESS: usize = 80;
 const PLANS_IN_A_STEP: usize = 64;
-const STARTS_FOR_A_GOAL: usize = 3;
+const FAILURES_OF_A_GOAL: usize = 2;
 const STEPS_TO_LEAVE_OUT: usize = 8;
 
 /// Proposes requests, and learns from those that the server would not take.
@@ -35,6 +35,7 @@ pub struct Solver {
     rejected: HashSet<(String, Vec<String>, Option<Option<Value>>)>,
     /// The rules of each kind's CRD, for each input.
     rules: RefCell<HashMap<(String, Input), Vec<Need>>>,
+    edits_tried: Cell<usize>,
 }
 
 fn field_of(change: &Change) -> Vec<String> {
@@ -55,7 +56,7 @@ fn on_both_sides(plan: &Plan) -> Option<Plan> {
 impl Solver {
     /// It has learnt nothing yet.
     pub fn new(surroundings: Surroundings) -> Self {
-        Self { surroundings, rejected: HashSet::new(), rules: RefCell::default() }
+        Self { surroundings, rejected: HashSet::new(), rules: RefCell::default(), edits_tried: Cell::new(0) }
     }
 
     fn model<'w>(&'w self, proposal: &'w Proposal) -> Model<'w> {
@@ -65,16 +66,7 @@ impl Solver {
     /// Proposals from up to `most` of the bases, none of which is among `tried`.
     pub fn propose(&self, goal: &Goal, bases: &[Proposal], tried: &HashSet<u64>, most: usize) -> Vec<Proposal> {
         let models = bases.iter().map(|base| self.model(base)).collect_vec();
-        let meeting = |need: &Need| {
-            let ranked = models
-                .iter()
-                .map(|model| (model.distance(need, &[]), model.proposal))
-                .filter(|(distance, _)| *distance < NEVER);
-            let nearest = ranked
-                .sorted_by_key(|(distance, base)| (tried.contains(&base.key()), *distance))
-                .take(STARTS_FOR_A_GOAL.max(most));
-            nearest.filter_map(|(_, base)| self.search_valid(need, &goal.about, base, tried)).take(most).collect_vec()
-        };
+        let meeting = |need: &Need| self.meeting(need, &goal.about, &models, tried, most);
         let Some((laxest, stricter)) = goal.needs.split_last().filter(|(laxest, _)| laxest.is_possible()) else {
             return Vec::new();
         };
@@ -90,6 +82,41 @@ impl Solver {
             }
         }
         found
+    }
+
+    /// The nearest bases are tried first. After one that took long to fail, so is no other with its operation.
+    fn meeting(
+        &self,
+        need: &Need,
+        about: &[Tree],
+        bases: &[Model<'_>],
+        tried: &HashSet<u64>,
+        most: usize,
+    ) -> Vec<Proposal> {
+        let ranked = bases
+            .iter()
+            .map(|model| (model.distance(need, &[]), model.proposal))
+            .filter(|(distance, _)| *distance < NEVER);
+        let (mut found, mut failed) = (Vec::new(), Vec::new());
+        for (_, base) in ranked.sorted_by_key(|(distance, base)| (tried.contains(&base.key()), *distance)) {
+            let (Target { operation, subresource, .. }, before) = (&base.start.target, self.edits_tried());
+            if found.len() == most || failed.len() == FAILURES_OF_A_GOAL || failed.contains(&(operation, subresource)) {
+                continue;
+            }
+            match self.search_valid(need, about, base, tried) {
+                Some(proposal) => found.push(proposal),
+                None if self.edits_tried() - before > EDITS_WITHOUT_PROGRESS / 4 => {
+                    failed.push((operation, subresource))
+                }
+                None => {}
+            }
+        }
+        found
+    }
+
+    /// How much work it has done.
+    pub fn edits_tried(&self) -> usize {
+        self.edits_tried.get()
     }
 
     /// Which of some goals a proposal is expected to meet as well as any could.
@@ -238,6 +265,7 @@ impl Solver {
             stalled += 1;
             for next in self.steps(&from, plans) {
                 stalled += 1;
+                self.edits_tried.set(self.edits_tried() + 1);
                 if !seen.insert(next.key()) {
                     continue;
                 }

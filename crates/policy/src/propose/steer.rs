@@ -168,16 +168,14 @@ impl<'w> Model<'w> {
         self.assign(own, items, &theirs.clone().into()).into_iter().chain(one_more).chain(removals).collect()
     }
 
-    /// Takes a field away, or else what holds it.
+    /// Takes a field away, or else what holds it. A default may give way to another form of that.
     fn removals(&self, place: &Place) -> Vec<Plan> {
         let parent =
             place.pointer.rsplit_once('/').map(|(parent, _)| Place { input: place.input, pointer: parent.into() });
-        [place.clone()]
-            .into_iter()
-            .chain(parent)
-            .filter(|place| !place.pointer.is_empty())
-            .map(|place| set(&place, None))
-            .collect()
+        let is_a_default =
+            self.value_at(place).is_some() && self.proposal.written(place.input).pointer(&place.pointer).is_none();
+        let others = parent.iter().filter(|_| is_a_default).flat_map(|parent| self.fill(parent)).collect_vec();
+        [place.clone()].into_iter().chain(parent).map(|place| set(&place, None)).chain(others).collect()
     }
 
     /// The tests of each `? :` that a value comes through.
@@ -247,11 +245,12 @@ impl<'w> Model<'w> {
         let fields = self.fields_read(node, items);
         let is_new = |place: &Place, value: &Value| self.value_at(place) != Some(value);
         let others = fields.iter().flat_map(|place| {
-            self.examples(place)
-                .into_iter()
-                .filter(|value| is_new(place, value))
-                .map(|value| set(place, Some(value)))
-                .collect_vec()
+            let mut values = self.examples(place);
+            // A function that the model does not know may be a check of the text's form.
+            if values.first().is_some_and(Value::is_string) && matches!(self.guess(node, items).data, Data::Unknown) {
+                values.splice(0..0, ["Not valid!".into(), "a.b".into(), "a".repeat(64).into()]);
+            }
+            values.into_iter().filter(|value| is_new(place, value)).map(|value| set(place, Some(value))).collect_vec()
         });
         let removals = fields.iter().filter(|place| self.value_at(place).is_some()).map(|place| set(place, None));
         others

@@ -119,12 +119,12 @@ impl<'w> Data<'w> {
         }
     }
 
-    pub(super) fn is_a_value(&self) -> bool {
-        matches!(self, Self::Json(_) | Self::Made(_))
+    pub(super) fn item(&self, at: usize) -> Option<Self> {
+        if let Self::Made(list) = self { list.0.get(at).cloned() } else { self.below(at) }
     }
 
     pub(super) fn list(items: Vec<Self>) -> Self {
-        match items.iter().all(Self::is_a_value) {
+        match items.iter().all(|item| !matches!(item, Self::Error | Self::Unknown)) {
             true => Self::Made(Rc::new((items, OnceCell::new()))),
             false if items.iter().any(|item| matches!(item, Self::Error)) => Self::Error,
             false => Self::Unknown,
