@@ -72,6 +72,19 @@ fn kind_of(plural: &str, named: &[&str]) -> String {
     named.iter().find(|kind| plural_of(kind) == plural).map_or_else(guessed, |kind| (*kind).to_owned())
 }
 
+fn kinds_named(reads: &Reads) -> Vec<&str> {
+    let paths = [(Input::Object, &["kind"][..]), (Input::OldObject, &["kind"]), (Input::Request, &["kind", "kind"])];
+    paths.iter().flat_map(|(input, path)| reads.compared_with(*input, path)).filter(|text| is_a_kind(text)).collect()
+}
+
+/// The version, the scope and the subresources that a policy's rules give a kind.
+fn as_ruled(plural: String, rule: &Value, rules: &[Value]) -> Resource {
+    let version = Some(rule.text("/apiVersions/0")).filter(|version| *version != "*").unwrap_or("v1").into();
+    let has_status = rules.iter().any(|rule| rule.texts("/resources").contains(&format!("{plural}/status").as_str()));
+    let subresources = Vec::from_iter(has_status.then(|| Subresource { name: "status".into(), verbs: Vec::new() }));
+    Resource { version, plural, namespaced: rule["scope"] != "Cluster", subresources, ..Resource::default() }
+}
+
 impl Needs {
     /// `objects` are all that came with the policies.
     pub fn of(objects: &[Value]) -> Self {
@@ -125,49 +138,32 @@ impl Needs {
     }
 
     fn add_matched_kinds(&mut self, Bound { policy, .. }: &Bound, objects: &[Value]) {
-        let reads = Reads::of(policy);
-        let of_kinds =
-            [(Input::Object, &["kind"][..]), (Input::OldObject, &["kind"]), (Input::Request, &["kind", "kind"])];
-        let named = of_kinds
-            .iter()
-            .flat_map(|(input, path)| reads.compared_with(*input, path))
-            .filter(|text| is_a_kind(text))
-            .collect_vec();
-        let rules = policy.list("/spec/matchConstraints/resourceRules");
+        let (reads, rules) = (Reads::of(policy), policy.list("/spec/matchConstraints/resourceRules"));
+        let named = kinds_named(&reads);
         for rule in rules {
-            let groups = rule.texts("/apiGroups").into_iter().filter(|group| is_custom_group(group)).collect_vec();
-            let version = Some(rule.text("/apiVersions/0")).filter(|version| *version != "*").unwrap_or("v1");
-            for (group, resource) in groups.iter().cartesian_product(rule.texts("/resources")) {
-                let has_one = |needs: &Self, is_it: &dyn Fn(&Value) -> bool| needs.crd(objects, is_it).is_some();
-                let plurals = match resource.split('/').next().unwrap_or_default() {
-                    "*" => {
-                        let missing =
-                            named.iter().filter(|kind| !has_one(self, &|crd| crd.text("/spec/names/kind") == **kind));
-                        let any = (!has_one(self, &|crd| crd.text("/spec/group") == *group)).then_some("Sample");
-                        any.into_iter().chain(missing.copied()).map(plural_of).collect()
-                    }
-                    plural => vec![plural.to_owned()],
-                };
-                for plural in plurals.into_iter().filter(|plural| is_a_dns_label(plural)) {
-                    let status = format!("{plural}/status");
-                    let has_status = rules.iter().any(|rule| rule.texts("/resources").contains(&status.as_str()));
-                    let subresources =
-                        Vec::from_iter(has_status.then(|| Subresource { name: "status".into(), verbs: Vec::new() }));
-                    let (kind, namespaced) = (kind_of(&plural, &named), rule["scope"] != "Cluster");
+            let groups = rule.texts("/apiGroups").into_iter().filter(|group| is_custom_group(group));
+            for (group, resource) in groups.cartesian_product(rule.texts("/resources")) {
+                for plural in self.plurals_for(group, resource, &named, objects) {
                     let kind = Resource {
-                        group: (*group).into(),
-                        version: version.into(),
-                        kind,
-                        plural,
-                        namespaced,
-                        subresources,
-                        ..Resource::default()
+                        group: group.into(),
+                        kind: kind_of(&plural, &named),
+                        ..as_ruled(plural, rule, rules)
                     };
-                    if !has_one(self, &|crd| crd.name() == kind.full_name()) {
+                    if self.crd(objects, |crd| crd.name() == kind.full_name()).is_none() {
                         self.add_crd(&kind);
                     }
                 }
             }
+        }
+    }
+
+    /// A wildcard stands for the kinds that are `named`, and for any one where its group has none.
+    fn plurals_for(&self, group: &str, resource: &str, named: &[&str], objects: &[Value]) -> Vec<String> {
+        let lacks = |pointer: &str, text: &str| self.crd(objects, |crd| crd.text(pointer) == text).is_none();
+        let missing = named.iter().copied().filter(|kind| lacks("/spec/names/kind", kind));
+        match resource.split('/').next().unwrap_or_default() {
+            "*" => lacks("/spec/group", group).then_some("Sample").into_iter().chain(missing).map(plural_of).collect(),
+            plural => Vec::from_iter(is_a_dns_label(plural).then(|| plural.to_owned())),
         }
     }
 

@@ -6,6 +6,7 @@ use anyhow::Result;
 use fencecheck_api::Object;
 use fencecheck_case::Ruling;
 use fencecheck_policy::{BoundPolicy, Coverage, Goal, Heard, Mark, Proposal, Purpose, Trace};
+use fencecheck_runner::Reply;
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -123,15 +124,7 @@ impl Searcher<'_, '_, '_> {
         let (judgement, body) = (&answered.reply.judgement, &answered.reply.body);
         let is_taken = body["reason"] == "AlreadyExists" && !self.stage.surveyor.has_given(&case.request);
         if judgement.verdict == Ruling::Untested || is_taken && self.aim != Aim::Comparison {
-            tracing::debug!(case = case.words(), why = body.text("/message"), "the server would not judge a request");
-            let causes = body.list("/details/causes").iter().map(|cause| {
-                (
-                    cause.text("/field"),
-                    cause["reason"] == "FieldValueForbidden" || cause.text("/message").contains("immutable"),
-                )
-            });
-            self.solver.note_invalid(&proposal, &causes.collect_vec());
-            self.objections.insert(case.target, body["message"].as_str().unwrap_or(&judgement.first.message).into());
+            self.note_objection(&proposal, case, answered);
             return vec![false; goals.len()];
         }
         let has_failed = self.note_faults(&case, answered);
@@ -163,6 +156,18 @@ impl Searcher<'_, '_, '_> {
             self.kept.push(proposal);
         }
         met
+    }
+
+    /// Learns from a request that the server would not put to the policies.
+    fn note_objection(&mut self, proposal: &Proposal, case: Found, answered: &Answered) {
+        let Reply { judgement, body, .. } = &answered.reply;
+        let why = body["message"].as_str().unwrap_or(&judgement.first.message);
+        tracing::debug!(case = case.words(), "the server would not judge a request");
+        let is_fixed =
+            |cause: &Value| cause["reason"] == "FieldValueForbidden" || cause.text("/message").contains("immutable");
+        let causes = body.list("/details/causes").iter().map(|cause| (cause.text("/field"), is_fixed(cause)));
+        self.solver.note_invalid(proposal, &causes.collect_vec());
+        self.objections.insert(case.target, why.into());
     }
 
     fn heard_by<'h>(policy: &BoundPolicy, answered: &'h Answered) -> &'h Heard {

@@ -1,6 +1,7 @@
 //! The text report of `explain`: each object, with each part of a policy that decided it.
 
 use fencecheck_events::{ImpactReport, Ruling, TraceReport};
+use itertools::Itertools;
 
 use crate::findings::{reason, subject_of};
 use crate::layout::{BAD, GOOD, UNSURE, indent, line};
@@ -28,7 +29,10 @@ pub(crate) fn explanation(row: &ImpactReport, traces: &[TraceReport]) -> String 
         verdict => (word(verdict), UNSURE),
     };
     let (subject, mut text) = (subject_of(row), String::new());
-    for (at, trace) in traces.iter().enumerate() {
+    // A policy for other kinds is worth a line only where no other has anything to say.
+    let is_for_others = |trace: &&TraceReport| trace.is_out_of_scope() && trace.clauses.is_empty();
+    let shown = traces.iter().filter(|trace| !is_for_others(trace) || traces.iter().all(|trace| is_for_others(&trace)));
+    for (at, trace) in shown.sorted_by_key(|trace| (trace.is_out_of_scope(), trace.result == "true")).enumerate() {
         text += &line(if at == 0 { &word } else { "" }, style, &heading(&subject, row, trace));
         text.extend(trace.lines().iter().map(|clause| indent(clause)));
     }

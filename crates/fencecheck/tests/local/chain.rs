@@ -46,7 +46,7 @@ fn a_mutating_policy_works_from_1_32_and_is_bad_input_before() {
 #[test]
 fn init_strict_and_mutate_cover_a_mutating_policy() {
     let sandbox = Sandbox::with(&["examples/default-team/."]);
-    sandbox.run("fencecheck init policy.yaml -o new/scenario.yaml").exits(0);
+    sandbox.run("fencecheck init policy.yaml -o new/scenario.yaml --bin-dir .").exits(0).says("scaffold");
     sandbox.local("run new --strict").exits(1).says("never seen to change an object").says("no scenario tests it");
     sandbox.write(
         "new/scenario.yaml",

@@ -57,7 +57,7 @@ fn explain_names_the_clause_the_item_the_values_and_the_line() {
             .map(|trace| format!("{} {} {}", trace.text("/part"), trace.text("/result"), trace["line"]))
             .collect()
     };
-    assert_eq!(parts("edge"), ["validations[0] false 9", "validations[1] false 12"]);
+    assert_eq!(parts("edge"), ["validations[0] false 10", "validations[1] false 12"]);
     assert_eq!(parts("exempt"), ["objectSelector false 7"]);
     assert_eq!(parts("failing"), ["validations[2] error 13"]);
     assert!(
@@ -85,11 +85,15 @@ fn explain_says_what_a_mutation_changed_and_shows_no_secret() {
     let rules = policy_on("owned", "pods, configmaps", "CREATE", "object.metadata.?labels.?team.orValue('') == ''")
         + &policy_on("short", "secrets", "CREATE", "object.data.all(key, size(object.data[key]) < 4)");
     sandbox.write("policy.yaml", sandbox.read("examples/default-team/policy.yaml") + &rules);
+    let namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: default, labels: {team: a}}}\n";
     let secret = "---\n{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {token: correct-horse}}\n";
-    sandbox.write("objects.yaml", config_map("c", "") + &pod("p", json!({}), &["a"], json!({})) + secret);
+    sandbox.write("objects.yaml", format!("{namespace}{}{secret}", pod("p", json!({}), &["a"], json!({}))));
     let ran =
         sandbox.local("explain policy.yaml --objects objects.yaml").exits(1).says("a mutation set /metadata/labels");
-    ran.says("size(object.data[key]) < 4").never_says("correct-horse").never_says("Y29ycmVjdC1ob3JzZQ");
+    ran.says("REFUSED Secret default/s, by short")
+        .says("size(object.data[key]) < 4")
+        .never_says("correct-horse")
+        .never_says("Y29ycmVjdC1ob3JzZQ");
 }
 
 #[test]
@@ -119,8 +123,8 @@ fn a_run_says_what_never_decided_and_why_a_step_failed() {
     scenario("allowed")
         .local("run")
         .exits(1)
-        .says("two validations[0] is false  policy.yaml:9")
-        .says("object.metadata.name is \"a\"");
+        .says("two validations[0] is false  policy.yaml:10")
+        .says("object.metadata.name != 'a'  false");
     sandbox
         .run("fencecheck run --min-coverage 1 --cluster existing --context none")
         .exits(2)

@@ -27,8 +27,10 @@ pub(super) fn meeting(function: &str, part: &str, current: &str) -> Vec<String> 
     let separator = part.chars().next().filter(|first| !first.is_alphanumeric());
     let stem = separator.and_then(|sign| current.rsplit_once(sign)).map_or(current, |(stem, _)| stem);
     let rest = current.split_once('/').map_or(current, |(_, rest)| rest);
+    // A prefix that stops short of its slash is most likely meant to have one.
+    let slash = if current.contains('/') && part.ends_with(char::is_alphanumeric) { "/" } else { "" };
     let before = [
-        ended(format!("{part}{rest}")),
+        ended(format!("{part}{slash}{rest}")),
         ended(part.into()),
         format!("{part}{current}"),
         format!("{part}/{rest}"),
