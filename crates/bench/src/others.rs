@@ -47,14 +47,25 @@ fn with_mutant(nodes: &[Node], description: &str) -> Option<Value> {
     Some(json!({"apiVersion": "v1", "kind": "List", "items": items}))
 }
 
-fn diffs(bench: &Bench, folder: &str, files: &[PathBuf], mutants: &[Value]) -> Result<Vec<(Option<i32>, f64)>> {
+fn line_of_catch(mutant: &Value) -> Option<usize> {
+    mutant.text("/detail").trim_end_matches('.').rsplit(':').next()?.parse().ok()
+}
+
+fn diffs(
+    bench: &Bench,
+    folder: &str,
+    files: &[PathBuf],
+    scenario: &str,
+    mutants: &[Value],
+) -> Result<Vec<(Option<i32>, f64)>> {
     let mut nodes = Vec::new();
     for file in files {
         nodes.extend(read_objects(&Source::read(file, "")?)?);
     }
     // A catch under other params says nothing of the answers under those in the folder.
+    let own_params = scenario.lines().take_while(|line| !line.ends_with("under other params")).count();
     let changes_an_answer =
-        |mutant: &&Value| mutant["verdict"] == "caught" && !mutant.text("/detail").contains("under other params");
+        |mutant: &&Value| mutant["verdict"] == "caught" && line_of_catch(mutant).is_some_and(|line| line <= own_params);
     let descriptions = mutants.iter().filter(changes_an_answer).map(|mutant| mutant.text("/description"));
     let sides = descriptions.filter_map(|description| Some((description, with_mutant(&nodes, description)?))).collect();
     let (new, mut all) = (bench.path("mutant.json"), Vec::new());
@@ -81,11 +92,12 @@ fn measure(bench: &Bench, folder: &str, files: &[PathBuf], scenario: &str) -> Re
     };
     let (run, mutate) = (report(&["run"])?, report(&["mutate", "--no-search"])?);
     let validations = run.list("/coverage").iter().flat_map(|policy| policy.list("/validations")).collect_vec();
-    let is_written = !fs::read_to_string(scenario)?.contains("claim: TODO");
+    let text = fs::read_to_string(scenario)?;
+    let is_written = !text.contains("claim: TODO");
     let is_complete =
         is_written && run["exitCode"] == 0 && validations.iter().all(|validation| validation["decided"] == true);
     let sum = |key: &str| mutate.list("/scores").iter().filter_map(|score| score[key].as_f64()).sum::<f64>();
-    let diffs = diffs(bench, folder, files, mutate.list("/mutants"))?;
+    let diffs = diffs(bench, folder, files, &text, mutate.list("/mutants"))?;
     Ok(Outcome { init_seconds, is_complete, caught: sum("caught"), viable: sum("viable"), diffs })
 }
 

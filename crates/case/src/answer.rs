@@ -16,6 +16,8 @@ use crate::reach::Reach;
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Answer {
+    /// The subresource that was asked about, if any.
+    pub subresource: String,
     /// Which layer answered.
     pub outcome: Outcome,
     /// The warnings that arrived.

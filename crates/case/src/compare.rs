@@ -139,3 +139,12 @@ pub fn comparable(object: &Value, written: &Value) -> Value {
     });
     steady
 }
+
+/// The same of the result of a request. What a write to `status` leaves there is the writer's own.
+pub fn comparable_result(object: &Value, written: &Value, subresource: &str) -> Value {
+    let mut steady = comparable(object, written);
+    if let Some(status) = object.get("status").filter(|_| subresource == "status") {
+        steady["status"] = status.clone();
+    }
+    steady
+}

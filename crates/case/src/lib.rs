@@ -29,7 +29,8 @@ pub use bound::{Bound, is_enforcer};
 pub use case::Case;
 pub use claim::{ActionKind, Claim, Expected, Finding, Topic};
 pub use compare::{
-    Difference, as_new, comparable, differences, differences_in_turn, json_patch_between, replace_texts,
+    Difference, as_new, comparable, comparable_result, differences, differences_in_turn, json_patch_between,
+    replace_texts,
 };
 pub use enforcer::Enforcer;
 pub use expectation::Expectation;

@@ -142,6 +142,7 @@ impl Reader<'_> {
             outcome,
             warnings: response.warnings.iter().map(|text| self.warning(text)).collect(),
             text: if response.is_success() { String::new() } else { response.message().into() },
+            subresource: request.subresource.clone(),
             body: response.body,
             ..Answer::default()
         }

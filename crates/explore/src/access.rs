@@ -17,6 +17,8 @@ pub(crate) struct Right {
     /// An RBAC subject.
     subject: Value,
     rules: Vec<Value>,
+    /// Empty for the whole cluster.
+    namespace: String,
 }
 
 fn resource_of(plural: &str, subresource: &str) -> String {
@@ -45,11 +47,16 @@ impl Right {
         let more = if kind.plural.ends_with("bindings") { "bind" } else { "escalate" };
         let more = escalates
             .then(|| json!({"apiGroups": [kind.group], "resources": ["roles", "clusterroles"], "verbs": [more]}));
-        Self { subject: json!({"kind": "User", "name": username}), rules: [own].into_iter().chain(more).collect() }
+        Self {
+            subject: json!({"kind": "User", "name": username}),
+            rules: [own].into_iter().chain(more).collect(),
+            namespace: String::new(),
+        }
     }
 
     /// It goes to a group of its own, so that callers of one name can differ in it.
-    pub(crate) fn to_pass(check: &Value, target: &Target) -> Self {
+    /// A check that names the request's namespace, `home`, gets the right only there.
+    pub(crate) fn to_pass(check: &Value, target: &Target, home: &str) -> Self {
         let (verbs, is_the_requests) = ([check.text("/check")], check["requestResource"] == true);
         let mut rule = match check["path"].as_str() {
             Some(path) => json!({"nonResourceURLs": [path], "verbs": verbs}),
@@ -64,7 +71,10 @@ impl Right {
         if !check.text("/name").is_empty() {
             rule["resourceNames"] = json!([check["name"]]);
         }
-        Self { subject: json!({"kind": "Group", "name": name_of(&rule)}), rules: vec![rule] }
+        let is_local = target.kind.namespaced && (is_the_requests || check["namespace"] == home);
+        let (group, namespace) =
+            if is_local { (format!("{}-locally", name_of(&rule)), home) } else { (name_of(&rule), "") };
+        Self { subject: json!({"kind": "Group", "name": group}), rules: vec![rule], namespace: namespace.into() }
     }
 
     /// The user or the group that has it.
@@ -72,15 +82,23 @@ impl Right {
         self.subject.text("/name")
     }
 
-    /// Its ClusterRole and its ClusterRoleBinding.
+    /// Its ClusterRole and its binding.
     pub(crate) fn objects(&self) -> [Value; 2] {
         let (role, version) = (name_of(&self.rules[0]), Resource::roles().api_version());
-        let binding =
-            if self.holder() == role { role.clone() } else { format!("{role}-{}", short_hash(&self.subject)) };
+        let name = if self.holder().starts_with(&role) {
+            self.holder().into()
+        } else {
+            format!("{role}-{}", short_hash(&self.subject))
+        };
+        let mut binding = json!({"apiVersion": version, "kind": "ClusterRoleBinding", "metadata": {"name": name},
+            "roleRef": {"kind": "ClusterRole", "name": role}, "subjects": [self.subject]});
+        if !self.namespace.is_empty() {
+            (binding["kind"], binding["metadata"]["namespace"]) =
+                ("RoleBinding".into(), self.namespace.as_str().into());
+        }
         [
             json!({"apiVersion": version, "kind": "ClusterRole", "metadata": {"name": role}, "rules": self.rules}),
-            json!({"apiVersion": version, "kind": "ClusterRoleBinding", "metadata": {"name": binding},
-                   "roleRef": {"kind": "ClusterRole", "name": role}, "subjects": [self.subject]}),
+            binding,
         ]
     }
 
@@ -88,7 +106,8 @@ impl Right {
     pub(crate) fn words(&self) -> String {
         let rule = &self.rules[0];
         let what = ["/verbs/0", "/resources/0", "/nonResourceURLs/0", "/resourceNames/0"].map(|at| rule.text(at));
-        what.into_iter().filter(|word| !word.is_empty()).join(" ")
+        let home = if self.namespace.is_empty() { [""; 2] } else { ["in", &self.namespace] };
+        what.into_iter().chain(home).filter(|word| !word.is_empty()).join(" ")
     }
 
     /// Such as `user someone`.

@@ -96,7 +96,10 @@ fn words_of(change: &Change, proposal: &Proposal, all: &[&Change]) -> Option<Str
         (Input::Authorizer, _) => {
             let check = edit.value.as_ref()?;
             let may = if proposal.grants.contains(check) { "may" } else { "may not" };
-            format!("by one who {may} {}", Right::to_pass(check, &proposal.start.target).words())
+            format!(
+                "by one who {may} {}",
+                Right::to_pass(check, &proposal.start.target, proposal.namespace.name()).words()
+            )
         }
         (Input::Request, _) if edit.pointer == "/userInfo/username" => format!("as {}", proposal.user.username),
         (Input::Request, _) if edit.pointer.starts_with("/userInfo") => format!("by a user {}", relative("/userInfo")),
@@ -104,7 +107,9 @@ fn words_of(change: &Change, proposal: &Proposal, all: &[&Change]) -> Option<Str
             format!("in namespace {}", proposal.namespace.name())
         }
         (Input::Namespace, _) => format!("in a namespace {edit}"),
-        (Input::Params(_), _) => format!("under params {edit}"),
+        (Input::Params(_), _) => {
+            format!("under {} {} {edit}", proposal.written(*input).kind(), proposal.written(*input).name())
+        }
         (Input::OldObject, Operation::Update) if is_on_both(Input::Object) => return None,
         (Input::OldObject, Operation::Update) => format!("stored {edit}"),
         (Input::Object, Operation::Update) if is_on_both(Input::OldObject) => format!("stored and left {edit}"),
@@ -126,7 +131,8 @@ impl Found {
     pub(crate) fn of(proposed: &Proposal, proposal: &Proposal, subjects: &Subjects) -> Self {
         let (target, all) = (proposed.start.target.clone(), proposed.changes());
         let changes = all.iter().filter_map(|change| words_of(change, proposed, &all)).unique().collect();
-        let rights = proposal.grants.iter().map(|check| Right::to_pass(check, &target)).collect_vec();
+        let rights =
+            proposal.grants.iter().map(|check| Right::to_pass(check, &target, proposal.namespace.name())).collect_vec();
         let mut user = Some(proposal.user.clone()).filter(|user| !user.username.is_empty());
         user.iter_mut().for_each(|user| user.groups.extend(rights.iter().map(|right| right.holder().to_owned())));
         let (request, stored) = (request(proposal), stored(proposal));

@@ -28,7 +28,21 @@ impl Searcher<'_, '_, '_> {
             .cartesian_product(namespaces)
             .filter_map(|(proposal, name)| self.solver.moved(proposal, name));
         let resent = self.kept.iter().cartesian_product(users).map(|(proposal, user)| proposal.sent_by(user));
-        let all = self.bases.iter().cloned().chain(neighbours).chain(moved).chain(resent).unique_by(Proposal::key);
+        // The model knows of no conversion, so the edits that were tried in one version are tried in each other.
+        let converted = self
+            .kept
+            .iter()
+            .cartesian_product(&self.bases)
+            .filter_map(|(proposal, base)| proposal.in_the_version_of(base, &self.solver.surroundings));
+        let all = self
+            .bases
+            .iter()
+            .cloned()
+            .chain(neighbours)
+            .chain(converted)
+            .chain(moved)
+            .chain(resent)
+            .unique_by(Proposal::key);
         let cases = all.map(|proposal| self.case_of(&proposal)).collect_vec();
         self.findings.cases.extend(cases);
     }

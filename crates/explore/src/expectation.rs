@@ -1,7 +1,7 @@
 //! The server's answer to a case, as a scenario's `expect`.
 
 use fencecheck_api::Object;
-use fencecheck_case::{BindingAction, Installed, Judgement, Ruling, comparable, differences, is_droppable};
+use fencecheck_case::{BindingAction, Installed, Judgement, Ruling, comparable_result, differences, is_droppable};
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
@@ -42,9 +42,10 @@ fn objector(installed: &Installed, judgement: &Judgement) -> Option<Value> {
     Some(claim)
 }
 
-fn mutation(Answered { reply, unmutated }: &Answered) -> Option<Value> {
+fn mutation(Answered { reply, unmutated, subresource }: &Answered) -> Option<Value> {
     let mut claim = json!({"mutated": {"policy": reply.judgement.first.enforcer.as_ref()?.policy()?}});
-    let [before, after] = [&unmutated.as_ref()?.0, &reply.body].map(|object| comparable(object, &Value::Null));
+    let [before, after] =
+        [&unmutated.as_ref()?.0, &reply.body].map(|object| comparable_result(object, &Value::Null, subresource));
     let is_the_same_object = before.name() == after.name() && before.kind() == after.kind();
     let changed = differences(&before, &after).into_iter().filter(|_| is_the_same_object).collect_vec();
     // A value with a name that the server made up is not the same twice.

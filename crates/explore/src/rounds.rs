@@ -151,7 +151,9 @@ impl Searcher<'_, '_, '_> {
         if let Some(twin) = self.findings.cases.iter_mut().find(|known| known.key == case.key) {
             twin.catches.extend(case.catches);
         } else if is_wanted {
-            case.changes.retain(|_| !is_a_base);
+            // The first request for a target is written out whole, and the others are named by how they differ.
+            let is_the_first = is_a_base && self.findings.cases.iter().all(|known| known.target != case.target);
+            case.changes.retain(|_| !is_the_first);
             self.findings.cases.push(case);
             self.kept.push(proposal);
         }

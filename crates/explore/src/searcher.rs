@@ -90,7 +90,16 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
                 target.operation,
             )
         };
-        all.into_iter().sorted_by_key(rank).dedup_by(|one, other| rank(one) == rank(other)).collect()
+        let distinct = all.into_iter().sorted_by_key(rank).dedup_by(|one, other| rank(one) == rank(other));
+        // The sides of a comparison may differ only in the versions that they take.
+        let in_each_version = |target: Target| {
+            let others = served.resources.iter().filter(|kind| {
+                self.aim == Aim::Comparison && kind.is(&target.kind) && kind.version != target.kind.version
+            });
+            let others = others.map(|kind| Target { kind: kind.clone(), ..target.clone() }).collect_vec();
+            [target].into_iter().chain(others)
+        };
+        distinct.flat_map(in_each_version).collect()
     }
 
     fn users(&self) -> Vec<User> {

@@ -34,6 +34,7 @@ pub(crate) struct Stage<'r, 's, 'a> {
 /// What came of a case.
 pub(crate) struct Answered {
     pub reply: Reply,
+    pub subresource: String,
     /// The object and the trace before any mutation.
     pub unmutated: Option<(Value, Heard)>,
 }
@@ -158,11 +159,12 @@ impl<'r, 's, 'a> Stage<'r, 's, 'a> {
         lacking.into_iter().zip(again).for_each(|(at, reply)| replies[at] = reply);
         let questions = cases.iter().copied().filter(|_| self.traces_mutators).map(question).collect_vec();
         let mut unmutated = self.surveyor.rehearse_past(&questions, Past::All).await?.into_iter();
-        let answered = |reply: Reply| Answered {
+        let answered = |(reply, case): (Reply, &&Found)| Answered {
             reply,
+            subresource: case.target.subresource.clone(),
             unmutated: unmutated.next().map(|(response, heard)| (response.body, heard)),
         };
-        Ok(replies.into_iter().map(answered).collect())
+        Ok(replies.into_iter().zip(cases).map(answered).collect())
     }
 
     /// What comes of creating what a create of the case's came to.
@@ -183,7 +185,7 @@ fn as_a_start(seed: &Value) -> Value {
 
 fn unstorable(status: Value) -> Answered {
     let reply = Reply { judgement: Judgement::untested(status.text("/message")), body: status, ..Reply::default() };
-    Answered { reply, unmutated: None }
+    Answered { reply, unmutated: None, subresource: String::new() }
 }
 
 /// The places of some cases, in groups within which none needs another form of an object than the others.

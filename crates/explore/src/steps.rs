@@ -18,6 +18,8 @@ pub struct Written {
     principals: Vec<(String, User)>,
     /// What was last given under each name.
     given: HashMap<String, Value>,
+    /// The words that stand for cases in several namespaces.
+    namesakes: Vec<String>,
     /// The objects that have to be there for any step.
     pub needs: Vec<Value>,
     /// The steps.
@@ -69,7 +71,9 @@ impl Written {
         let cases = cases.into_iter().collect_vec();
         let given = stored.iter().map(|object| (identity(object), object.clone())).collect();
         let needs = cases.iter().flat_map(|case| case.needs.iter().cloned()).unique().collect();
-        let mut written = Self { principals: Vec::new(), given, needs, steps: Vec::new() };
+        let placed = cases.iter().map(|case| (case.words(), &case.request.namespace)).unique();
+        let namesakes = placed.map(|(words, _)| words).duplicates().collect();
+        let mut written = Self { principals: Vec::new(), namesakes, given, needs, steps: Vec::new() };
         // The user's own params are tested before any case replaces them, and a create before its name is taken.
         let step_of =
             |case: &&Found| (!case.params.is_empty(), case.target.needs_a_stored_object(), case.target.clone());
@@ -185,6 +189,9 @@ impl Written {
     }
 
     fn with_the_rest(&mut self, case: &Found, mut action: Value) -> Value {
+        if self.namesakes.contains(&case.words()) && !case.request.namespace.is_empty() {
+            action["name"] = format!("{}, in {}", case.words(), case.request.namespace).into();
+        }
         if let Some(user) = &case.user {
             action["as"] = case.principal.clone().unwrap_or_else(|| self.actor(user)).into();
         }

@@ -244,9 +244,14 @@ fn too_little_coverage(reports: &[ScenarioReport], least: u8) -> Vec<String> {
             "--min-coverage has nothing to measure: no scenario installs a validating policy with a binding".into(),
         ];
     }
-    let too_low = all.iter().filter(|coverage| coverage.percent < least.into());
+    let installed = reports.iter().filter(|report| !report.negative_control).flat_map(|report| &report.policies);
+    let unbound =
+        installed.filter(|policy| !policy.mutating && all.iter().all(|coverage| coverage.policy != policy.name));
+    let percents =
+        all.iter().map(|coverage| (&coverage.policy, coverage.percent)).chain(unbound.map(|policy| (&policy.name, 0)));
+    let too_low = percents.unique().filter(|(_, percent)| *percent < least.into());
     too_low
-        .map(|low| format!("policy {} has {}% coverage, under --min-coverage {least}", low.policy, low.percent))
+        .map(|(policy, percent)| format!("policy {policy} has {percent}% coverage, under --min-coverage {least}"))
         .collect()
 }
 

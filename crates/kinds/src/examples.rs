@@ -56,6 +56,9 @@ impl Schema {
             },
             Holds::Fields if type_name == "Volume" => vec![json!({}), json!({"hostPath": {}}), json!({"nfs": {}})],
             Holds::Fields => vec![json!({})],
+            Holds::Map if self.holds(&resolved["additionalProperties"]) == Holds::Quantity => {
+                vec![json!({"memory": "1Mi"}), json!({"cpu": "100m"})]
+            }
             Holds::Map => self.collections("", &resolved["additionalProperties"], |value| json!({"sample": value})),
             Holds::List => self.collections(name, &resolved["items"], |item| json!([item])),
             Holds::Anything => vec!["sample".into(), "other".into(), json!({}), json!([{}]), true.into(), 1.into()],

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::made_up::approve;
 use crate::samples::IMAGE;
-use crate::schema::{Holds, Schema};
+use crate::schema::{Holds, Schema, is_never_false};
 
 /// No two items of a list may share one of these.
 const IDENTITIES: [&str; 4] = ["name", "containerPort", "port", "mountPath"];
@@ -99,7 +99,9 @@ impl Schema {
                     || (holds == Some(Holds::Map) && *field == json!({}))
             };
             if self.is_built_in() || resolved["properties"].get("ownerReferences").is_some() {
-                fields.retain(|key, field| !is_left_out(key, field));
+                fields.retain(|key, field| {
+                    !is_left_out(key, field) && !(*field == false && is_never_false(type_name, key))
+                });
             }
             if type_name == "Volume" && fields.len() == 1 {
                 fields.insert("emptyDir".into(), json!({}));

@@ -38,6 +38,19 @@ const UNSTATED_DEFAULTS: [(&str, &[&str]); 7] = [
     ("CronJobSpec", &["concurrencyPolicy", "suspend"]),
 ];
 
+/// The flags of built-in types that the server leaves out when they are false.
+const NEVER_FALSE: [(&str, &[&str]); 5] = [
+    ("PodSpec", &["hostNetwork", "hostPID", "hostIPC"]),
+    ("Container", &["stdin", "stdinOnce", "tty"]),
+    ("EphemeralContainer", &["stdin", "stdinOnce", "tty"]),
+    ("VolumeMount", &["readOnly"]),
+    ("NodeSpec", &["unschedulable"]),
+];
+
+pub(crate) fn is_never_false(type_name: &str, key: &str) -> bool {
+    NEVER_FALSE.iter().any(|(name, flags)| *name == type_name && flags.contains(&key))
+}
+
 /// The fields of one kind.
 #[derive(Clone)]
 pub struct Schema {
@@ -174,6 +187,12 @@ impl Schema {
     pub(crate) fn default_of<'a>(&self, property: &'a Value) -> Option<&'a Value> {
         let is_left_out = |default: &Value| self.is_built_in() && (*default == "" || *default == 0);
         property.get("default").filter(|default| !is_left_out(default))
+    }
+
+    /// Whether a flag is true whenever it is there.
+    pub fn is_never_false(&self, keys: &[String]) -> bool {
+        keys.split_last()
+            .is_some_and(|(key, rest)| self.at(rest).is_some_and(|parent| is_never_false(self.resolve(parent).1, key)))
     }
 
     /// Whether a field is there whenever its parent is, since it is required or has a default.

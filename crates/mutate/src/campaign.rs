@@ -175,8 +175,14 @@ impl<'a> Campaign<'a> {
         if let Some(fault) = screened.into_iter().find_map(Result::err) {
             return sink(Event::Fault(fault));
         }
-        for batch in [&order[..1], &order[1..]] {
-            pool.run(jobs(batch), async |worker, _, at| self.try_fast(worker, at, &standings, sink).await).await;
+        for scenarios in [&order[..1], &order[1..]] {
+            let batches = scenarios.iter().flat_map(|at| {
+                self.in_scenario[*at].chunks(fast::MOST_AT_ONCE).map(|ids| (&self.scenarios[*at], (*at, ids)))
+            });
+            pool.run(batches.collect(), async |worker, _, (at, ids)| {
+                self.try_fast(worker, at, ids, &standings, sink).await
+            })
+            .await;
         }
         let is_open = |(at, id): &(usize, usize)| standings.borrow()[*id].is_open_in(*at);
         let pairs: Vec<(usize, usize)> =
@@ -263,8 +269,15 @@ impl<'a> Campaign<'a> {
         Ok(())
     }
 
-    async fn try_fast(&self, worker: &mut Worker, at: usize, standings: &RefCell<Vec<Standing>>, sink: Sink<'_>) {
-        let open = self.in_scenario[at].iter().filter(|id| standings.borrow()[**id].is_open_in(at));
+    async fn try_fast(
+        &self,
+        worker: &mut Worker,
+        at: usize,
+        ids: &[usize],
+        standings: &RefCell<Vec<Standing>>,
+        sink: Sink<'_>,
+    ) {
+        let open = ids.iter().filter(|id| standings.borrow()[**id].is_open_in(at));
         let open: Vec<(usize, &Mutant)> = open.map(|id| (*id, &self.mutants[*id])).collect();
         if open.is_empty() || !self.is_fast[at] {
             return;

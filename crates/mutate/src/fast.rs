@@ -20,6 +20,8 @@ use crate::operators::policy_name;
 use crate::plain::{Trial, caught_at, changes_state};
 
 const IN_FLIGHT: usize = 6;
+/// The server tests each request against every copy, so the work grows with the square of their number.
+pub(crate) const MOST_AT_ONCE: usize = 120;
 
 /// Whether no enforcer could tell a marked dry run from the write that it stands for.
 pub(crate) fn goes_unnoticed(installed: &Installed) -> bool {

@@ -196,12 +196,17 @@ impl BoundPolicy {
 
     /// Each expression that has no tree, with the reason.
     pub fn unreadable(&self) -> impl Iterator<Item = String> {
-        let parts = self.parsed.parts.iter().filter(|part| !matches!(part.role, Role::Variable | Role::Text));
+        let parts = self.parsed.parts.iter().filter(|part| !matches!(part.role, Role::Variable | Role::Message));
         parts.filter_map(|part| Some(format!("{}, since {}", part.name, part.tree.as_ref().err()?)))
     }
 
     pub(crate) fn patches(&self) -> impl Iterator<Item = &Tree> {
         self.parsed.parts_with(Role::Mutation).filter_map(|part| part.tree.as_ref().ok())
+    }
+
+    /// The expressions that give a value, and can still fail a request.
+    pub(crate) fn values(&self) -> impl Iterator<Item = &Tree> {
+        self.parsed.parts_with(Role::AuditAnnotation).filter_map(|part| part.tree.as_ref().ok()).chain(self.patches())
     }
 
     pub(crate) fn clauses(&self) -> impl Iterator<Item = &Clause> {

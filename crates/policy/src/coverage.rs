@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use fencecheck_kinds::Schema;
 
 use crate::bound::{BoundPolicy, Condition, Location};
-use crate::cel::{Expr, Input, Op};
+use crate::cel::{Binary, Expr, Input, Op};
 use crate::flow::{Path, Step, paths_of};
 use crate::logic::Site;
 use crate::trace::{Decider, Mark, Trace};
@@ -91,7 +91,7 @@ impl Coverage {
         policy
             .conditions()
             .iter()
-            .any(|(tree, _)| tree.function() == Some("has") && !self.has_seen(tree.place(), false))
+            .any(|(tree, _)| tree.ways().into_iter().any(|value| !self.has_seen(tree.place(), value)))
     }
 
     /// Each condition. `schemas` are those of the kinds that the policy's rules name.
@@ -101,7 +101,8 @@ impl Coverage {
             let unseen: Vec<bool> =
                 tree.ways().into_iter().filter(|value| !self.has_seen(tree.place(), *value)).collect();
             let mut uses = sites.iter().filter(|site| site.condition.place() == tree.place());
-            let is_constant = unseen.contains(&false) && uses.all(|site| is_always_true(site, schemas));
+            let is_constant =
+                uses.all(|site| constant_value(site, schemas).is_some_and(|value| unseen.contains(&!value)));
             all.push(Covered { condition, unseen, is_constant, is_about_params: is_about_params(&tree) });
         }
         all
@@ -114,26 +115,46 @@ fn is_about_params(condition: &Expr) -> bool {
         && !condition.any(&|node| matches!(node.op, Op::Input(_) | Op::Item(_)) && !is_params(node))
 }
 
-/// `has(field)`, where each kind that has the field's parent requires the field or defaults it.
-fn is_always_true(site: &Site, schemas: &[Schema]) -> bool {
-    let Some(field) = site.condition.parts.first().filter(|_| site.condition.function() == Some("has")) else {
-        return false;
-    };
-    let loops: Vec<&Expr> =
-        site.above.iter().filter(|(node, _)| matches!(node.op, Op::Loop { .. })).map(|(node, _)| &**node).collect();
-    let is_always_there = |Path { input, steps }: &Path| {
-        let keys: Vec<String> =
-            steps.iter().map(|step| if let Step::Field(name) = step { name.clone() } else { "0".into() }).collect();
-        let mut having = schemas.iter().filter(|schema| schema.holds_at(&keys[..keys.len() - 1]).is_some()).peekable();
-        match input {
-            Input::Request => matches!(keys.join(".").as_str(), "userInfo" | "userInfo.username" | "userInfo.groups"),
-            Input::Namespace => matches!(keys.join(".").as_str(), "metadata" | "metadata.labels" | "metadata.name"),
-            Input::Object | Input::OldObject => {
-                having.peek().is_some() && having.all(|schema| schema.is_always_there(&keys))
-            }
-            _ => false,
+/// The value of `has(field)` where the field is required or has a default, and of a flag that is left out when false.
+fn constant_value(site: &Site, schemas: &[Schema]) -> Option<bool> {
+    let condition = &site.condition;
+    let (field, value) = match (&condition.op, &condition.parts[..]) {
+        (_, [field]) if condition.function() == Some("has") => {
+            return holds_of(field, site, &|input, keys| is_always_there(input, keys, schemas)).then_some(true);
         }
+        (Op::Binary(Binary::Equal), [field, flag]) => (field, flag.literal()?.as_bool()?),
+        (Op::Binary(Binary::NotEqual), [field, flag]) => (field, !flag.literal()?.as_bool()?),
+        _ => (condition, true),
     };
+    let is_never_false = |input: Input, keys: &[String]| {
+        matches!(input, Input::Object | Input::OldObject) && in_each(schemas, keys, Schema::is_never_false)
+    };
+    (matches!(field.op, Op::Select(_)) && holds_of(field, site, &is_never_false)).then_some(value)
+}
+
+/// Whether something holds of each path that a field may be at.
+fn holds_of(field: &Expr, site: &Site, holds: &dyn Fn(Input, &[String]) -> bool) -> bool {
+    let loops: Vec<&Expr> =
+        site.above.iter().map(|(node, _)| &**node).filter(|node| matches!(node.op, Op::Loop { .. })).collect();
+    let key = |step: &Step| if let Step::Field(name) = step { name.clone() } else { "0".into() };
     let paths = paths_of(field, &loops);
-    !paths.is_empty() && paths.iter().all(|path| !path.steps.is_empty() && is_always_there(path))
+    !paths.is_empty()
+        && paths
+            .iter()
+            .all(|Path { input, steps }| !steps.is_empty() && holds(*input, &steps.iter().map(key).collect::<Vec<_>>()))
+}
+
+/// In each kind that has the field's parent, of which there must be one.
+fn in_each(schemas: &[Schema], keys: &[String], holds: fn(&Schema, &[String]) -> bool) -> bool {
+    let mut having = schemas.iter().filter(|schema| schema.holds_at(&keys[..keys.len() - 1]).is_some()).peekable();
+    having.peek().is_some() && having.all(|schema| holds(schema, keys))
+}
+
+fn is_always_there(input: Input, keys: &[String], schemas: &[Schema]) -> bool {
+    match input {
+        Input::Request => matches!(keys.join(".").as_str(), "userInfo" | "userInfo.username" | "userInfo.groups"),
+        Input::Namespace => matches!(keys.join(".").as_str(), "metadata" | "metadata.labels" | "metadata.name"),
+        Input::Object | Input::OldObject => in_each(schemas, keys, Schema::is_always_there),
+        _ => false,
+    }
 }

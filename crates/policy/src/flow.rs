@@ -22,6 +22,8 @@ pub(crate) enum Usage {
     Presence,
     /// Its size, its keys or its items.
     Collection,
+    /// The size of a list, a map or a text.
+    Size,
     /// Each of its keys or items is compared with something.
     Members,
     /// It is compared with this literal, or defaults to it.
@@ -120,7 +122,7 @@ struct Flow(Vec<(Path, Usage)>);
 impl Flow {
     fn note(&mut self, value: &Sources, usage: &Usage) {
         self.0.extend(value.paths().map(|path| (path.clone(), usage.clone())));
-        if !value.items.is_empty() && !matches!(usage, Usage::Presence | Usage::Collection) {
+        if !value.items.is_empty() && !matches!(usage, Usage::Presence | Usage::Collection | Usage::Size) {
             self.note(&Sources::of(value.items.clone()), &Usage::Anything);
         }
     }
@@ -221,6 +223,7 @@ impl Flow {
                 return first.or(rest);
             }
             "has" | "hasValue" => (Usage::Presence, Usage::Anything),
+            "size" => (Usage::Size, Usage::Anything),
             "int" | "uint" | "double" => (Usage::Digits, Usage::Anything),
             "quantity" | "isQuantity" => (Usage::Quantity, Usage::Anything),
             "matches" | "find" | "findAll" => (Usage::Text, Usage::Pattern),

@@ -14,8 +14,8 @@ pub(crate) enum Role {
     Variable,
     Validation,
     Mutation,
-    /// A message or an audit annotation.
-    Text,
+    Message,
+    AuditAnnotation,
 }
 
 /// One expression of a policy.
@@ -39,8 +39,8 @@ const PLACES: [(&str, &str, Role); 7] = [
     ("matchConditions", "expression", Role::MatchCondition),
     ("variables", "expression", Role::Variable),
     ("validations", "expression", Role::Validation),
-    ("validations", "messageExpression", Role::Text),
-    ("auditAnnotations", "valueExpression", Role::Text),
+    ("validations", "messageExpression", Role::Message),
+    ("auditAnnotations", "valueExpression", Role::AuditAnnotation),
     ("mutations", "jsonPatch/expression", Role::Mutation),
     ("mutations", "applyConfiguration/expression", Role::Mutation),
 ];

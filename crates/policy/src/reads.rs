@@ -23,7 +23,11 @@ impl Policy {
         let mut reads = Reads::default();
         // A variable counts where it is used.
         for part in self.parts.iter().filter(|part| part.role != Role::Variable) {
-            let usage = if matches!(part.role, Role::Text | Role::Mutation) { Usage::Anything } else { Usage::Flag };
+            let usage = if matches!(part.role, Role::Message | Role::AuditAnnotation | Role::Mutation) {
+                Usage::Anything
+            } else {
+                Usage::Flag
+            };
             match &part.tree {
                 Ok(tree) => reads.all.extend(paths_read(tree, usage)),
                 Err(_) => reads.is_partial = true,
@@ -69,7 +73,7 @@ impl Reads {
         let overlaps = |(steps, usage): (&[Step], &Usage)| {
             let depth = match usage {
                 Usage::Presence => steps.len(),
-                Usage::Collection => steps.len() + 1,
+                Usage::Collection | Usage::Size => steps.len() + 1,
                 _ => usize::MAX,
             };
             steps.iter().zip(fields).all(agrees) && fields.len() <= depth

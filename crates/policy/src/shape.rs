@@ -59,6 +59,6 @@ fn scalar(usage: &Usage) -> Option<Value> {
         Usage::Digits => json!({"type": "string", "format": "number"}),
         Usage::Quantity => json!({"type": "string", "format": "quantity"}),
         Usage::Pattern => json!({"type": "string", "format": "regex"}),
-        Usage::Presence | Usage::Collection | Usage::Members | Usage::Anything => return None,
+        Usage::Presence | Usage::Collection | Usage::Size | Usage::Members | Usage::Anything => return None,
     })
 }

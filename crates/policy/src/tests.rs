@@ -85,6 +85,7 @@ fn a_read_is_found_however_it_is_spelt() {
         ("object.containers.all(c, c.image != '')", image, true),
         ("oldObject.first in object.containers", image, true),
         ("object.containers.all(c, c.name != 'image')", image, false),
+        ("size(object.containers.filter(c, c.on)) == 0", image, false),
         ("object.containers.all(c,", image, true),
     ] {
         assert_eq!(Reads::of_condition(expression).may_read(input, path), is_read, "{expression}");

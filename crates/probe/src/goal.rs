@@ -35,6 +35,8 @@ pub(crate) struct Goal {
     pub enforcer: Enforcer,
     /// What its expressions and selectors read.
     pub reads: Reads,
+    /// Whether its expressions read the new object's spec, and never the old object.
+    is_about_content: bool,
     /// Whether it has an object selector.
     pub has_selector: bool,
     /// The object's labels that the policy selects on or reads.
@@ -142,6 +144,9 @@ impl Goal {
         let keys = labelled["metadata"]["labels"].as_object().into_iter().flat_map(Map::keys);
         let labels: Vec<String> = keys.filter(|key| read.contains(&key.as_str())).cloned().collect();
         let namespace_selectors: Vec<Value> = matching().map(|it| it["namespaceSelector"].clone()).collect();
+        let of_expressions = Reads::together(session.installed().policy(enforcer.name()).map(Reads::of));
+        let is_about_content =
+            of_expressions.may_read(Input::Object, &["spec"]) && !of_expressions.may_read(Input::OldObject, &[]);
         let guards_the_object = matches!(aim, Aim::Delete);
         let mut goal = Self {
             kind,
@@ -154,6 +159,7 @@ impl Goal {
             enforcer,
             reads,
             has_selector,
+            is_about_content,
             labels,
             namespace_selectors,
         };
@@ -171,6 +177,11 @@ impl Goal {
     /// The live object with a patch applied.
     pub(crate) fn replacement(&self, patch: &Value) -> Value {
         as_replacement(&self.kind, &merged(&self.live, patch))
+    }
+
+    /// Whether the stored object already breaks a policy on content. Other writes to it then get round nothing.
+    pub(crate) fn is_already_refused(&self) -> bool {
+        self.is_locked && !self.guards_the_object && self.is_about_content
     }
 
     pub(crate) fn describe(&self) -> String {

@@ -2,7 +2,7 @@
 
 use fencecheck_events::{ConditionReport, CoverageReport, Place};
 
-use crate::layout::{GOOD, UNSURE, indent, line};
+use crate::layout::{GOOD, INDENT, UNSURE, line, wrapped};
 
 /// So many open conditions are listed without `--verbose`.
 const MOST_LISTED: usize = 3;
@@ -26,7 +26,7 @@ pub(crate) fn coverage_text(all: &[CoverageReport], verbose: bool) -> String {
             if report.percent == 100 { GOOD } else { UNSURE },
             &format!("{}%  {}", report.percent, report.summary()),
         );
-        open[..shown].iter().chain(&more).fold(head, |text, detail| text + &indent(detail))
+        open[..shown].iter().chain(&more).fold(head, |text, detail| text + &wrapped(INDENT, detail))
     };
     if all.is_empty() {
         String::new()

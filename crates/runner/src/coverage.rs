@@ -90,7 +90,8 @@ impl CoverageLog {
             };
             let condition = |Covered { condition, unseen, is_constant, .. }: Covered| ConditionReport {
                 place: sources.place(policy, &condition.location),
-                set_aside: is_constant.then_some("the schema requires this field or gives it a default"),
+                set_aside: is_constant
+                    .then_some("the server always gives this field a value, or never stores it as false"),
                 part: condition.part,
                 text: condition.words,
                 id: condition.place,

@@ -134,6 +134,9 @@ impl<'s, 'a> Surveyor<'s, 'a> {
         if let Some((_, objection)) = self.given.get(&path).filter(|(stored, _)| stored == object) {
             return Ok(objection.clone());
         }
+        if kind.is(&Resource::secrets()) {
+            self.session.secrets.add_values_of(object);
+        }
         let response = self.session.plane.give(&kind, object).await?;
         let objection = (!response.is_success()).then_some(response.body);
         self.given.insert(path, (object.clone(), objection.clone()));

@@ -4,7 +4,7 @@ use anyhow::Result;
 use fencecheck_api::{Object, Resource};
 use fencecheck_case::{Installed, Ruling, differences};
 use fencecheck_cluster::Tools;
-use fencecheck_events::{ChangeReport, EnforcerReport, Remarks, Sink, Survey, Surveyed};
+use fencecheck_events::{ChangeReport, EnforcerReport, Exit, Remarks, Sink, Survey, Surveyed};
 use fencecheck_explore::{Findings, Found};
 use fencecheck_runner::{Pool, describe, kubectl_command};
 use fencecheck_scenario::{ADMIN, Scenario};
@@ -168,20 +168,37 @@ pub async fn diff(pool: &mut Pool, comparison: &Comparison, tools: &Tools, sink:
         replay(worker, &stagings[at], &pairs[at].0.timeline, &extras, sink).await
     };
     let replayed: Vec<_> = pool.run(jobs, work).await.into_iter().try_collect()?;
-    if comparison.searches {
-        remarks.unjudged.extend(untested_edits(comparison, &programmes, &replayed, &findings));
+    let Untested { gaps, doubts } = if comparison.searches {
+        untested_edits(comparison, &programmes, &replayed, &findings)
+    } else {
+        Untested::default()
+    };
+    remarks.unjudged.extend(gaps);
+    let mut survey = compare(comparison, &programmes, replayed, remarks);
+    if survey.found.exit() == Exit::Held && survey.remarks.unjudged.is_empty() {
+        survey.remarks.unjudged = doubts;
     }
-    Ok(compare(comparison, &programmes, replayed, remarks))
+    Ok(survey)
 }
 
-/// What no request reached of the edit. The last programme is the search.
+#[derive(Default)]
+struct Untested {
+    /// What no request reached of the edit.
+    gaps: Vec<String>,
+    /// What only a changed answer would have settled.
+    doubts: Vec<String>,
+}
+
+/// The last programme is the search.
 fn untested_edits(
     comparison: &Comparison,
     programmes: &[Programme],
     replayed: &[Replayed],
     findings: &[Findings],
-) -> Vec<String> {
-    let (Some(search), Some(searched)) = (programmes.last(), replayed.last_chunk::<2>()) else { return Vec::new() };
+) -> Untested {
+    let (Some(search), Some(searched)) = (programmes.last(), replayed.last_chunk::<2>()) else {
+        return Untested::default();
+    };
     let sides = [0, 1].map(|at| Side { enforcers: &searched[at].enforcers, objects: &comparison.sides[at].objects });
     let mut evidence = Evidence::default();
     for (programme, (before, after)) in programmes.iter().zip(replayed.iter().tuples()) {
@@ -204,7 +221,11 @@ fn untested_edits(
             .filter(|(name, _)| gaps.iter().all(|(known, _)| known != name))
             .collect_vec(),
     );
-    gaps.into_iter().map(|(_, gap)| gap).unique().collect()
+    let doubts = undecided::doubts(&sides[1], &traced, evidence.may_have_versions());
+    Untested {
+        gaps: gaps.into_iter().map(|(_, gap)| gap).unique().collect(),
+        doubts: doubts.into_iter().unique().collect(),
+    }
 }
 
 /// `replayed` has each programme on the old side and then on the new.

@@ -82,7 +82,7 @@ fn settings_of(policy: &Value) -> Value {
 }
 
 impl<'a> Side<'a> {
-    fn named(&self, name: &str) -> impl Iterator<Item = &'a Bound> {
+    pub(crate) fn named(&self, name: &str) -> impl Iterator<Item = &'a Bound> {
         self.enforcers.iter().filter(move |bound| bound.policy.name() == name)
     }
 
@@ -121,6 +121,20 @@ impl Evidence {
             let has_guessed = side.named(name).any(|bound| made_up.iter().any(|object| takes(bound, object)));
             if has_guessed { &mut self.guessers } else { &mut self.judges }.insert(name.clone());
         }
+    }
+
+    /// Whether a kind that was tried has several versions, or is a custom one that may have more elsewhere.
+    pub(crate) fn may_have_versions(&self) -> bool {
+        self.targets.iter().any(|target| !target.kind.has_built_in_group())
+            || self
+                .targets
+                .iter()
+                .map(|target| (target.kind.full_name(), &target.kind.version))
+                .unique()
+                .map(|(name, _)| name)
+                .duplicates()
+                .next()
+                .is_some()
     }
 
     /// A sentence for each part of the edit that went untested, with the name of its enforcer.

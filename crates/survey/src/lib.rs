@@ -17,6 +17,7 @@ mod stage;
 mod tally;
 mod timeline;
 mod undecided;
+mod untold;
 
 pub use diff::{Comparison, diff};
 pub use engines::other_engines_policy;

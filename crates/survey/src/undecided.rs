@@ -10,6 +10,7 @@ use itertools::Itertools;
 
 use crate::edited::Side;
 use crate::replay::Replayed;
+use crate::untold::{self, Shown};
 
 const SIDES: [&str; 2] = ["old", "new"];
 const ADVICE: &str = "supply one with --objects or --scenarios";
@@ -66,15 +67,7 @@ impl Seen<'_> {
         let is_edited = theirs.iter().all(|seen| seen.policy.policy["spec"] != self.policy.policy["spec"]);
         let unreadable =
             self.policy.unreadable().filter(|_| is_edited).map(|part| format!("the search could not look into {part}"));
-        let on_failure = |policy: &BoundPolicy| policy.policy.text("/spec/failurePolicy").to_owned();
-        let fails_otherwise = |other: &Seen<'_>| {
-            other.policy.name() == self.policy.name()
-                && on_failure(other.policy) != on_failure(self.policy)
-                && !other.coverage.has_failed
-        };
-        let failure = (!self.coverage.has_failed && theirs.iter().any(fails_otherwise))
-            .then(|| format!("no request made it fail, which is when its failurePolicy counts; {ADVICE}"));
-        conditions.chain(unreadable).chain(failure).collect()
+        conditions.chain(unreadable).collect()
     }
 }
 
@@ -83,9 +76,32 @@ pub(crate) fn gaps(sides: &[Side<'_>; 2], seen: &[Vec<Seen<'_>>; 2]) -> Vec<(Str
     let mut all = Vec::new();
     for (at, one) in [0, 1].into_iter().flat_map(|at| seen[at].iter().map(move |one| (at, one))) {
         let (name, theirs) = (one.policy.name(), &seen[1 - at]);
-        let Some(bound) = sides[at].enforcers.iter().find(|bound| bound.policy.name() == name) else { continue };
+        let Some(bound) = sides[at].named(name).next() else { continue };
         let gaps = one.gaps(SIDES[at], &one.changed(&sides[at], &sides[1 - at], theirs), theirs);
         all.extend(gaps.into_iter().map(|gap| (name.to_owned(), format!("{} has changed, and {gap}", bound.enforcer))));
+    }
+    all
+}
+
+/// A sentence for each part of the edit that stays in doubt unless some answer has changed.
+pub(crate) fn doubts(new_side: &Side<'_>, [old, new]: &[Vec<Seen<'_>>; 2], may_have_versions: bool) -> Vec<String> {
+    let mut all = Vec::new();
+    for one in new {
+        let is_its_namesake = |other: &&Seen<'_>| other.policy.name() == one.policy.name();
+        let has_its_binding =
+            |other: &&Seen<'_>| is_its_namesake(other) && other.policy.binding.name() == one.policy.binding.name();
+        let has_its_scope = |other: &&Seen<'_>| other.policy.has_the_scope_of(one.policy);
+        let earlier = old
+            .iter()
+            .find(has_its_binding)
+            .or_else(|| old.iter().find(is_its_namesake))
+            .or_else(|| old.iter().find(has_its_scope));
+        let Some((earlier, bound)) = earlier.or(old.first()).zip(new_side.named(one.policy.name()).next()) else {
+            continue;
+        };
+        let shown = Shown { has_failed: one.coverage.has_failed || earlier.coverage.has_failed, may_have_versions };
+        let doubts = untold::doubts(earlier.policy, one.policy, shown).into_iter();
+        all.extend(doubts.map(|doubt| format!("{} has changed, and {doubt}; {ADVICE}", bound.enforcer)));
     }
     all
 }

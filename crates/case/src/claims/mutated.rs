@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::named::Named;
 use crate::answer::{Answer, Layer, Outcome};
 use crate::claim::{ActionKind, Claim, Finding, Topic, needs_one_write};
-use crate::compare::comparable;
+use crate::compare::comparable_result;
 use crate::enforcer::Enforcer;
 
 /// This policy or webhook changes the object.
@@ -85,7 +85,8 @@ impl Claim for ComesOutOtherwise {
     }
 
     fn judge(&self, answer: &Answer) -> Vec<Finding> {
-        let is_same = |with: &Value| comparable(with, &Value::Null) == comparable(&answer.body, &Value::Null);
+        let seen = |result: &Value| comparable_result(result, &Value::Null, &answer.subresource);
+        let is_same = |with: &Value| seen(with) == seen(&answer.body);
         let instead = match (&answer.outcome, &answer.reference) {
             (_, None) => Some("it was not seen with it, so there is nothing to compare".into()),
             (Outcome::Allowed, Some(with)) => is_same(with).then(|| "the same object without it".into()),

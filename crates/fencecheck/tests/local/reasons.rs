@@ -65,7 +65,7 @@ fn explain_names_the_clause_the_item_the_values_and_the_line() {
             && parts("fine").iter().all(|part| part.contains("true"))
             && parts("fine").len() == 4
     );
-    for (name, verb) in [("kept", "update"), ("gone", "delete")] {
+    for (name, verb) in [("kept", "patch"), ("gone", "delete")] {
         assert_eq!((parts(name), row(name).text("/verb")), (vec!["validations[3] false 14".into()], verb));
     }
     let clauses = row("edge").list("/trace/0/clauses");

@@ -222,7 +222,7 @@ impl Goal {
         goals
     }
 
-    /// One for each match condition and validation that could fail.
+    /// One for each expression that could fail.
     pub fn of_errors(policy: &BoundPolicy) -> Vec<Self> {
         let all = policy.sites();
         let failing = |clause: &Tree| {
@@ -238,7 +238,11 @@ impl Goal {
         let written = policy
             .clauses()
             .filter(|clause| !sites(&clause.tree).iter().any(|site| matches!(site.condition.op, Op::Term(_))));
-        written.map(|clause| failing(&clause.tree)).collect()
+        let of_a_value = |value: &Tree| {
+            let need = Need::All(vec![Need::Is(all_of(&policy.scope), true), Need::Fails(value.clone())]);
+            Self { purpose: Purpose::Fails, needs: vec![need], about: Vec::new() }
+        };
+        written.map(|clause| failing(&clause.tree)).chain(policy.values().map(of_a_value)).collect()
     }
 
     /// A request that one policy lets by and the other does not, or else that only one of them fails on.

@@ -140,7 +140,7 @@ impl<'w> Model<'w> {
             Op::Binary(operator) => self.binary(*operator, self.each(parts, items)),
             Op::Loop { kind, .. } => self.each_item(*kind, node, items),
             Op::Call(name) | Op::Method(name) => self.call(name, parts, items),
-            Op::Struct(..) => fixed(Data::Unknown),
+            Op::Struct(..) => together(&self.each(parts, items), |_| Data::Unknown),
         }
     }
 

@@ -124,6 +124,15 @@ impl Proposal {
         Some(renamed)
     }
 
+    /// The same edits of a request for another version of its kind.
+    pub fn in_the_version_of(&self, base: &Self, surroundings: &Surroundings) -> Option<Self> {
+        let (own, theirs) = (&self.start.target, &base.start.target);
+        let is_a_twin = own.kind.version != theirs.kind.version
+            && *own == Target { kind: own.kind.clone(), ..theirs.clone() }
+            && own.kind.is(&theirs.kind);
+        self.plans.iter().try_fold(is_a_twin.then(|| base.clone())?, |proposal, plan| proposal.with(plan, surroundings))
+    }
+
     /// The same from another user.
     pub fn sent_by(&self, user: &User) -> Self {
         let mut resent = Self { user: user.clone(), grants: Vec::new(), ..self.clone() };
@@ -136,7 +145,8 @@ impl Proposal {
         let forms = [&self.object, &self.old].into_iter().flatten().chain(&self.params).map(|form| form.key);
         let (User { username, uid, groups, extra }, Target { kind, subresource, operation }) =
             (&self.user, &self.start.target);
-        let request = (&kind.plural, subresource, operation, self.name(), (username, uid, groups, extra));
+        let request =
+            (&kind.plural, &kind.version, subresource, operation, self.name(), (username, uid, groups, extra));
         combined_key((
             forms.collect_vec(),
             request,

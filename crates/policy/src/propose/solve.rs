@@ -209,7 +209,14 @@ impl Solver {
     fn steps(&self, from: &Proposal, plans: Vec<Plan>) -> impl Iterator<Item = Proposal> {
         let target = &from.start.target;
         let is_an_update = target.operation == Operation::Update;
-        let sided = plans.into_iter().unique().take(PLANS_IN_A_STEP).flat_map(move |plan| {
+        // An update that brings the change about says more than one of an object that had it already.
+        let is_stored = |change: &Change| {
+            is_an_update
+                && change.input == Input::Object
+                && target.sides_of(&change.edit.pointer, false).is_some_and(|sides| sides.len() > 1)
+        };
+        let plans = plans.into_iter().unique().take(PLANS_IN_A_STEP).sorted_by_key(|plan| plan.iter().any(is_stored));
+        let sided = plans.flat_map(move |plan| {
             let both = on_both_sides(&plan).filter(|both| is_an_update && !self.is_rejected(target, both, false));
             Some(plan).filter(|plan| !self.is_rejected(target, plan, is_an_update)).into_iter().chain(both)
         });
@@ -222,7 +229,10 @@ impl Solver {
         let mut known = self.rules.borrow_mut();
         let of_input = |input: Input| {
             let Some(schema) = proposal.schema(input, &self.surroundings) else { return Vec::new() };
-            known.entry((proposal.start.target.to_string(), input)).or_insert_with(|| rules_of(&schema, input)).clone()
+            known
+                .entry((format!("{} {}", proposal.start.target, proposal.start.target.kind.version), input))
+                .or_insert_with(|| rules_of(&schema, input))
+                .clone()
         };
         Need::All([Input::Object, Input::OldObject].into_iter().chain(params).flat_map(of_input).collect())
     }

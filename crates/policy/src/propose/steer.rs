@@ -1,6 +1,7 @@
 //! The edits that should bring a condition, or the logic around it, closer to true or to false.
 
 use fencecheck_kinds::Edit;
+use ipnet::IpNet;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -93,10 +94,11 @@ impl<'w> Model<'w> {
                 .collect(),
             (_, "containsIP" | "containsCIDR", [net, inner]) => {
                 let net = self.text(net, items);
+                let last = net.parse::<IpNet>().map(|net| net.broadcast().to_string()).unwrap_or_default();
                 self.assign_each(
                     inner,
                     items,
-                    [net.split('/').next().unwrap_or_default(), &net, "203.0.113.1", "203.0.113.0/24"],
+                    [net.split('/').next().unwrap_or_default(), &last, &net, "203.0.113.1", "203.0.113.0/24"],
                 )
             }
             (_, "isQuantity" | "isURL" | "isIP" | "isCIDR" | "isSemver", [text, ..]) => self.assign_each(
@@ -272,9 +274,10 @@ impl<'w> Model<'w> {
             .iter()
             .filter(|place| self.value_at(place).is_some_and(Value::is_string))
             .map(|place| set(place, Some("other".into())));
-        let bare_parents = fields.iter().filter_map(|place| {
-            Some(set(&Place { input: place.input, pointer: place.pointer.rsplit_once('/')?.0.into() }, Some(json!({}))))
-        });
-        removals.chain(malformed).chain(bare_parents).unique().collect()
+        let parents = fields
+            .iter()
+            .filter_map(|place| Some(Place { input: place.input, pointer: place.pointer.rsplit_once('/')?.0.into() }));
+        let other_parents = parents.flat_map(|parent| self.fill(&parent));
+        removals.chain(malformed).chain(other_parents).unique().collect()
     }
 }

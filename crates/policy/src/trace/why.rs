@@ -146,7 +146,18 @@ impl Writer {
     fn add_items(&mut self, marked: &Marked, kind: Macro, depth: usize) {
         let (list, words) = (marked.node.parts[0].words(), marked.node.words());
         let head = words.split_once(&list).and_then(|(_, rest)| rest.split_once(',')).map_or("", |(head, _)| head);
-        let words = if head.is_empty() { words.clone() } else { format!("{list}{head}, …)") };
+        let words = match (head, kind) {
+            ("", _) => words.clone(),
+            (_, Macro::NoneOf) => format!("size({list}.filter(…)) == 0"),
+            _ if head.starts_with(".filter") => format!("{list}.filter(…).{}(…)", kind.name(1)),
+            _ => format!("{list}{head}, …)"),
+        };
+        let matching = marked.parts.iter().filter(|part| part.mark == Mark::Is(true)).count();
+        let among = if kind == Macro::ExistsOne && matching > 1 {
+            format!(", one of {matching} that match")
+        } else {
+            String::new()
+        };
         let settles = |part: &Marked| {
             part.mark == if marked.mark == Mark::Error { Mark::Error } else { Mark::Is(kind.settled_by().0) }
         };
@@ -162,7 +173,7 @@ impl Writer {
         for at in shown.iter().take(MOST_ITEMS) {
             let label = Some(marked.labels[*at].as_str()).filter(|label| !label.is_empty() && !self.hides_texts);
             let item = label.map_or(format!("{name}[{at}]"), |label| serde_json::Value::from(label).to_string());
-            self.line(marked, depth, words.clone()).item = item;
+            self.line(marked, depth, words.clone()).item = item + &among;
             self.add(&marked.parts[*at], depth + 1, true);
         }
         if shown.len() > MOST_ITEMS {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fencecheck_api::{Method, Object, Request, Resource};
-use fencecheck_case::{Bound, Judgement, Ruling, comparable, replace_texts};
+use fencecheck_case::{Bound, Judgement, Ruling, comparable_result, replace_texts};
 use fencecheck_events::{ClusterInfo, EnforcerReport, Event, Fault, Remarks, Sink};
 use fencecheck_identity::User;
 use fencecheck_kinds::{Schema, prerequisites};
@@ -283,7 +283,8 @@ impl Replay<'_, '_> {
 
     fn result(&self, request: &Request, Reply { judgement, body, .. }: &Reply) -> Option<Packed> {
         let is_wanted = self.keeps_results && judgement.verdict.goes_through() && body.kind() != "Status";
-        let mut result = is_wanted.then(|| comparable(body, request.body.as_ref().unwrap_or(&Value::Null)))?;
+        let mut result = is_wanted
+            .then(|| comparable_result(body, request.body.as_ref().unwrap_or(&Value::Null), &request.subresource))?;
         // A mutation can copy a param's value. Of a Secret itself only the paths are ever shown.
         if !request.resource.is(&Resource::secrets()) {
             replace_texts(&mut result, &|text| Some(self.stage.surveyor.session.hide_secrets(text, request)));

@@ -1,7 +1,8 @@
 //! Objects in files, folders and kustomizations, or on standard input.
 
 use anyhow::{Result, bail};
-use fencecheck_api::{Method, Object, Request, Resource};
+use fencecheck_api::{Method, Object, PatchType, Request, Resource};
+use fencecheck_case::json_patch_between;
 use fencecheck_cluster::Tools;
 use fencecheck_events::Place;
 use fencecheck_identity::User;
@@ -12,7 +13,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use crate::engines::other_engines_policy;
-use crate::timeline::{Timeline, Write};
+use crate::timeline::{Packed, Timeline, Write};
 
 /// `namespace` is for the objects that name none. Those that admission could read come back as nodes too.
 pub(crate) async fn read(
@@ -75,11 +76,22 @@ pub(crate) fn start_from(timeline: &mut Timeline, stored: Timeline) {
             ..write.clone()
         };
         let updates = timeline.waves.iter_mut().flatten().filter(|write| write.key() == old.key());
-        if updates.map(|write| *write = from_it(write, Method::Replace)).count() == 0 {
+        if updates.map(|write| *write = as_a_patch_for_a_pod(from_it(write, Method::Replace))).count() == 0 {
             let mut delete = Write { body: None, ..from_it(&old, Method::Delete) };
             delete.request.query.clear();
             deletes.push(vec![delete]);
         }
     }
     timeline.waves.extend(deletes);
+}
+
+/// Admission adds to a Pod when it is created, and no update may take that away again.
+fn as_a_patch_for_a_pod(mut update: Write) -> Write {
+    let [old, new] =
+        [update.given.first(), update.body.as_ref()].map(|object| object.map(Packed::value).unwrap_or_default());
+    if Resource::pods().is_kind_of(&new) {
+        (update.request.method, update.body) =
+            (Method::Patch(PatchType::Json), Some(Packed::new(&json_patch_between(&old, &new))));
+    }
+    update
 }
