@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use fencecheck_api::{Object, Request, Resource, Response};
-use fencecheck_case::{ActionKind, Installed, Layer, Outcome, Reader, Topic, names_resource};
+use fencecheck_case::{ActionKind, Case, Installed, Layer, Outcome, Reader, Topic, names_resource};
 use fencecheck_policy::Reads;
 use fencecheck_runner::{Gate, Hook, Session, Write, copy_of, may_drop_warnings, perform, set_up};
 use fencecheck_scenario::{Action, Operation};
@@ -18,8 +18,11 @@ use serde_json::{Value, json};
 use crate::mutant::Mutant;
 use crate::operators::policy_name;
 use crate::plain::{Trial, caught_at, changes_state};
+use crate::unchanged::Traced;
 
 const IN_FLIGHT: usize = 6;
+/// No mutant has this gate, and nor has the runner.
+const TRACING_GATE: usize = usize::MAX - 1;
 /// The server tests each request against every copy, so the work grows with the square of their number.
 pub(crate) const MOST_AT_ONCE: usize = 120;
 
@@ -72,10 +75,11 @@ struct Subject {
     gate: Gate,
     /// The policy and its bindings as the scenario wrote them, before any `set`.
     written: Vec<Value>,
-    /// Their uids and generations when the copies were made.
+    /// Their uids and specs when the copies were made.
     copied_at: Option<Vec<(Value, Value)>>,
     /// The scenario has changed the policy in a way that the copies do not follow.
     is_lost: bool,
+    traced: Traced,
 }
 
 impl Subject {
@@ -88,12 +92,19 @@ impl Subject {
 struct Copies<'a> {
     subjects: BTreeMap<&'a str, Subject>,
     copies: Vec<Copy<'a>>,
+    /// Keeps the tracing copies out of the requests to the mutants.
+    tracing: Gate,
 }
 
 /// Each mutant's trial, or `None` where only the plain way can tell.
 pub(crate) async fn trials(session: &mut Session<'_>, mutants: Vec<(usize, &Mutant)>) -> Vec<(usize, Option<Trial>)> {
-    let subject =
-        |number: usize| Subject { gate: Gate::new(number + 1), written: Vec::new(), copied_at: None, is_lost: false };
+    let subject = |number: usize| Subject {
+        gate: Gate::new(number + 1),
+        written: Vec::new(),
+        copied_at: None,
+        is_lost: false,
+        traced: Traced::default(),
+    };
     let copy = |(id, mutant)| Copy {
         id,
         mutant,
@@ -105,6 +116,7 @@ pub(crate) async fn trials(session: &mut Session<'_>, mutants: Vec<(usize, &Muta
     let mut hook: Copies = Copies {
         subjects: mutants.iter().map(|(id, mutant)| (mutant.policy.as_str(), subject(*id))).collect(),
         copies: mutants.into_iter().map(copy).collect(),
+        tracing: Gate::new(TRACING_GATE),
     };
     let saw_all = hook.follow(session).await.unwrap_or(false) && session.scenario.main_actions().all(can_see);
     let conclude = |copy: Copy<'_>| {
@@ -135,21 +147,35 @@ impl Copies<'_> {
         for (name, subject) in self.subjects.iter_mut().filter(|(_, it)| !it.is_lost) {
             let live: Vec<_> = session.installed().parts_of(name).collect();
             let stamps: Vec<(Value, Value)> =
-                live.iter().map(|it| (it["metadata"]["uid"].clone(), it["metadata"]["generation"].clone())).collect();
+                live.iter().map(|it| (it["metadata"]["uid"].clone(), it["spec"].clone())).collect();
             if let Some(copied_at) = &subject.copied_at {
                 subject.is_lost = *copied_at != stamps;
             } else if live.len() > 1 {
                 subject.is_lost =
-                    live.len() != subject.written.len() || stamps.iter().any(|(_, generation)| *generation != 1);
+                    live.len() != subject.written.len() || live.iter().any(|part| part["metadata"]["generation"] != 1);
                 subject.copied_at = Some(stamps);
                 for copy in self.copies.iter_mut().filter(|copy| copy.mutant.policy == *name && !subject.is_lost) {
                     copy.is_installed =
                         subject.written.contains(&copy.mutant.original) && install(session, subject, copy).await?;
                     copy.is_unsure = !copy.is_installed;
                 }
+                let installed = self.copies.iter().filter(|copy| copy.mutant.policy == *name && copy.is_installed);
+                subject.traced = Traced::new(&subject.written, installed.map(|copy| (copy.id, copy.mutant)));
+                session.trace(&subject.traced.policies().collect::<Vec<_>>(), &self.tracing).await?;
             }
         }
         session.settle().await
+    }
+
+    /// The mutants that a request need not go to.
+    async fn unchanged(&self, session: &mut Session<'_>, case: &Case) -> Result<Vec<usize>> {
+        let subjects = self.subjects.values().filter(|subject| subject.may_judge(&case.request)).collect::<Vec<_>>();
+        if subjects.is_empty() {
+            return Ok(Vec::new());
+        }
+        let Some(heard) = session.heard(&case.user, &case.request, &self.tracing).await? else { return Ok(Vec::new()) };
+        let open = || self.copies.iter().filter(|copy| !copy.is_done).map(|copy| copy.id);
+        Ok(subjects.iter().flat_map(|subject| subject.traced.unchanged(open(), &heard)).collect())
     }
 }
 
@@ -198,6 +224,7 @@ impl Hook for Copies<'_> {
             return Ok(());
         }
         self.keep_up(session).await?;
+        let unchanged = self.unchanged(session, case).await?;
         let (session, request) = (&*session, case.request.rehearsal());
         let control = session.rehearse(&session.admin().impersonating(case.user.clone()), &request).await?;
         let is_comparable = !session.has_real_credential(case) && expectation.judge(&control).held;
@@ -210,6 +237,9 @@ impl Hook for Copies<'_> {
             if !is_comparable || expectation.reads(Topic::Warnings) && subject.written.iter().any(may_drop_warnings) {
                 copy.is_unsure = true;
                 return anyhow::Ok(());
+            }
+            if unchanged.contains(&copy.id) {
+                return Ok(());
             }
             let response =
                 session.admin().impersonating(subject.gate.ask(&case.user, &copy.name())).send(&request).await?;

@@ -10,6 +10,7 @@ mod offers;
 mod operators;
 mod outcome;
 mod plain;
+mod unchanged;
 
 pub use baseline::BASELINE;
 pub use campaign::{Campaign, Settings};

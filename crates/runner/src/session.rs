@@ -10,12 +10,14 @@ use fencecheck_events::Fault;
 use fencecheck_identity::User;
 use fencecheck_manifest::Node;
 use fencecheck_output::Secrets;
+use fencecheck_policy::{BoundPolicy, Detail, Heard, TracingCopy};
 use fencecheck_scenario::{Action, Credential, Saved, Scenario};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use crate::actors::Actors;
 use crate::ask::{self, Consultation, Inquiry};
+use crate::copies::Gate;
 use crate::coverage::CoverageLog;
 use crate::fault::fault_of;
 use crate::plane::{Need, Plane};
@@ -156,6 +158,22 @@ impl<'a> Session<'a> {
             self.plane.await_default_account(&request.namespace).await?;
         }
         Ok(Reader(&self.plane.installed).answer(request, self.admin().send(&request.rehearsal()).await?))
+    }
+
+    /// From now on [`Self::heard`] says what the conditions of these policies came to.
+    pub async fn trace(&mut self, policies: &[&BoundPolicy], gate: &Gate) -> Result<()> {
+        self.plane.trace(policies, Detail::Conditions, Some(gate)).await
+    }
+
+    /// What the tracing copies say about a dry run.
+    pub async fn heard(&mut self, user: &User, request: &Request, gate: &Gate) -> Result<Option<Heard>> {
+        let response =
+            self.admin().impersonating(gate.ask(user, TracingCopy::PREFIX)).send(&request.rehearsal()).await?;
+        let Some(trail) = &mut self.plane.trail else { return Ok(None) };
+        let entries =
+            trail.entries(Reader(&self.plane.installed), [response.audit_id.as_str()].into_iter().collect()).await?;
+        let own = entries.into_iter().filter(|entry| entry.id == response.audit_id);
+        Ok(Heard::take_from(&mut own.flat_map(|entry| entry.annotations).collect()))
     }
 
     /// How far a case gets in a validating policy, through each of its bindings.

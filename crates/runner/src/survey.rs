@@ -102,7 +102,7 @@ impl<'s, 'a> Surveyor<'s, 'a> {
 
     /// From now on each reply says what the conditions of these policies came to.
     pub async fn trace(&mut self, policies: &[&BoundPolicy]) -> Result<()> {
-        self.session.plane.trace(policies, Detail::Conditions).await
+        self.session.plane.trace(policies, Detail::Conditions, None).await
     }
 
     /// Each installed enforcer, once for each of its bindings.
@@ -115,7 +115,7 @@ impl<'s, 'a> Surveyor<'s, 'a> {
     pub async fn explain(&mut self) -> Result<()> {
         self.await_kinds().await?;
         self.explained = self.bound_policies().await?;
-        self.session.plane.trace(&self.explained.iter().collect_vec(), Detail::Values).await
+        self.session.plane.trace(&self.explained.iter().collect_vec(), Detail::Values, None).await
     }
 
     /// The schemas of the kinds that a policy's rules name.

@@ -181,3 +181,32 @@ fn the_search_aims_at_the_edit_and_a_rewrite_that_means_the_same_passes() {
     let rewritten = images.replace("object.spec.containers.all(c, c", "!object.spec.containers.exists(each, !each");
     diff(pods("p", &[&rewritten]) + &pods("split", &[hosts])).exits(0);
 }
+
+#[test]
+fn a_change_that_no_condition_shows_is_found_too() {
+    let sandbox = Sandbox::with(&["examples"]);
+    let diff = |old: &str, from: &str, to: &str| {
+        assert!(old.contains(from), "{old}");
+        sandbox.write("old.yaml", old).write("new.yaml", old.replace(from, to)).local("diff old.yaml new.yaml")
+    };
+    let flag = policy_on("p", "pods", "CREATE", "!has(object.spec.hostPID) || object.spec.hostPID == false");
+    diff(&flag, "object.spec.hostPID == false", "!object.spec.hostPID").exits(0);
+    let noted = "  auditAnnotations: [{key: a, valueExpression: \"has(object.metadata.labels) ? string(object.metadata.labels.a) : ''\"}]\n  validations:";
+    diff(&flag, "  validations:", noted).exits(1).says("no such key: a");
+    let check = "authorizer.group('').resource('nodes').namespace(request.namespace).check('use').allowed()";
+    diff(&policy_on("p", "configmaps", "CREATE", check), ".namespace(request.namespace)", "")
+        .exits(1)
+        .says("use nodes in default");
+
+    let (team, status) = (
+        "Object{metadata: Object.metadata{labels: {\"team\": namespaceObject.metadata.labels.team}}}",
+        "Object{status: Object.status{message: 'one'}}",
+    );
+    let mutator = sandbox.read("examples/default-team/policy.yaml");
+    diff(&mutator, "labels.team}}}", "labels.team.replace('x', 'y')}}}").exits(3).says("the edit of its mutations");
+    let of_status =
+        mutator.replace(team, status).replace("[pods], operations: [CREATE]", "[pods/status], operations: [UPDATE]");
+    diff(&of_status, "'one'", "'two'").exits(1).says("/status/message");
+    sandbox.local("init old.yaml").exits(0);
+    sandbox.local("run --both --strict").exits(0).never_says("MISSED");
+}

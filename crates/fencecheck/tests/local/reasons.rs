@@ -120,6 +120,13 @@ fn a_run_says_what_never_decided_and_why_a_step_failed() {
             && !sandbox.read("r.html").contains("'<b>'")
     );
     sandbox.local("run --min-coverage 66").exits(0).says("1 of 2 validations").says("validations[1] never did");
+    let bound = sandbox.read("policy.yaml");
+    let unbound = policy("idle", "false").rsplit_once("---").unwrap().0.to_owned();
+    sandbox
+        .write("policy.yaml", bound + &unbound)
+        .local("run --min-coverage 66")
+        .exits(1)
+        .says("policy idle has 0% coverage");
     scenario("allowed")
         .local("run")
         .exits(1)

@@ -55,7 +55,7 @@ impl<'w> Model<'w> {
     /// Roughly how many edits are missing. What the model cannot tell counts as met, so that the server is asked.
     pub(super) fn distance(&self, need: &Need, items: &[Item<'w>]) -> u32 {
         match need {
-            Need::IsNot(node, _) | Need::Fails(node) if self.mark(node, items) == Mark::Error => 0,
+            Need::IsNot(node, _) | Need::Fails(node) if matches!(self.guess(node, items).data, Data::Error) => 0,
             Need::Is(node, wanted) => self.distance_to(node, items, *wanted),
             Need::IsNot(node, value) => self.distance_to(node, items, !value),
             Need::Fails(node) => {

@@ -208,6 +208,16 @@ impl Trace {
         }
     }
 
+    /// The places of the validations that object. `None` when anything that counts has failed or is unknown.
+    pub fn false_validations(&self) -> Option<Vec<usize>> {
+        let Mark::Is(is_in_scope) = self.is_in_scope() else { return None };
+        let marks = self.validations.iter().filter(|_| is_in_scope).map(|clause| clause.mark);
+        marks
+            .clone()
+            .all(|mark| matches!(mark, Mark::Is(_)))
+            .then(|| marks.positions(|mark| mark == Mark::Is(false)).collect())
+    }
+
     /// The place of the validation that is the reason for a refusal.
     pub(crate) fn refusing(&self, decider: Decider) -> Option<usize> {
         let may_fail = |clause: &Marked| {

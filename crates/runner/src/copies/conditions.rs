@@ -5,13 +5,18 @@ use fencecheck_api::{Api, Response};
 use fencecheck_cluster::unique_suffix;
 use fencecheck_policy::TracingCopy;
 
+use super::gate::Gate;
 use crate::helper::Helper;
 
 /// A reload is due afterwards. A condition whose copy the server rejects stays unknown.
-pub(crate) async fn install_tracing(admin: &Api, mut copies: Vec<TracingCopy>) -> Result<()> {
+///
+/// With a gate, the copies pass over each request that does not ask for them.
+pub(crate) async fn install_tracing(admin: &Api, mut copies: Vec<TracingCopy>, gate: Option<&Gate>) -> Result<()> {
     while let Some(copy) = copies.pop() {
         let name = format!("{}-{}", TracingCopy::PREFIX, unique_suffix());
-        match Helper::warner(admin, name, copy.policy(), copy.binding.clone()).await {
+        let mut policy = copy.policy();
+        gate.into_iter().for_each(|gate| gate.fit(&mut policy, Some(TracingCopy::PREFIX)));
+        match Helper::warner(admin, name, policy, copy.binding.clone()).await {
             Err(error)
                 if error.downcast_ref::<Response>().is_some_and(|response| matches!(response.code, 413 | 422)) =>
             {

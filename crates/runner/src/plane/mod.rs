@@ -33,7 +33,7 @@ use fencecheck_policy::{BoundPolicy, Detail, Tracer};
 use futures::future::try_join_all;
 use serde_json::Value;
 
-use crate::copies::{Audience, Copies, Purpose, install_tracing, may_drop_warnings};
+use crate::copies::{Audience, Copies, Gate, Purpose, install_tracing, may_drop_warnings};
 use crate::helper::{DEADLINE, no_helpers};
 use echoes::Echoes;
 pub(crate) use echoes::install_echo;
@@ -406,8 +406,8 @@ impl Plane {
     }
 
     /// Installs the copies that trace some policies' conditions. The next request waits for them.
-    pub(crate) async fn trace(&mut self, policies: &[&BoundPolicy], detail: Detail) -> Result<()> {
-        install_tracing(&self.cluster.admin, self.tracer.copies(policies.iter().copied(), detail)).await?;
+    pub(crate) async fn trace(&mut self, policies: &[&BoundPolicy], detail: Detail, gate: Option<&Gate>) -> Result<()> {
+        install_tracing(&self.cluster.admin, self.tracer.copies(policies.iter().copied(), detail), gate).await?;
         self.pending.note(&Resource::policies().full_name(), "", "", false);
         Ok(())
     }
@@ -456,7 +456,7 @@ impl Plane {
             let bound =
                 |binding: &Value| Some(BoundPolicy::new(installed.policy(binding.text("/spec/policyName"))?, binding));
             let policies: Vec<_> = installed.bindings().iter().filter_map(bound).collect();
-            install_tracing(admin, self.tracer.copies(&policies, Detail::Conditions)).await?;
+            install_tracing(admin, self.tracer.copies(&policies, Detail::Conditions), None).await?;
         }
         if self.pending.reload == Reload::Due {
             for policy in installed.policies().iter().filter(is_own).filter(|it| may_drop_warnings(it)) {
