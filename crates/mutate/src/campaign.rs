@@ -19,28 +19,8 @@ use crate::accepted::Accepted;
 use crate::mutant::Mutant;
 use crate::operators::{mutants_of, policy_name};
 use crate::plain::Trial;
+use crate::settings::Settings;
 use crate::{baseline, fast, offers, outcome, plain};
-
-/// What to mutate, and how.
-#[derive(Clone, Debug, Default)]
-pub struct Settings {
-    /// The policies to mutate. Empty for all.
-    pub policies: Vec<String>,
-    /// The file that accepts missed mutants.
-    pub accept: Option<PathBuf>,
-    /// Runs every mutant by itself.
-    pub plain: bool,
-    /// Searches for the case that catches each missed mutant.
-    pub searches: bool,
-    /// Adds those cases to the scenarios.
-    pub writes_cases: bool,
-    /// The percentage that each policy must reach, in place of having no miss.
-    pub min_score: Option<u8>,
-    /// The file of known misses.
-    pub baseline: Option<PathBuf>,
-    /// Where to write that file.
-    pub new_baseline: Option<PathBuf>,
-}
 
 /// The mutants of some scenarios' policies.
 pub struct Campaign<'a> {

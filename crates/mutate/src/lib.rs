@@ -10,8 +10,10 @@ mod offers;
 mod operators;
 mod outcome;
 mod plain;
+mod settings;
 mod unchanged;
 
 pub use baseline::BASELINE;
-pub use campaign::{Campaign, Settings};
+pub use campaign::Campaign;
 pub use offers::{mutated, variants};
+pub use settings::Settings;

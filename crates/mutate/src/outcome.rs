@@ -9,8 +9,8 @@ use itertools::Itertools;
 
 use crate::append::append_steps;
 use crate::baseline;
-use crate::campaign::Settings;
 use crate::mutant::Mutant;
+use crate::settings::Settings;
 
 /// Puts each case on its mutant's report, and into the scenario where that is asked for.
 pub(crate) fn offer(

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::Asked;
+use super::asked::Asked;
 use crate::ruled::Enforcers;
 use crate::timeline::Access;
 

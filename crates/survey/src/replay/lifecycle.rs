@@ -8,7 +8,8 @@ use fencecheck_runner::Reply;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Asked, Replay};
+use super::asked::Asked;
+use super::state::Replay;
 use crate::ruled::{Ruled, names, names_a_write};
 use crate::timeline::{Access, Write};
 

@@ -1,8 +1,11 @@
 //! Has the server judge each write of a timeline, from the state that the earlier ones left.
 
 mod access;
+mod asked;
+mod history;
 mod lifecycle;
 mod past;
+mod state;
 mod traced;
 
 use std::collections::HashSet;
@@ -13,10 +16,8 @@ use anyhow::Result;
 use fencecheck_api::{Method, Object, Request, Resource};
 use fencecheck_case::{Bound, Judgement, Ruling, comparable_result, replace_texts};
 use fencecheck_events::{ClusterInfo, EnforcerReport, Event, Fault, Remarks, Sink};
-use fencecheck_identity::User;
 use fencecheck_kinds::{Schema, prerequisites};
-use fencecheck_runner::{Question, Reply, Worker};
-use fencecheck_scenario::ADMIN;
+use fencecheck_runner::{Reply, Worker};
 use serde_json::{Value, json};
 
 use crate::doubt::{FromClasses, Unknowns, takes_a_namespace};
@@ -27,8 +28,9 @@ use crate::stage::Stage;
 use crate::tally::Tally;
 use crate::timeline::{Access, Packed, Surroundings, Timeline, Write};
 use access::Grants;
+use asked::Asked;
 use lifecycle::Created;
-use past::History;
+use state::Replay;
 pub(crate) use traced::Traced;
 
 const AT_ONCE: usize = 256;
@@ -57,26 +59,6 @@ pub(crate) struct Extras {
     pub explanations: bool,
     /// Which conditions decided, in the enforcers of these names.
     pub coverage: Vec<String>,
-}
-
-struct Replay<'s, 'a> {
-    stage: Stage<'s, 'a>,
-    enforcers: Enforcers,
-    surroundings: Surroundings,
-    grants: Grants,
-    history: History,
-    /// The objects that were stored only to be updated.
-    stored_for_an_update: HashSet<String>,
-    keeps_results: bool,
-    traced: Traced,
-}
-
-/// A request and who sends it.
-#[derive(Clone)]
-struct Asked {
-    user: Option<User>,
-    access: Access,
-    request: Request,
 }
 
 pub(crate) async fn replay(
@@ -290,17 +272,5 @@ impl Replay<'_, '_> {
             replace_texts(&mut result, &|text| Some(self.stage.surveyor.session.hide_secrets(text, request)));
         }
         Some(Packed::new(&result))
-    }
-}
-
-impl Write {
-    fn asked(&self, request: &Request) -> Asked {
-        Asked { user: self.user.clone(), access: self.access, request: request.clone() }
-    }
-}
-
-impl Asked {
-    fn question(&self) -> Question {
-        Question { actor: ADMIN.into(), user: self.user.clone(), request: self.request.clone() }
     }
 }

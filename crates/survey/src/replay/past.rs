@@ -1,20 +1,18 @@
 //! A write that was made elsewhere: the object that it met, and each request that it could have been.
 
-use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use anyhow::Result;
 use fencecheck_api::{Method, Object, PatchType, Request, Resource};
 use fencecheck_case::{Ruling, comparable, rules_for};
 use fencecheck_kinds::prerequisites;
-use fencecheck_policy::{Input, Reads};
+use fencecheck_policy::Reads;
 use fencecheck_runner::Reply;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::Replay;
-use crate::doubt::Unknowns;
-use crate::ruled::Enforcers;
+use super::history::{History, Unsure, is_whole};
+use super::state::Replay;
 use crate::timeline::{Access, FROM_A_CLASS, Old, Packed, Write};
 
 pub(super) const TWO_READINGS: &str = "the log does not say what this patch did, and the verdict depends on that; level RequestResponse would log the result";
@@ -31,87 +29,9 @@ const FILLED_IN: [(&str, &[&str]); 2] = [
     ),
 ];
 
-/// Why what is stored may not be what the next write met.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Unsure {
-    /// The next write's own result stands in.
-    Guessed,
-    /// An earlier write could not be replayed.
-    Stale,
-    /// A patch has several results, of which one is stored.
-    Forked,
-}
-
-/// What is known of the stored objects, by their keys.
-#[derive(Default)]
-pub(super) struct History {
-    unsure: HashMap<String, Unsure>,
-    /// Those whose every write has been replayed, so that each field has its real manager.
-    with_managers: HashSet<String>,
-    /// Those whose status someone supplied, or whose writes to it are in the log.
-    with_status: HashSet<String>,
-}
-
-/// Whether a request leaves nothing of the old object.
-fn is_whole(request: &Request) -> bool {
-    let replaces_all = request.body.as_ref().is_some_and(|patch| patch[0]["path"] == "");
-    request.subresource.is_empty() && (matches!(request.method, Method::Create | Method::Replace) || replaces_all)
-}
-
-impl History {
-    pub(super) fn is_unsure_of_namespace(&self, name: &str) -> bool {
-        !self.unsure.is_empty() && self.unsure.contains_key(&format!("namespaces  {name}"))
-    }
-
-    /// Controllers change a status by writes that a log often leaves out.
-    fn lacks_status(&self, write: &Write, request: &Request) -> bool {
-        write.access == Access::Logged
-            && request.method != Method::Create
-            && request.resource.subresources.iter().any(|it| it.name == "status")
-            && request.subresource != "status"
-            && write.old_status.is_none()
-            && !matches!(write.old, Old::Known(_))
-            && !self.with_status.contains(&write.key())
-    }
-
-    /// `others`, with what is not known about the object of a write.
-    pub(super) fn unknowns(
-        &self,
-        write: &Write,
-        request: &Request,
-        enforcers: &Enforcers,
-        others: Unknowns,
-    ) -> Unknowns {
-        let others = Unknowns { status: self.lacks_status(write, request), ..others };
-        let Some(unsure) = self.unsure.get(&write.key()).filter(|_| request.method != Method::Create) else {
-            return others;
-        };
-        Unknowns {
-            old_object: *unsure != Unsure::Guessed || may_read_what_changes(write, enforcers),
-            new_object: matches!(request.method, Method::Patch(_))
-                && !is_whole(request)
-                && request.subresource != "scale",
-            reading: *unsure == Unsure::Forked,
-            ..others
-        }
-    }
-}
-
 fn reads_addresses(policy: &Value) -> bool {
     let reads = Reads::of(policy);
     reads.names("clusterIP") || reads.names("clusterIPs")
-}
-
-/// A patch leaves the fields that it does not name as they were, so for those any state of the object will do.
-fn may_read_what_changes(write: &Write, enforcers: &Enforcers) -> bool {
-    let is_read = |path: &Vec<String>| {
-        let path = path.iter().map(String::as_str).collect_vec();
-        // An object selector reads the labels.
-        path.iter().zip(["metadata", "labels"]).all(|(one, other)| *one == other)
-            || enforcers.all.iter().any(|bound| Reads::of(&bound.policy).may_read(Input::OldObject, &path))
-    };
-    enforcers.all.iter().any(|bound| bound.is_webhook())
-        || write.touched.as_ref().is_none_or(|all| all.iter().any(is_read))
 }
 
 /// The reading of a write that counts.
