@@ -232,6 +232,13 @@ impl ScenarioReport {
     }
 }
 
+/// The coverage of each policy over some scenarios.
+pub fn coverage_in<'a>(scenarios: impl IntoIterator<Item = &'a ScenarioReport>) -> Vec<CoverageReport> {
+    CoverageReport::pooled(
+        scenarios.into_iter().flat_map(|scenario| &scenario.policies).flat_map(|policy| &policy.coverage),
+    )
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -283,11 +290,4 @@ mod tests {
         }
         assert_eq!([Held, Against, BadInput, CouldNotTest].map(Exit::code), [0, 1, 2, 3]);
     }
-}
-
-/// The coverage of each policy over some scenarios.
-pub fn coverage_in<'a>(scenarios: impl IntoIterator<Item = &'a ScenarioReport>) -> Vec<CoverageReport> {
-    CoverageReport::pooled(
-        scenarios.into_iter().flat_map(|scenario| &scenario.policies).flat_map(|policy| &policy.coverage),
-    )
 }

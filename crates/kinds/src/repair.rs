@@ -100,7 +100,7 @@ impl Schema {
             };
             if self.is_built_in() || resolved["properties"].get("ownerReferences").is_some() {
                 fields.retain(|key, field| {
-                    !is_left_out(key, field) && !(*field == false && is_never_false(type_name, key))
+                    !(is_left_out(key, field) || *field == false && is_never_false(type_name, key))
                 });
             }
             if type_name == "Volume" && fields.len() == 1 {

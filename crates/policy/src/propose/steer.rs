@@ -62,7 +62,7 @@ impl<'w> Model<'w> {
         if let Some(item) = in_the_way.filter(|_| wanted != result || has_too_many) {
             plans.extend(of_item(item, !settling).into_iter().chain(self.remove_item(item)));
         }
-        plans.extend(self.tests_in(list, items).into_iter().flat_map(|test| self.flip(test, items)));
+        plans.extend(tests_in(list).into_iter().flat_map(|test| self.flip(test, items)));
         plans
     }
 
@@ -180,15 +180,6 @@ impl<'w> Model<'w> {
         [place.clone()].into_iter().chain(parent).map(|place| set(&place, None)).chain(others).collect()
     }
 
-    /// The tests of each `? :` that a value comes through.
-    fn tests_in<'t>(&self, node: &'t Expr, items: &[Item<'w>]) -> Vec<&'t Tree> {
-        match &node.op {
-            Op::If => vec![&node.parts[0]],
-            Op::Loop { .. } => self.tests_in(&node.parts[0], items),
-            _ => node.parts.iter().flat_map(|part| self.tests_in(part, items)).collect(),
-        }
-    }
-
     /// The fields that an expression reads, for each item of its lists.
     pub(super) fn fields_read(&self, node: &Expr, items: &[Item<'w>]) -> Vec<Place> {
         let of_parts = |parts: &[Tree], items: &[Item<'w>]| {
@@ -257,12 +248,7 @@ impl<'w> Model<'w> {
         let removals = fields.iter().filter(|place| self.value_at(place).is_some()).map(|place| set(place, None));
         others
             .chain(removals)
-            .chain(
-                self.tests_in(node, &[])
-                    .into_iter()
-                    .filter(|_| items.is_empty())
-                    .flat_map(|test| self.flip(test, items)),
-            )
+            .chain(tests_in(node).into_iter().filter(|_| items.is_empty()).flat_map(|test| self.flip(test, items)))
             .collect()
     }
 
@@ -279,5 +265,14 @@ impl<'w> Model<'w> {
             .filter_map(|place| Some(Place { input: place.input, pointer: place.pointer.rsplit_once('/')?.0.into() }));
         let other_parents = parents.flat_map(|parent| self.fill(&parent));
         removals.chain(malformed).chain(other_parents).unique().collect()
+    }
+}
+
+/// The tests of each `? :` that a value comes through.
+fn tests_in(node: &Expr) -> Vec<&Tree> {
+    match &node.op {
+        Op::If => vec![&node.parts[0]],
+        Op::Loop { .. } => tests_in(&node.parts[0]),
+        _ => node.parts.iter().flat_map(|part| tests_in(part)).collect(),
     }
 }
