@@ -84,9 +84,8 @@ impl Searcher<'_, '_, '_> {
         let (mut all, mut is_served): (Vec<(Proposal, Vec<usize>)>, _) = (Vec::new(), vec![false; open.len()]);
         for at in 0..open.len() {
             if shares && self.solver.edits_tried() > self.edits_at_most {
-                self.findings
-                    .unreached
-                    .push(format!("a case for the last {} mutants, as the search's budget ran out", open.len() - at));
+                let cut_off = "a case for each mutant that `mutate` lists as missed, as the search's budget ran out";
+                self.findings.unreached.push(cut_off.into());
                 break;
             }
             // An interrupt is heard only while nothing computes.

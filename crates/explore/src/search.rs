@@ -38,7 +38,8 @@ impl Searcher<'_, '_, '_> {
             let goal = Goal::passing(&self.subjects.all[*policy], &self.subjects.others(*policy));
             Wanted { base: Some(start.clone()), ..Wanted::new(goal, *policy, None) }
         };
-        let wanted = starts.iter().cartesian_product(&self.subjects.searched).map(passing).collect();
+        let policies = self.subjects.searched.iter().filter(|at| !self.subjects.repeats.contains(at));
+        let wanted = starts.iter().cartesian_product(policies).map(passing).collect();
         self.pursue(wanted).await?;
         let has_a_base = |start: &Proposal| self.bases.iter().any(|base| Rc::ptr_eq(&base.start, &start.start));
         let baseless = starts.into_iter().filter(|start| !has_a_base(start)).collect_vec();
@@ -67,20 +68,25 @@ impl Searcher<'_, '_, '_> {
     }
 
     fn goals_of_conditions(&self) -> Vec<Wanted> {
-        let mut all = Vec::new();
-        for at in self.subjects.searched.iter().copied().filter(|_| self.aim != Aim::Catching) {
-            let (policy, others) = (&self.subjects.all[at], self.subjects.others(at));
-            let rival =
-                self.subjects.rivals.iter().find(|rival| rival.own == at).filter(|_| self.aim == Aim::Comparison);
-            let changed = policy.changed_from(rival.map(|rival| &rival.policy));
-            let mut goals = Goal::of_conditions(policy, &others, |place| changed.contains(&place));
-            if let Some(base) = self.bases.first().filter(|_| rival.is_none()) {
-                goals.extend(self.solver.goals_of_members(policy, &others, base));
-            }
-            goals.extend(Goal::of_errors(policy));
-            all.extend(goals.into_iter().map(|goal| Wanted::new(goal, at, None)));
+        let searched = self.subjects.searched.iter().copied().filter(|_| self.aim != Aim::Catching);
+        let of_policy = |at: usize| self.goals_of(at).into_iter().map(move |goal| Wanted::new(goal, at, None));
+        searched.sorted_by_key(|at| self.subjects.repeats.contains(at)).flat_map(of_policy).collect()
+    }
+
+    fn goals_of(&self, at: usize) -> Vec<Goal> {
+        let (policy, others) = (&self.subjects.all[at], self.subjects.others(at));
+        if self.subjects.repeats.contains(&at) {
+            let in_scope = policy.places_in_scope();
+            return Goal::of_conditions(policy, &others, |place| in_scope.contains(&place));
         }
-        all
+        let rival = self.subjects.rivals.iter().find(|rival| rival.own == at).filter(|_| self.aim == Aim::Comparison);
+        let changed = policy.changed_from(rival.map(|rival| &rival.policy));
+        let mut goals = Goal::of_conditions(policy, &others, |place| changed.contains(&place));
+        if let Some(base) = self.bases.first().filter(|_| rival.is_none()) {
+            goals.extend(self.solver.goals_of_members(policy, &others, base));
+        }
+        goals.extend(Goal::of_errors(policy));
+        goals
     }
 
     fn goals_of_variants(&self) -> Vec<Wanted> {
@@ -88,6 +94,15 @@ impl Searcher<'_, '_, '_> {
             let goal = Goal::differing(&self.subjects.all[rival.own], &rival.policy, &self.subjects.others(rival.own));
             Wanted::new(goal, rival.own, Some(at))
         };
-        self.subjects.rivals.iter().enumerate().map(differing).collect()
+        let rivals = self.subjects.rivals.iter().enumerate();
+        rivals.sorted_by_cached_key(|(_, rival)| self.is_likely_the_same(rival)).map(differing).collect()
+    }
+
+    /// It differs only in conditions that no request was decided by, so it gets what is left of the budget.
+    fn is_likely_the_same(&self, rival: &Rival) -> bool {
+        let own = &self.subjects.all[rival.own];
+        let (changed, coverage) = (own.changed_from(Some(&rival.policy)), self.findings.coverage.get(own.name()));
+        let has_decided = |place: &u64| coverage.is_some_and(|coverage| coverage.has_decided(*place));
+        !changed.is_empty() && !changed.iter().any(has_decided)
     }
 }

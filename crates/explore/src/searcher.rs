@@ -43,6 +43,10 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
         let mut schemas = Schemas::default();
         surveyor.await_setup().await?;
         let mut subjects = Subjects::read(surveyor.session, &mut schemas, &search.policies, &search.made_up).await?;
+        // A comparison owes its evidence to each binding.
+        if search.aim != Aim::Comparison {
+            subjects.find_repeats();
+        }
         subjects.add_variants(surveyor.session, &search.variants).await?;
         let rivals = subjects.rivals.iter().map(|rival| &rival.policy).filter(|_| search.aim == Aim::Catching);
         surveyor.trace(&subjects.searched().chain(rivals).collect_vec()).await?;

@@ -38,6 +38,8 @@ pub(crate) struct Subjects {
     pub all: Vec<BoundPolicy>,
     /// The places of those that the search is about.
     pub searched: Vec<usize>,
+    /// Those of them that are searched only for their scope, since another binding shows the rest.
+    pub repeats: Vec<usize>,
     pub rivals: Vec<Rival>,
     pub params: Vec<Params>,
     /// For each params: whether they are looked for in the request's own namespace.
@@ -73,6 +75,16 @@ impl Subjects {
         }
         subjects.free(session, schemas, |params| made_up.contains(params)).await?;
         Ok(subjects)
+    }
+
+    /// Of the bindings under which a policy validates alike, one that denies stands for the others.
+    pub(crate) fn find_repeats(&mut self) {
+        let denies = |at: &usize| self.all[*at].binding.texts("/spec/validationActions").contains(&"Deny");
+        let ranked = self.searched.iter().copied().sorted_by_key(|at| !denies(at)).collect_vec();
+        let is_a_repeat = |(rank, at): &(usize, &usize)| {
+            ranked[..*rank].iter().any(|first| self.all[**at].validates_like(&self.all[*first]))
+        };
+        self.repeats = ranked.iter().enumerate().filter(is_a_repeat).map(|(_, at)| *at).collect();
     }
 
     /// Lets the search change some params. False when there are no such.
@@ -145,11 +157,9 @@ impl Subjects {
             for own in own {
                 let namesake = variant.bindings.iter().find(|binding| binding.name() == self.all[own].binding.name());
                 let policy = self.rival(session, own, variant, namesake.or_else(|| spare.next())).await?;
-                self.rivals.extend((!policy.means_the_same_as(&self.all[own])).then_some(Rival {
-                    variant: at,
-                    own,
-                    policy,
-                }));
+                let adds_nothing = policy.means_the_same_as(&self.all[own])
+                    || self.repeats.contains(&own) && policy.has_the_scope_of(&self.all[own]);
+                self.rivals.extend((!adds_nothing).then_some(Rival { variant: at, own, policy }));
             }
         }
         Ok(())

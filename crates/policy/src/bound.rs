@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::cel::{Expr, Input, Op, Tree, Written, combined_key};
-use crate::logic::{Site, branches, made, not, sites, unfolded};
+use crate::logic::{Site, branches, made, not, sites};
 use crate::policy::{Part, Policy, Role};
 use crate::reads::Reads;
 use crate::terms::Matching;
@@ -85,7 +85,8 @@ impl Clause {
             Arc::new(Expr::new(Op::Verbatim(format!("({text}\n)")), Vec::new(), &written, 0..text.len()))
         };
         let whole = part.tree.clone().unwrap_or_else(|_| opaque());
-        let (name, pointer, tree) = (part.name.clone(), part.pointer.clone(), unfolded(&whole));
+        let (name, pointer) = (part.name.clone(), part.pointer.clone());
+        let tree = part.logic.clone().unwrap_or_else(|| whole.clone());
         // Each check costs so much that several in one expression may be over the server's limit.
         Self {
             name,

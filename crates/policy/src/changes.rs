@@ -6,7 +6,7 @@ use fencecheck_api::Object;
 use itertools::Itertools;
 
 use crate::bound::{BoundPolicy, all_of};
-use crate::cel::{Macro, Op, Tree};
+use crate::cel::{Input, Macro, Op, Tree};
 use crate::logic::{Logic, sites};
 
 /// How two nodes differ.
@@ -94,6 +94,25 @@ impl BoundPolicy {
     /// Whether both look at the same requests.
     pub fn has_the_scope_of(&self, other: &Self) -> bool {
         all_of(&self.scope).key == all_of(&other.scope).key
+    }
+
+    /// The places of the conditions in its rules, selectors and match conditions.
+    pub fn places_in_scope(&self) -> HashSet<u64> {
+        self.scope.iter().flat_map(|clause| places_in(&clause.tree)).collect()
+    }
+
+    /// Whether both are one policy, whose expressions can come to the same through either binding.
+    pub fn validates_like(&self, other: &Self) -> bool {
+        let may_meet_a_selector = || {
+            let (reads, objects) = (self.reads(), [Input::Object, Input::OldObject]);
+            let mut fields = objects.into_iter().cartesian_product(["labels", "namespace", "name"]);
+            reads.may_read(Input::Namespace, &[])
+                || reads.may_read(Input::Request, &["namespace"])
+                || fields.any(|(input, field)| reads.may_read(input, &["metadata", field]))
+        };
+        (self.name(), self.params) == (other.name(), other.params)
+            && self.rules().eq(other.rules())
+            && !may_meet_a_selector()
     }
 
     /// Whether both have the same logic, whatever their names, messages and layout.

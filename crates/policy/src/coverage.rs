@@ -75,6 +75,11 @@ impl Coverage {
         self.decided.contains(&(place, value))
     }
 
+    /// Whether the condition at a place has decided a request, either way.
+    pub fn has_decided(&self, place: u64) -> bool {
+        self.has_seen(place, true) || self.has_seen(place, false)
+    }
+
     /// Each validation.
     pub fn validations(&self, policy: &BoundPolicy) -> Vec<Validation> {
         let all = policy.validations.iter().enumerate();

@@ -1,10 +1,14 @@
 //! A policy's expressions, parsed and resolved.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use fencecheck_api::Object;
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::cel::{Tree, Unreadable, parse};
+use crate::cel::{Tree, Unreadable, combined_key, parse};
+use crate::logic::unfolded;
 use crate::resolve::Names;
 
 /// What an expression is for.
@@ -26,6 +30,16 @@ pub(crate) struct Part {
     pub name: String,
     pub pointer: String,
     pub tree: Result<Tree, Unreadable>,
+    /// The same with its variables written out, if it is a test.
+    pub logic: Option<Tree>,
+}
+
+impl Part {
+    fn new(role: Role, name: String, pointer: String, text: &str, names: &Names) -> Self {
+        let tree = parse(text, &pointer, false).and_then(|tree| names.resolve(&tree));
+        let is_a_test = matches!(role, Role::MatchCondition | Role::Validation);
+        Self { logic: tree.as_ref().ok().filter(|_| is_a_test).map(unfolded), role, name, pointer, tree }
+    }
 }
 
 /// A validating or a mutating policy. A webhook is one with no more than match conditions.
@@ -60,17 +74,24 @@ impl Policy {
     }
 
     pub(crate) fn with_params(policy: &Value, params: usize) -> Self {
+        thread_local! {
+            /// A policy's mutants share all of its parts but one.
+            static KNOWN: RefCell<HashMap<u64, Part>> = RefCell::default();
+        }
         let (mut names, mut parts) = (Names::new(params), Vec::new());
+        let meanings = combined_key((params, &policy["spec"]["variables"]));
         for (list, field, role) in PLACES {
             for (at, item) in policy["spec"][list].list("").iter().enumerate() {
                 let pointer = format!("/spec/{list}/{at}/{field}");
                 let Some(text) = Some(policy.text(&pointer)).filter(|text| !text.trim().is_empty()) else { continue };
-                let tree = parse(text, &pointer, false).and_then(|tree| names.resolve(&tree));
-                if let (Role::Variable, Ok(tree)) = (role, &tree) {
+                let name = format!("{list}[{}]", item["name"].as_str().map_or(at.to_string(), String::from));
+                let key = combined_key((meanings, &name, &pointer, text));
+                let anew = || Part::new(role, name, pointer, text, &names);
+                let part = KNOWN.with_borrow_mut(|known| known.entry(key).or_insert_with(anew).clone());
+                if let (Role::Variable, Ok(tree)) = (role, &part.tree) {
                     names.variables.insert(item.text("/name").into(), tree.clone());
                 }
-                let name = format!("{list}[{}]", item["name"].as_str().map_or(at.to_string(), String::from));
-                parts.push(Part { role, name, pointer, tree });
+                parts.push(part);
             }
         }
         Self { parts }

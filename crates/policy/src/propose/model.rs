@@ -11,7 +11,7 @@ use super::functions::{binary, call};
 use super::proposal::Proposal;
 use super::start::Surroundings;
 use super::value::{Data, Grip, Guess, Item, Origin, number};
-use crate::cel::{Binary, Expr, Input, Macro, Op, Tree};
+use crate::cel::{Binary, Expr, Input, Macro, Op, Tree, combined_key};
 use crate::trace::Mark;
 
 /// The methods that build an authorizer check. Each is a field of the check here.
@@ -21,8 +21,8 @@ const OF_A_CHECK: [&str; 8] =
 pub(super) struct Model<'w> {
     pub proposal: &'w Proposal,
     pub surroundings: &'w Surroundings,
-    /// By the key of each node that uses no macro's item.
-    known: RefCell<HashMap<u64, Guess<'w>>>,
+    /// By the key of a node, and by that of the items that it was guessed for.
+    known: RefCell<HashMap<(u64, u64), Guess<'w>>>,
 }
 
 /// The items of the enclosing macros, with those of one more.
@@ -38,6 +38,18 @@ pub(super) fn bound_to<'w>(items: &[Item<'w>], enclosing: &Expr, item: &Item<'w>
         inner.insert(level + usize::from(item.is_a_key), partner);
     }
     inner
+}
+
+/// An item of the proposal's own is known by its address. One that an expression has made has no key.
+fn key_of(items: &[Item<'_>]) -> Option<u64> {
+    items.iter().try_fold(0, |key, Item { guess, .. }| {
+        let address = match guess.data {
+            Data::Json(Cow::Borrowed(value)) => std::ptr::from_ref(value).addr(),
+            Data::Error => 0,
+            _ => return None,
+        };
+        Some(combined_key((key, address, guess.grip)))
+    })
 }
 
 fn fixed<'w>(data: Data<'w>) -> Guess<'w> {
@@ -81,14 +93,14 @@ impl<'w> Model<'w> {
     }
 
     pub(super) fn guess(&self, node: &Expr, items: &[Item<'w>]) -> Guess<'w> {
-        if !items.is_empty() || node.size < 3 {
+        let Some(key) = (node.size > 2).then(|| key_of(items)).flatten().map(|items| (node.key, items)) else {
             return self.anew(node, items);
-        }
-        if let Some(known) = self.known.borrow().get(&node.key) {
+        };
+        if let Some(known) = self.known.borrow().get(&key) {
             return known.clone();
         }
         let guess = self.anew(node, items);
-        self.known.borrow_mut().insert(node.key, guess.clone());
+        self.known.borrow_mut().insert(key, guess.clone());
         guess
     }
 
@@ -106,10 +118,8 @@ impl<'w> Model<'w> {
             Op::Item(level) => items[*level].guess.clone(),
             Op::Variable(_) => self.guess(&parts[0], &[]),
             Op::Term(_) | Op::IfPresent => first(),
-            Op::Select(name) | Op::OptionalSelect(name) => {
-                self.field(first(), &fixed(Data::of(name.as_str())), node.is_optional())
-            }
-            Op::Index | Op::OptionalIndex => self.field(first(), &self.guess(&parts[1], items), node.is_optional()),
+            Op::Select(name) | Op::OptionalSelect(name) => self.field(first(), name, node.is_optional()),
+            Op::Index | Op::OptionalIndex => self.indexed(first(), &self.guess(&parts[1], items), node.is_optional()),
             Op::List => {
                 let is_left_out =
                     |(part, item): &(&Tree, Guess<'w>)| part.op == Op::IfPresent && matches!(item.data, Data::Absent);
@@ -155,28 +165,38 @@ impl<'w> Model<'w> {
         }
     }
 
-    fn field(&self, parent: Guess<'w>, key: &Guess<'w>, is_optional: bool) -> Guess<'w> {
-        let name = key.data.json().and_then(Value::as_str);
-        let grip = match (parent.grip, name) {
+    /// `name` is that of the field, if the key is a text.
+    fn grip_below(&self, parent: &Guess<'w>, name: Option<&str>, key: Grip) -> Grip {
+        match (parent.grip, name) {
             (Grip::Whole(_), Some("kind" | "apiVersion")) => Grip::Fixed,
             (Grip::Whole(Input::Request), Some("userInfo")) if self.proposal.start.is_user_fixed => Grip::Fixed,
             (Grip::Whole(Input::Request), Some(name)) if !matches!(name, "userInfo" | "name" | "namespace") => {
                 Grip::Fixed
             }
             (Grip::Fixed, _) if parent.data.json().is_none_or(Value::is_null) => Grip::Fixed,
-            (grip, _) => grip.and(key.grip),
+            (grip, _) => grip.and(key),
+        }
+    }
+
+    fn field(&self, parent: Guess<'w>, name: &str, is_optional: bool) -> Guess<'w> {
+        let data = match &parent.data {
+            data @ (Data::Json(_) | Data::Made(_)) => data.field(name).unwrap_or_else(|| missing(is_optional)),
+            unusable => unusable.clone(),
         };
+        Guess { data, grip: self.grip_below(&parent, Some(name), Grip::Fixed) }
+    }
+
+    fn indexed(&self, parent: Guess<'w>, key: &Guess<'w>, is_optional: bool) -> Guess<'w> {
+        let name = key.data.json().and_then(Value::as_str);
         let found = || match name {
-            Some(name) => parent.data.below(name).or_else(|| parent.data.below(name.trim_matches('_'))),
+            Some(name) => parent.data.field(name),
             None => parent.data.item(key.data.json()?.as_u64()? as usize),
         };
         let data = match (&parent.data, &key.data) {
-            (Data::Json(_) | Data::Made(_), Data::Json(_)) => {
-                found().unwrap_or(if is_optional { Data::Absent } else { Data::Error })
-            }
+            (Data::Json(_) | Data::Made(_), Data::Json(_)) => found().unwrap_or_else(|| missing(is_optional)),
             (Data::Json(_) | Data::Made(_), unusable) | (unusable, _) => unusable.clone(),
         };
-        Guess { data, grip }
+        Guess { data, grip: self.grip_below(&parent, name, key.grip) }
     }
 
     fn junction(&self, settled_by: bool, parts: &[Tree], items: &[Item<'w>]) -> Guess<'w> {
@@ -249,7 +269,7 @@ impl<'w> Model<'w> {
         {
             let parent = self.guess(&field.parts[0], items);
             let is_null = parent.data.json() == Some(&Value::Null);
-            let found = self.field(parent, &fixed(Data::of(key.as_str())), !is_null);
+            let found = self.field(parent, key, !is_null);
             return Guess { data: presence(found.data), grip: found.grip };
         }
         let arguments = self.each(parts, items);
@@ -288,6 +308,10 @@ impl<'w> Model<'w> {
         };
         Guess { data, grip: Grip::Open }
     }
+}
+
+fn missing<'w>(is_optional: bool) -> Data<'w> {
+    if is_optional { Data::Absent } else { Data::Error }
 }
 
 fn presence(data: Data<'_>) -> Data<'_> {

@@ -23,7 +23,7 @@ pub(super) enum Data<'w> {
 }
 
 /// Whether another request of the same target could give another value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Grip {
     Fixed,
     /// It is a whole input, of which only some fields can change.
@@ -136,6 +136,11 @@ impl<'w> Data<'w> {
             Self::Made(list) => Some(list.0.clone()),
             _ => (0..self.json()?.as_array()?.len()).map(|at| self.below(at)).collect(),
         }
+    }
+
+    /// CEL writes a field that has a keyword's name between underscores.
+    pub(super) fn field(&self, name: &str) -> Option<Self> {
+        self.below(name).or_else(|| self.below(name.strip_prefix("__")?.strip_suffix("__")?))
     }
 
     pub(super) fn below(&self, index: impl serde_json::value::Index) -> Option<Self> {
