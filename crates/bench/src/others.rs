@@ -11,7 +11,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 
-use crate::measure::{Bench, Target, cost, median};
+use crate::measure::{Bench, Target, median};
 
 /// Of the mutants that each scenario catches, so many go to `diff`.
 const MUTANTS_TO_DIFF: usize = 3;
@@ -51,6 +51,13 @@ fn line_of_catch(mutant: &Value) -> Option<usize> {
     mutant.text("/detail").trim_end_matches('.').rsplit(':').next()?.parse().ok()
 }
 
+fn exit_and_seconds(bench: &Bench, arguments: &[&str]) -> Result<(Option<i32>, f64)> {
+    let (command, started) =
+        (bench.program("fencecheck", &[arguments, &["--cluster", "local"]].concat()), Instant::now());
+    let code = command.stderr_null().stdout_null().unchecked().run()?.status.code();
+    Ok((code, started.elapsed().as_secs_f64()))
+}
+
 fn diffs(
     bench: &Bench,
     folder: &str,
@@ -71,20 +78,20 @@ fn diffs(
     let (new, mut all) = (bench.path("mutant.json"), Vec::new());
     for (description, objects) in evenly_sampled(sides, MUTANTS_TO_DIFF) {
         fs::write(&new, objects.to_string())?;
-        let (diff, started) =
-            (bench.program("fencecheck", &["diff", folder, &new, "--cluster", "local"]), Instant::now());
-        let code = diff.stderr_null().stdout_null().unchecked().run()?.status.code();
+        let (code, seconds) = exit_and_seconds(bench, &["diff", folder, &new])?;
         if code != Some(1) {
             println!("  diff exits {} for {description}", code.unwrap_or_default());
         }
-        all.push((code, started.elapsed().as_secs_f64()));
+        all.push((code, seconds));
     }
     Ok(all)
 }
 
 fn measure(bench: &Bench, folder: &str, files: &[PathBuf], scenario: &str) -> Result<Outcome> {
-    let init_seconds =
-        cost(&bench.program("fencecheck", &["init", folder, "-o", scenario, "--cluster", "local"]))?.seconds;
+    let (code, init_seconds) = exit_and_seconds(bench, &["init", folder, "-o", scenario])?;
+    if code != Some(0) {
+        return Ok(Outcome { init_seconds, ..Outcome::default() });
+    }
     let report = |arguments: &[&str]| -> Result<Value> {
         let command =
             bench.program("fencecheck", &[arguments, &[scenario, "--cluster", "local", "--format", "json"]].concat());
