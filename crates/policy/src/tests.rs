@@ -127,6 +127,32 @@ fn only_what_stands_in_changed_logic_has_changed() {
     }
 }
 
+#[test]
+fn one_binding_stands_for_another_unless_its_selectors_rules_or_params_could_matter() {
+    let of_rules = json!({"resourceRules": [{"resources": ["pods"]}]});
+    for (expression, matching, params, is_alike) in [
+        ("object.spec.a", json!({"namespaceSelector": {"matchLabels": {"a": "b"}}}), 0, true),
+        ("object.spec.a", of_rules, 0, false),
+        ("object.spec.a", json!({}), 1, false),
+        ("'a' in namespaceObject.metadata.labels", json!({}), 0, false),
+        ("'a' in oldObject.metadata.labels", json!({}), 0, false),
+        ("request.namespace == 'a'", json!({}), 0, false),
+    ] {
+        let first = validating(&[expression]);
+        let second = BoundPolicy::with_params(&first.policy, &json!({"spec": {"matchResources": matching}}), params);
+        assert_eq!(second.validates_like(&first), is_alike, "{expression} {matching}");
+    }
+}
+
+#[test]
+fn an_expression_that_was_read_before_follows_its_own_variables() {
+    for definition in ["object.a", "object.b"] {
+        let variables = json!([{"name": "v", "expression": definition}]);
+        let policy = with_spec(json!({"variables": variables, "validations": [{"expression": "variables.v"}]}));
+        assert_eq!(conditions(&policy), [definition]);
+    }
+}
+
 /// What is proposed for each goal, from an object with no fields.
 fn proposed(policy: &BoundPolicy, schema: Value, goals: &[Goal]) -> Vec<Option<Value>> {
     let schema = Schema::new(schema).with_guesses(&policy.reads().schema_of(&[Input::Object]));
@@ -154,6 +180,18 @@ fn a_proposal_has_values_that_fit_together() {
         let policy = validating(&[expression]);
         assert_eq!(proposed(&policy, open_schema(), &[Goal::passing(&policy, &[])]), [Some(expected)], "{expression}");
     }
+}
+
+#[test]
+fn a_proposal_does_not_meet_one_validation_by_undoing_what_another_needs() {
+    let policy = validating(&[
+        "object.?group.orValue('') != 'g' || object.?a.orValue('') == 'a' && object.?b.orValue('') == 'b' && \
+         object.?c.orValue('') == 'c' && object.?d.orValue('') == 'd' && object.?e.orValue('') == 'e'",
+        "object.?group.orValue('') != 'g' || object.?z.orValue('') == 'z'",
+    ]);
+    let goals = Goal::of_conditions(&policy, &[], |place| place == policy.conditions()[7].1.place);
+    let expected = json!({"group": "g", "a": "a", "b": "b", "c": "c", "d": "d", "e": "e", "z": "z"});
+    assert_eq!(proposed(&policy, open_schema(), &goals[..1]), [Some(expected)]);
 }
 
 #[test]

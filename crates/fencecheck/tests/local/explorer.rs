@@ -45,6 +45,23 @@ fn init_starts_from_the_users_object_repeats_itself_and_says_what_it_did_not_rea
     assert_eq!(first.says("with data.password").stdout, init().stdout);
 }
 
+#[test]
+fn init_tests_the_validations_through_the_binding_that_denies_and_the_scope_of_each() {
+    let sandbox = Sandbox::new();
+    let selecting = |mode: &str| format!("matchResources: {{objectSelector: {{matchLabels: {{mode: {mode}}}}}}}");
+    let denying = policy("keys", "object.?data.?key.orValue('') in ['', 'a', 'b']")
+        .replace("CREATE, UPDATE, DELETE", "CREATE")
+        .replace("[Deny]", &format!("[Deny], {}", selecting("deny")));
+    let warning = format!(
+        "---\napiVersion: admissionregistration.k8s.io/v1\nkind: ValidatingAdmissionPolicyBinding\nmetadata: {{name: early}}\n\
+         spec: {{policyName: keys, validationActions: [Warn], {}}}\n",
+        selecting("warn")
+    );
+    sandbox.write("policy.yaml", warning + &denying).local("init policy.yaml").exits(0).never_says("Not reached");
+    assert_eq!(sandbox.read("scenario.yaml").matches("mode: warn").count(), 1);
+    sandbox.local("run --min-coverage 100").exits(0);
+}
+
 /// Each validation takes something that no single edit of a new object gives.
 #[test]
 fn init_reaches_whatever_a_policy_reads_and_its_cases_cover_it() {

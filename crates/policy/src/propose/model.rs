@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::forced::Forced;
 use super::functions::{binary, call};
 use super::proposal::Proposal;
 use super::start::Surroundings;
@@ -21,6 +22,8 @@ const OF_A_CHECK: [&str; 8] =
 pub(super) struct Model<'w> {
     pub proposal: &'w Proposal,
     pub surroundings: &'w Surroundings,
+    /// What the goal in hand forces. No edit is proposed toward anything else.
+    pub forced: Option<&'w Forced<'w>>,
     /// By the key of a node, and by that of the items that it was guessed for.
     known: RefCell<HashMap<(u64, u64), Guess<'w>>>,
 }
@@ -81,7 +84,15 @@ fn together<'w>(parts: &[Guess<'w>], result: impl FnOnce(&[&Value]) -> Data<'w>)
 
 impl<'w> Model<'w> {
     pub(super) fn new(proposal: &'w Proposal, surroundings: &'w Surroundings) -> Self {
-        Self { proposal, surroundings, known: RefCell::default() }
+        Self { proposal, surroundings, forced: None, known: RefCell::default() }
+    }
+
+    pub(super) fn under(self, forced: &'w Forced<'w>) -> Self {
+        Self { forced: Some(forced), ..self }
+    }
+
+    pub(super) fn is_ruled_out(&self, node: &Expr, value: bool) -> bool {
+        self.forced.is_some_and(|forced| forced.rules_out(node, Mark::Is(value)))
     }
 
     pub(super) fn mark(&self, node: &Expr, items: &[Item<'w>]) -> Mark {

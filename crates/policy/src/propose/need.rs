@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::forced::Forced;
 use super::model::{Model, bound_to};
 use super::proposal::Plan;
 use super::value::{Data, Grip, Item, Origin};
@@ -11,6 +12,7 @@ use crate::trace::Mark;
 
 /// The distance of what no request of a target can meet.
 pub(super) const NEVER: u32 = 1 << 20;
+const WEIGHT_OF_A_FORCED_RESULT: u32 = 16;
 
 #[derive(Clone)]
 pub(super) enum Need {
@@ -84,6 +86,16 @@ impl<'w> Model<'w> {
         }
     }
 
+    /// The distance, where a forced result counts for more than the needs that meeting it may bring to light.
+    pub(super) fn remoteness(&self, need: &Need) -> u32 {
+        let unmet =
+            |forced: &Forced<'_>| forced.nodes().filter(|node| forced.rules_out(node, self.mark(node, &[]))).count();
+        match self.distance(need, &[]) {
+            0 => 0,
+            distance => sum([distance, WEIGHT_OF_A_FORCED_RESULT * self.forced.map_or(0, unmet) as u32]),
+        }
+    }
+
     /// The same as a distance of 0, and quicker to deny.
     pub(super) fn is_met(&self, need: &Need) -> bool {
         match need {
@@ -100,7 +112,7 @@ impl<'w> Model<'w> {
         match (guess.data.mark(), node.logic()) {
             (mark, _) if mark == Mark::Is(wanted) => 0,
             (Mark::Unknown, Logic::Condition) => 0,
-            (Mark::Is(_) | Mark::Error, _) if guess.grip == Grip::Fixed => NEVER,
+            (Mark::Is(_) | Mark::Error, _) if guess.grip == Grip::Fixed || self.is_ruled_out(node, wanted) => NEVER,
             (_, Logic::Not) => self.distance_to(&parts[0], items, !wanted),
             (_, Logic::Junction(settled_by)) => {
                 if settled_by == wanted {

@@ -258,7 +258,8 @@ impl Solver {
     }
 
     fn search(&self, need: &Need, about: &[Tree], base: &Proposal, tried: &HashSet<u64>) -> Option<Proposal> {
-        let first = self.model(base).distance(need, &[]);
+        let forced = need.forced();
+        let first = self.model(base).under(&forced).remoteness(need);
         if first == 0 && !tried.contains(&base.key()) {
             return Some(base.clone());
         }
@@ -266,7 +267,7 @@ impl Solver {
         let (mut open, mut best, mut stalled) = (BinaryHeap::from([Reverse((first, 0))]), first, 0);
         while let Some(Reverse((distance, at))) = open.pop().filter(|_| stalled < EDITS_WITHOUT_PROGRESS) {
             let from = all[at].clone();
-            let model = self.model(&from);
+            let model = self.model(&from).under(&forced);
             let plans = if distance == 0 {
                 about.iter().flat_map(|node| model.vary(node, &[])).collect()
             } else {
@@ -279,7 +280,7 @@ impl Solver {
                 if !seen.insert(next.key()) {
                     continue;
                 }
-                let nearer = self.model(&next).distance(need, &[]);
+                let nearer = self.model(&next).under(&forced).remoteness(need);
                 if nearer == 0 && !tried.contains(&next.key()) {
                     return Some(self.shrunk(need, base, next, tried));
                 }

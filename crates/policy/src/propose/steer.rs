@@ -21,7 +21,7 @@ impl<'w> Model<'w> {
 
     pub(super) fn toward(&self, node: &Expr, items: &[Item<'w>], wanted: bool) -> Vec<Plan> {
         let (guess, parts) = (self.guess(node, items), &node.parts[..]);
-        if guess.grip == Grip::Fixed || guess.data.mark() == Mark::Is(wanted) {
+        if guess.grip == Grip::Fixed || guess.data.mark() == Mark::Is(wanted) || self.is_ruled_out(node, wanted) {
             return Vec::new();
         }
         match &node.op {
