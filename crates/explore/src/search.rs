@@ -84,6 +84,7 @@ impl Searcher<'_, '_, '_> {
         let mut goals = Goal::of_conditions(policy, &others, |place| changed.contains(&place));
         if let Some(base) = self.bases.first().filter(|_| rival.is_none()) {
             goals.extend(self.solver.goals_of_members(policy, &others, base));
+            goals.extend(self.solver.goals_of_operands(policy, &others, base));
         }
         goals.extend(Goal::of_errors(policy));
         goals

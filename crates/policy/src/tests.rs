@@ -195,6 +195,15 @@ fn a_proposal_does_not_meet_one_validation_by_undoing_what_another_needs() {
 }
 
 #[test]
+fn each_value_that_a_mutation_copies_gets_another() {
+    let patch = "[JSONPatch{op: 'add', path: '/b', value: object.?a.orValue('usual')}]";
+    let policy = with_spec(json!({"mutations": [{"jsonPatch": {"expression": patch}}]}));
+    let base = Proposal::new(Start::of_an_object(Schema::new(open_schema()), json!({})).into(), &Default::default());
+    let goals = Solver::new(Surroundings::default()).goals_of_operands(&policy, &[], &base);
+    assert_eq!(proposed(&policy, open_schema(), &goals), [Some(json!({"a": "other"}))]);
+}
+
+#[test]
 fn a_proposal_meets_the_rules_of_its_crd() {
     let rules = json!([{"rule": "self.a != 'x' || self.b == 'y'"}, {"rule": "self.a == oldSelf.a"}]);
     let schema = json!({"type": "object", "properties": {"a": {"type": "string"}, "b": {"type": "string"}}, "x-kubernetes-validations": rules});

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::need::Need;
 use crate::bound::{BoundPolicy, all_of};
-use crate::cel::{Binary, Op, Tree};
+use crate::cel::{Binary, Expr, Op, Tree};
 use crate::changes::{Apart, apart};
 use crate::coverage::Coverage;
 use crate::logic::{Logic, Site, made, sites};
@@ -19,7 +19,7 @@ pub enum Purpose {
     Passes,
     /// A condition decides it with this value.
     Decides(u64, bool),
-    /// One value of a list decides it.
+    /// One value of a list decides it, or a mutation works from another value than usual.
     Member,
     /// It makes an expression fail.
     Fails,
@@ -220,6 +220,17 @@ impl Goal {
             }));
         }
         goals
+    }
+
+    /// A request in which an operand of a mutation is neither empty nor as usual.
+    pub(super) fn of_an_operand(policy: &BoundPolicy, others: &[&BoundPolicy], operand: &Expr, usual: Value) -> Self {
+        let differs_from = |value: Value| {
+            let sides =
+                vec![operand.with(operand.op.clone(), operand.parts.clone()), made(Op::Literal(value), Vec::new())];
+            Need::Is(made(Op::Binary(Binary::NotEqual), sides), true)
+        };
+        let need = Need::All(vec![Need::Is(all_of(&policy.scope), true), differs_from(usual), differs_from("".into())]);
+        Self { purpose: Purpose::Member, needs: beside(others, [need]), about: Vec::new() }
     }
 
     /// One for each expression that could fail.

@@ -17,9 +17,9 @@ use super::start::Surroundings;
 use super::valid::rules_of;
 use super::value::Grip;
 use crate::bound::BoundPolicy;
-use crate::cel::{Input, Op, Tree};
+use crate::cel::{Expr, Input, Op, Tree};
 use crate::logic::sites;
-use crate::trace::Mark;
+use crate::trace::{Mark, operands};
 
 /// The budget of one search. A goal that it cuts off stays unmet, and is reported as that.
 const EDITS_WITHOUT_PROGRESS: usize = 80;
@@ -153,6 +153,16 @@ impl Solver {
             guess.and_then(|guess| Some(guess.data.json()?.as_array()?.len())).unwrap_or_default()
         };
         Goal::of_members(policy, others, length)
+    }
+
+    /// A goal for each text or number of the request that a policy's mutations read.
+    pub fn goals_of_operands(&self, policy: &BoundPolicy, others: &[&BoundPolicy], base: &Proposal) -> Vec<Goal> {
+        let model = self.model(base);
+        let goal = |operand: &Expr| {
+            let usual = model.json(operand, &[]).filter(|value| value.is_string() || value.is_number())?;
+            Some(Goal::of_an_operand(policy, others, operand, usual))
+        };
+        policy.patches().flat_map(|patch| operands(patch)).unique_by(|operand| operand.key).filter_map(goal).collect()
     }
 
     /// Each proposal that is one step from a base, toward another value of a condition or of a field that is read.

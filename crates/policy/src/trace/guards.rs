@@ -39,7 +39,7 @@ pub(super) fn guards(node: &Expr) -> Vec<String> {
 }
 
 /// The values of the request that a condition reads, for showing beside it.
-pub(super) fn operands(node: &Expr) -> Vec<&Expr> {
+pub(crate) fn operands(node: &Expr) -> Vec<&Expr> {
     match &node.op {
         Op::Item(_) | Op::Variable(_) => vec![node],
         Op::Select(_) | Op::Index if is_a_path(node) && !node.is_optional() => vec![node],

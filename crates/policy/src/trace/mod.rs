@@ -7,6 +7,7 @@ mod marked;
 mod why;
 
 pub use copies::{Detail, Tracer, TracingCopy};
+pub(crate) use guards::operands;
 pub use heard::{Heard, Mark};
 pub(crate) use marked::Decider;
 pub use marked::Trace;
