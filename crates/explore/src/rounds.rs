@@ -135,7 +135,9 @@ impl Searcher<'_, '_, '_> {
         let is_new = self.cover(answered);
         let met = goals.iter().map(|wanted| self.meets(wanted, &proposal, answered, has_failed)).collect_vec();
         let met_goals = goals.iter().zip(&met).filter(|(_, is_met)| **is_met).map(|(wanted, _)| *wanted).collect_vec();
-        let is_a_base = met_goals.iter().any(|wanted| wanted.goal.purpose == Purpose::Passes);
+        let passed = met_goals.iter().filter(|wanted| wanted.goal.purpose == Purpose::Passes).collect_vec();
+        let is_a_base = !passed.is_empty();
+        self.in_force.extend(passed.iter().map(|wanted| wanted.policy));
         self.bases.extend(is_a_base.then(|| proposal.as_base()));
         let rivals =
             met_goals.iter().filter_map(|wanted| wanted.rival).map(|at| &self.subjects.rivals[at]).collect_vec();

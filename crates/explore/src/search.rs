@@ -34,13 +34,10 @@ pub async fn explore(surveyor: &mut Surveyor<'_, '_>, search: &Search) -> Result
 impl Searcher<'_, '_, '_> {
     /// For each start and policy, the nearest request that the policy looks at and lets by.
     async fn find_bases(&mut self, starts: Vec<Proposal>) -> Result<()> {
-        let passing = |(start, policy): (&Proposal, &usize)| {
-            let goal = Goal::passing(&self.subjects.all[*policy], &self.subjects.others(*policy));
-            Wanted { base: Some(start.clone()), ..Wanted::new(goal, *policy, None) }
-        };
-        let policies = self.subjects.searched.iter().filter(|at| !self.subjects.repeats.contains(at));
-        let wanted = starts.iter().cartesian_product(policies).map(passing).collect();
-        self.pursue(wanted).await?;
+        let firsts = self.subjects.searched.iter().copied().filter(|at| !self.subjects.repeats.contains(at));
+        self.pursue(self.goals_of_bases(&starts, &firsts.collect_vec())).await?;
+        let released = self.subjects.release_repeats(&self.in_force);
+        self.pursue(self.goals_of_bases(&starts, &released)).await?;
         let has_a_base = |start: &Proposal| self.bases.iter().any(|base| Rc::ptr_eq(&base.start, &start.start));
         let baseless = starts.into_iter().filter(|start| !has_a_base(start)).collect_vec();
         self.bases.extend(baseless);
@@ -65,6 +62,14 @@ impl Searcher<'_, '_, '_> {
             && self.subjects.free_the_params(self.stage.surveyor.session, &mut self.stage.schemas).await?;
         self.solver.surroundings.params.clone_from(&self.subjects.params);
         Ok(is_freed)
+    }
+
+    fn goals_of_bases(&self, starts: &[Proposal], policies: &[usize]) -> Vec<Wanted> {
+        let passing = |(start, policy): (&Proposal, &usize)| {
+            let goal = Goal::passing(&self.subjects.all[*policy], &self.subjects.others(*policy));
+            Wanted { base: Some(start.clone()), ..Wanted::new(goal, *policy, None) }
+        };
+        starts.iter().cartesian_product(policies).map(passing).collect()
     }
 
     fn goals_of_conditions(&self) -> Vec<Wanted> {

@@ -25,6 +25,8 @@ pub(crate) struct Searcher<'r, 's, 'a> {
     pub reads: Reads,
     pub solver: Solver,
     pub bases: Vec<Proposal>,
+    /// The places of the subjects that have been seen to look at a base.
+    pub in_force: HashSet<usize>,
     /// The proposal of each case.
     pub kept: Vec<Proposal>,
     /// No goal gets its first turn once the solver has tried so many edits.
@@ -57,7 +59,7 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
         let solver = Solver::new(Surroundings { params: subjects.params.clone(), namespaces });
         let stage =
             Stage::new(surveyor, schemas, search.aim != Aim::Catching, subjects.searched().any(BoundPolicy::mutates));
-        let (bases, kept, failing, objections, findings) = Default::default();
+        let (bases, in_force, kept, failing, objections, findings) = Default::default();
         Ok(Self {
             aim: search.aim,
             stage,
@@ -65,6 +67,7 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
             subjects,
             solver,
             bases,
+            in_force,
             kept,
             completed: 0,
             edits_at_most: usize::MAX,

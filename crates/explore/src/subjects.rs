@@ -1,5 +1,6 @@
 //! The policies of a search, with their params and their variants.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -85,6 +86,14 @@ impl Subjects {
             ranked[..*rank].iter().any(|first| self.all[**at].validates_like(&self.all[*first]))
         };
         self.repeats = ranked.iter().enumerate().filter(is_a_repeat).map(|(_, at)| *at).collect();
+    }
+
+    /// A binding that has selected no request stands for none. Returns the repeats that this sets free.
+    pub(crate) fn release_repeats(&mut self, in_force: &HashSet<usize>) -> Vec<usize> {
+        let is_shown = |at: &usize| in_force.iter().any(|other| self.all[*at].validates_like(&self.all[*other]));
+        let (repeats, released) = self.repeats.iter().copied().partition(is_shown);
+        self.repeats = repeats;
+        released
     }
 
     /// Lets the search change some params. False when there are no such.

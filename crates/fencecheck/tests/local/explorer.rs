@@ -62,6 +62,22 @@ fn init_tests_the_validations_through_the_binding_that_denies_and_the_scope_of_e
     sandbox.local("run --min-coverage 100").exits(0);
 }
 
+#[test]
+fn init_turns_to_another_binding_when_the_one_that_denies_selects_nothing() {
+    let sandbox = Sandbox::new();
+    let never = "{matchLabels: {mode: deny}, matchExpressions: [{key: mode, operator: DoesNotExist}]}";
+    let denying =
+        policy("keys", "object.?data.?key.orValue('') != 'first' && object.?data.?other.orValue('') != 'second'")
+            .replace("CREATE, UPDATE, DELETE", "CREATE")
+            .replace("[Deny]", &format!("[Deny], matchResources: {{objectSelector: {never}}}"));
+    let warning = "---\napiVersion: admissionregistration.k8s.io/v1\nkind: ValidatingAdmissionPolicyBinding\n\
+                   metadata: {name: early}\nspec: {policyName: keys, validationActions: [Warn]}\n";
+    sandbox.write("policy.yaml", denying + warning).local("init policy.yaml").exits(0);
+    let scenario = sandbox.read("scenario.yaml");
+    assert!(scenario.contains("key: first") && scenario.contains("other: second"), "{scenario}");
+    sandbox.local("run").exits(0);
+}
+
 /// Each validation takes something that no single edit of a new object gives.
 #[test]
 fn init_reaches_whatever_a_policy_reads_and_its_cases_cover_it() {

@@ -60,7 +60,7 @@ pub fn one_line(text: &str) -> String {
 /// `pointer` is where the expression stands in a policy or a binding.
 pub(crate) fn parse(text: &str, pointer: &str, is_in_binding: bool) -> Parsed {
     thread_local! {
-        /// A policy's mutants share all of its expressions but one.
+        /// A mutant of a variable or a selector has to be resolved anew, but keeps nearly every text.
         static KNOWN: RefCell<HashMap<(String, String, bool), Parsed>> = RefCell::default();
     }
     let (key, anew) = ((text.into(), pointer.into(), is_in_binding), || within_limits(text, pointer, is_in_binding));

@@ -3,6 +3,7 @@
 //! It works on a rough model of CEL, which only chooses what to send. The server's trace says whether the goal was met.
 
 mod assign;
+mod distance;
 mod forced;
 mod functions;
 mod goals;

@@ -9,9 +9,10 @@ use fencecheck_kinds::{Edit, Operation, Target, tokens};
 use itertools::Itertools;
 use serde_json::Value;
 
+use super::distance::NEVER;
 use super::goals::Goal;
 use super::model::Model;
-use super::need::{NEVER, Need};
+use super::need::Need;
 use super::proposal::{Change, Plan, Proposal};
 use super::start::Surroundings;
 use super::valid::rules_of;
