@@ -58,7 +58,9 @@ fn init_tests_the_validations_through_the_binding_that_denies_and_the_scope_of_e
         selecting("warn")
     );
     sandbox.write("policy.yaml", warning + &denying).local("init policy.yaml").exits(0).never_says("Not reached");
-    assert_eq!(sandbox.read("scenario.yaml").matches("mode: warn").count(), 1);
+    let scenario = sandbox.read("scenario.yaml");
+    let modes = scenario.lines().filter_map(|line| line.split_once("mode: ")).map(|(_, mode)| mode).collect::<Vec<_>>();
+    assert_eq!(modes, ["deny", "other", "warn"]);
     sandbox.local("run --min-coverage 100").exits(0);
 }
 
