@@ -81,7 +81,7 @@ pub struct Observation {
     /// Whether an enforcer answered with an error, and not with a yes or a no.
     #[serde(skip)]
     pub is_enforcer_fault: bool,
-    /// Where the field is written for which the server rejects a policy, a binding or a webhook.
+    /// Where the field is written for which the server rejects a manifest.
     #[serde(skip)]
     pub invalid_field: Option<fencecheck_manifest::Position>,
 }

@@ -179,7 +179,9 @@ fn no_policy_is_dropped_in_silence_and_a_broken_one_is_pointed_at() {
         .write("p/a.yaml", policy("p", "true"))
         .write("p/b.yaml", policy("p", "false"));
     sandbox.write("broken.yaml", policy("p", "true\n    - expression: object.metadata.name.beginsWith('a')"));
+    sandbox.write("q/a.yaml", config_map("good", "") + &policy("p", "true")).write("q/b.yaml", config_map("Bad", ""));
     for command in ["impact POLICY --objects map.yaml", "init POLICY"] {
+        sandbox.local(&command.replace("POLICY", "q")).exits(2).says("q/b.yaml:4");
         sandbox.local(&command.replace("POLICY", "p")).exits(2).says("p/b.yaml:2").says("the one at p/a.yaml:2");
         sandbox.local(&command.replace("POLICY", "broken.yaml")).exits(2).says("broken.yaml:11").says("beginsWith");
     }

@@ -182,7 +182,6 @@ async fn judge(
     reference::add(session, action, &case.request, &mut answer).await?;
     let mut observation = observe_request(session, action, &case.request, &answer);
     if let Subject::Manifest { written, .. } = &planned.subject
-        && case.request.resource.is_enforcer()
         && answer.outcome.layer() == Some(&Layer::Schema)
     {
         observation.invalid_field = Some(position_of(written, answer.body.text("/details/causes/0/field")));
