@@ -106,8 +106,10 @@ impl Coverage {
             let unseen: Vec<bool> =
                 tree.ways().into_iter().filter(|value| !self.has_seen(tree.place(), *value)).collect();
             let mut uses = sites.iter().filter(|site| site.condition.place() == tree.place());
-            let is_constant =
-                uses.all(|site| constant_value(site, schemas).is_some_and(|value| unseen.contains(&!value)));
+            // A flag that is left out is an error, so a test still owes it the value that it can have.
+            let owes_nothing = |value: bool| tree.function() == Some("has") || !unseen.contains(&value);
+            let is_set_aside = |value: bool| unseen.contains(&!value) && owes_nothing(value);
+            let is_constant = uses.all(|site| constant_value(site, schemas).is_some_and(is_set_aside));
             all.push(Covered { condition, unseen, is_constant, is_about_params: is_about_params(&tree) });
         }
         all

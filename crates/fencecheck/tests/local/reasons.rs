@@ -137,3 +137,17 @@ fn a_run_says_what_never_decided_and_why_a_step_failed() {
         .exits(2)
         .says("--min-coverage is for");
 }
+
+#[test]
+fn a_flag_that_is_never_stored_as_false_is_owed_its_true() {
+    let sandbox = Sandbox::new();
+    let expression =
+        "object.metadata.name != 'a' && object.spec.containers.all(c, c.?volumeMounts.orValue([]).all(m, m.readOnly))";
+    sandbox.write("policy.yaml", policy_on("p", "pods", "CREATE", expression));
+    sandbox.write("b.yaml", pod("b", json!({}), &["i"], json!({"automountServiceAccountToken": false}))).write(
+        "scenario.yaml",
+        "version: 1\nsetup: [{apply: policy.yaml}]\nsteps: [{name: s, do: [{create: b.yaml, \
+         cases: [{}, {set: {/metadata/name: a}, expect: {refused: {policy: p}}}]}]}]",
+    );
+    sandbox.local("run --min-coverage 100").exits(1).says("never decided by `m.readOnly`");
+}
