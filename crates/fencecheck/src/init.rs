@@ -137,7 +137,7 @@ async fn search(
     Ok(findings)
 }
 
-/// The inner error is a policy that the server rejects. Whatever else fails here may be a fault in what we made up.
+/// The inner error is a manifest of the user's that the server rejects. Whatever else fails here may be a fault in what we made up.
 async fn set_up_and_search(
     session: &mut Session<'_>,
     nodes: &[Node],
@@ -193,7 +193,7 @@ fn as_comment(remark: String) -> String {
 fn written(objects: &[Value], needs: &Needs, path: &str, findings: &Findings) -> String {
     let guesses = made_up(needs, findings).map(|what| format!("Made up, to be replaced with your own: {what}."));
     let faults = findings.faults.iter().map(|fault| format!("Likely fault, for which no case is written: {fault}."));
-    let unreached = findings.unreached.iter().map(|what| format!("TODO: add {what}. The search found none."));
+    let unreached = findings.unreached.iter().map(|what| format!("TODO: add {what}."));
     let remarks: String = guesses.chain(faults).chain(unreached).map(as_comment).collect();
     format!("{CAUTION}{remarks}{}", to_yaml(&scenario(objects, needs, path, &findings.cases)))
 }

@@ -107,7 +107,8 @@ impl fmt::Display for Edit {
         let place = place.trim_start_matches('.');
         match &self.value {
             None => write!(f, "without {place}"),
-            Some(Value::Object(_)) => write!(f, "with {place}"),
+            Some(Value::Object(fields)) if !fields.is_empty() => write!(f, "with {place}"),
+            Some(Value::Array(items)) if items.len() == 1 && items[0].is_object() => write!(f, "with {place}[0]"),
             Some(Value::Array(items)) if items.len() > 2 || items.iter().any(Value::is_object) => {
                 write!(f, "with {} {place}", items.len())
             }
@@ -123,6 +124,18 @@ impl fmt::Display for Edit {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_empty_map_and_a_single_item_have_words_of_their_own() {
+        for (value, words) in [
+            (json!({}), "with a {}"),
+            (json!({"b": 1}), "with a"),
+            (json!([{}]), "with a[0]"),
+            (json!([{}, {}]), "with 2 a"),
+        ] {
+            assert_eq!(Edit { pointer: "/a".into(), value: Some(value) }.to_string(), words);
+        }
+    }
 
     #[test]
     fn an_edit_makes_its_parents_and_keeps_to_the_schema() {

@@ -34,6 +34,11 @@ enum Demand<'a> {
 /// Each way in which a demand can be met, as the demands that it takes.
 type Ways<'a> = Vec<Vec<Demand<'a>>>;
 
+fn negated(results: Results) -> Results {
+    let swaps = [(TRUE, FALSE), (FALSE, TRUE), (ERROR, ERROR)].into_iter();
+    swaps.filter(|(from, _)| results & from != 0).fold(0, |all, (_, to)| all | to)
+}
+
 /// `None` for a demand on a condition.
 fn ways<'a>(demand: &Demand<'a>) -> Option<Ways<'a>> {
     let one = |node: &'a Expr, results: Results| vec![vec![Demand::Among(node, results)]];
@@ -46,7 +51,7 @@ fn ways<'a>(demand: &Demand<'a>) -> Option<Ways<'a>> {
         // An item's conditions are not those of any other item.
         Demand::Need(Need::OneItem { own, .. }) => Vec::from_iter(own.is_possible().then(Vec::new)),
         Demand::Among(node, results) => match node.logic() {
-            Logic::Not => one(&node.parts[0], results & ERROR | (results & TRUE) << 1 | (results & FALSE) >> 1),
+            Logic::Not => one(&node.parts[0], negated(results)),
             Logic::Junction(settled_by) => ways_of_a_junction(node, only(settled_by), results),
             _ => return None,
         },
@@ -117,7 +122,7 @@ impl<'a> Forced<'a> {
         if self.is_at_odds() || choices.iter().any(|(ways, _)| ways.is_empty()) {
             return false;
         }
-        // The first that was met is the last in the goal, which is the part that the goal is about.
+        // A goal ends with the part that it is about, and `follow` meets that first. Branching there fails soonest.
         let mut choices = choices.into_iter();
         let Some((ways, _)) = choices.next().filter(|_| *steps < MOST_STEPS) else { return true };
         let rest: Vec<_> = choices.rev().map(|(_, demand)| demand).collect();
