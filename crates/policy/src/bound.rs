@@ -205,9 +205,13 @@ impl BoundPolicy {
         self.parsed.parts_with(Role::Mutation).filter_map(|part| part.tree.as_ref().ok())
     }
 
+    pub(crate) fn annotations(&self) -> impl Iterator<Item = &Tree> {
+        self.parsed.parts_with(Role::AuditAnnotation).filter_map(|part| part.tree.as_ref().ok())
+    }
+
     /// The expressions that give a value, and can still fail a request.
     pub(crate) fn values(&self) -> impl Iterator<Item = &Tree> {
-        self.parsed.parts_with(Role::AuditAnnotation).filter_map(|part| part.tree.as_ref().ok()).chain(self.patches())
+        self.annotations().chain(self.patches())
     }
 
     pub(crate) fn clauses(&self) -> impl Iterator<Item = &Clause> {

@@ -6,7 +6,7 @@ use fencecheck_api::Object;
 use itertools::Itertools;
 
 use crate::bound::{BoundPolicy, all_of};
-use crate::cel::{Input, Macro, Op, Tree};
+use crate::cel::{Input, Macro, Tree};
 use crate::logic::{Logic, sites};
 
 /// How two nodes differ.
@@ -119,56 +119,17 @@ impl BoundPolicy {
     pub fn means_the_same_as(&self, other: &Self) -> bool {
         self.lets_by.key == other.lets_by.key && self.acts_like(other)
     }
-}
-
-/// The search tries the values on each side of these, so two forms that it cannot tell apart are very likely the same.
-const SEARCHED_FULLY: [&str; 18] = [
-    "has",
-    "hasValue",
-    "value",
-    "or",
-    "orValue",
-    "dyn",
-    "size",
-    "int",
-    "string",
-    "startsWith",
-    "endsWith",
-    "contains",
-    "quantity",
-    "compareTo",
-    "isLessThan",
-    "isGreaterThan",
-    "sets.contains",
-    "sets.intersects",
-];
-
-/// The calls whose results the search can only sample, and the items that are picked from those.
-fn add_sampled<'t>(node: &'t Tree, all: &mut Vec<&'t Tree>) {
-    let before = all.len();
-    node.parts.iter().for_each(|part| add_sampled(part, all));
-    let picks = matches!(node.op, Op::Index | Op::OptionalIndex) && all.len() > before;
-    all.extend((picks || node.function().is_some_and(|name| !SEARCHED_FULLY.contains(&name))).then_some(node));
-}
-
-impl BoundPolicy {
-    fn sampled(&self) -> Vec<&Tree> {
-        let mut all = Vec::new();
-        self.clauses().for_each(|clause| add_sampled(&clause.tree, &mut all));
-        all
-    }
-
-    /// A call that has taken the place of one of the other's, such as a match with another pattern.
-    pub fn replaced_call(&self, other: &Self) -> Option<String> {
-        let only_in = |one: &Self, other: &Self| {
-            let theirs: HashSet<u64> = other.sampled().iter().map(|node| node.key).collect();
-            one.sampled().into_iter().find(|node| !theirs.contains(&node.key)).map(|node| node.words())
-        };
-        only_in(other, self).and(only_in(self, other))
-    }
 
     /// Whether both have the same mutations.
     pub fn writes_like(&self, other: &Self) -> bool {
         self.patches().map(|patch| patch.key).eq(other.patches().map(|patch| patch.key))
+    }
+
+    /// Whether both compute the same audit annotations. One that fails can fail the request.
+    pub fn annotates_like(&self, other: &Self) -> bool {
+        let computed = |policy: &Self| -> HashSet<u64> {
+            policy.annotations().filter(|value| value.literal().is_none()).map(|value| value.key).collect()
+        };
+        computed(self) == computed(other)
     }
 }

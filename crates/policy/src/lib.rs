@@ -12,6 +12,7 @@ mod policy;
 mod propose;
 mod reads;
 mod resolve;
+mod sampled;
 mod shape;
 mod terms;
 #[cfg(test)]

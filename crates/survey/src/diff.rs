@@ -12,7 +12,7 @@ use itertools::{Itertools, izip};
 use serde_json::Value;
 
 use crate::disputed::{forms_of, is_disputed, leave_to_each_side};
-use crate::edited::{Evidence, Side, Target};
+use crate::edited::{Evidence, SIDES, Side, Target};
 use crate::engines;
 use crate::policies::{Policies, lacks_its_policy};
 use crate::replay::{Extras, Replayed, replay};
@@ -24,7 +24,6 @@ use crate::undecided;
 
 /// Of the explorer's requests that change in the same way, so many are shown.
 const MOST_ALIKE: usize = 3;
-const SIDES: [&str; 2] = ["old", "new"];
 
 /// What to compare, and on which requests beside the explorer's.
 pub struct Comparison {
@@ -221,7 +220,10 @@ fn untested_edits(
             .filter(|(name, _)| gaps.iter().all(|(known, _)| known != name))
             .collect_vec(),
     );
-    let doubts = undecided::doubts(&sides[1], &traced, evidence.may_have_versions());
+    let objects =
+        sides.iter().flat_map(|side| side.objects).chain(programmes.iter().flat_map(|it| &it.timeline.scenery));
+    let crds = objects.filter(|object| Resource::crds().is_kind_of(object)).collect_vec();
+    let doubts = undecided::doubts(&sides, &traced, evidence.may_have_versions(&crds));
     Untested {
         gaps: gaps.into_iter().map(|(_, gap)| gap).unique().collect(),
         doubts: doubts.into_iter().unique().collect(),

@@ -9,6 +9,7 @@ use fencecheck_policy::BoundPolicy;
 use itertools::{Itertools, iproduct};
 use serde_json::{Value, json};
 
+pub(crate) const SIDES: [&str; 2] = ["old", "new"];
 const OPERATIONS: [&str; 4] = ["CREATE", "UPDATE", "DELETE", "CONNECT"];
 
 /// What a rule can tell about a request.
@@ -124,17 +125,10 @@ impl Evidence {
     }
 
     /// Whether a kind that was tried has several versions, or is a custom one that may have more elsewhere.
-    pub(crate) fn may_have_versions(&self) -> bool {
-        self.targets.iter().any(|target| !target.kind.has_built_in_group())
-            || self
-                .targets
-                .iter()
-                .map(|target| (target.kind.full_name(), &target.kind.version))
-                .unique()
-                .map(|(name, _)| name)
-                .duplicates()
-                .next()
-                .is_some()
+    pub(crate) fn may_have_versions(&self, crds: &[&Value]) -> bool {
+        let kinds = self.targets.iter().map(|target| (target.kind.full_name(), &target.kind.version)).unique();
+        let names = kinds.map(|(name, _)| name).collect_vec();
+        !names.iter().all_unique() || crds.iter().any(|crd| names.iter().any(|name| name == crd.name()))
     }
 
     /// A sentence for each part of the edit that went untested, with the name of its enforcer.

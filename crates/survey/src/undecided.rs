@@ -6,13 +6,13 @@ use fencecheck_api::Object;
 use fencecheck_explore::{Findings, owed};
 use fencecheck_kinds::Schema;
 use fencecheck_policy::{BoundPolicy, Coverage, Covered};
+use indexmap::IndexSet;
 use itertools::Itertools;
 
-use crate::edited::Side;
+use crate::edited::{SIDES, Side};
 use crate::replay::Replayed;
 use crate::untold::{self, Shown};
 
-const SIDES: [&str; 2] = ["old", "new"];
 const ADVICE: &str = "supply one with --objects or --scenarios";
 
 /// What all the requests showed of one changed enforcer, through one binding.
@@ -83,9 +83,27 @@ pub(crate) fn gaps(sides: &[Side<'_>; 2], seen: &[Vec<Seen<'_>>; 2]) -> Vec<(Str
     all
 }
 
+/// The sentence for a condition that only one side has, and that the search only samples.
+fn sampled_edit(sides: &[Side<'_>; 2], seen: &[Vec<Seen<'_>>; 2]) -> Option<String> {
+    // A condition that reads other params is another condition.
+    let mut params = IndexSet::new();
+    let policies = [0, 1].map(|at| {
+        let numbered = |Seen { policy: BoundPolicy { policy, binding, .. }, .. }: &Seen<'_>| {
+            BoundPolicy::with_params(policy, binding, params.insert_full(sides[at].params_of(policy, binding)).0)
+        };
+        seen[at].iter().map(numbered).collect_vec()
+    });
+    let mut all = [1, 0].into_iter().flat_map(|at| policies[at].iter().map(move |policy| (at, policy)));
+    all.find_map(|(at, policy)| {
+        let (condition, bound) = (policy.sampled_beyond(&policies[1 - at])?, sides[at].named(policy.name()).next()?);
+        let doubt = format!("the search only samples `{condition:.100}` on the {} side", SIDES[at]);
+        Some(format!("{} has changed, and {doubt}; supply a request that shows the change", bound.enforcer))
+    })
+}
+
 /// A sentence for each part of the edit that stays in doubt unless some answer has changed.
-pub(crate) fn doubts(new_side: &Side<'_>, [old, new]: &[Vec<Seen<'_>>; 2], may_have_versions: bool) -> Vec<String> {
-    let mut all = Vec::new();
+pub(crate) fn doubts(sides: &[Side<'_>; 2], seen: &[Vec<Seen<'_>>; 2], may_have_versions: bool) -> Vec<String> {
+    let ([old, new], mut all) = (seen, Vec::from_iter(sampled_edit(sides, seen)));
     for one in new {
         let is_its_namesake = |other: &&Seen<'_>| other.policy.name() == one.policy.name();
         let has_its_binding =
@@ -96,7 +114,7 @@ pub(crate) fn doubts(new_side: &Side<'_>, [old, new]: &[Vec<Seen<'_>>; 2], may_h
             .find(has_its_binding)
             .or_else(|| old.iter().find(is_its_namesake))
             .or_else(|| old.iter().find(has_its_scope));
-        let Some((earlier, bound)) = earlier.or(old.first()).zip(new_side.named(one.policy.name()).next()) else {
+        let Some((earlier, bound)) = earlier.or(old.first()).zip(sides[1].named(one.policy.name()).next()) else {
             continue;
         };
         let shown = Shown { has_failed: one.coverage.has_failed || earlier.coverage.has_failed, may_have_versions };

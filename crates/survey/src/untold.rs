@@ -27,7 +27,7 @@ fn lookup_of(policy: &BoundPolicy) -> [&Value; 3] {
 }
 
 /// What is left in doubt about the new form of an enforcer, when no answer has changed.
-pub(crate) fn doubts(old: &BoundPolicy, new: &BoundPolicy, shown: Shown) -> Vec<String> {
+pub(crate) fn doubts(old: &BoundPolicy, new: &BoundPolicy, shown: Shown) -> Vec<&'static str> {
     let differs = |field: &str| old.policy["spec"][field] != new.policy["spec"][field];
     let settings = [
         (
@@ -35,6 +35,7 @@ pub(crate) fn doubts(old: &BoundPolicy, new: &BoundPolicy, shown: Shown) -> Vec<
             "no request made it fail, which is when its failurePolicy counts",
         ),
         (!new.writes_like(old), "no request showed what the edit of its mutations does"),
+        (!new.annotates_like(old), "no request made its auditAnnotations fail, which would fail the request"),
         (differs("reinvocationPolicy"), "no request showed what its reinvocationPolicy does"),
         (lookup_of(old) != lookup_of(new), "no request showed what the edit of its paramRef does"),
         (
@@ -42,8 +43,7 @@ pub(crate) fn doubts(old: &BoundPolicy, new: &BoundPolicy, shown: Shown) -> Vec<
             "no request showed what the edit of its apiVersions or matchPolicy does",
         ),
     ];
-    let call = new.replaced_call(old).map(|call| format!("no request told `{call:.100}` from what it replaces"));
-    settings.into_iter().filter(|(is_so, _)| *is_so).map(|(_, doubt)| doubt.to_owned()).chain(call).collect()
+    settings.into_iter().filter_map(|(is_so, doubt)| is_so.then_some(doubt)).collect()
 }
 
 #[cfg(test)]
@@ -63,12 +63,11 @@ mod tests {
         let writing = |value: &str| {
             with(json!({"mutations": [{"jsonPatch": {"expression": format!("[JSONPatch{{value: {value}}}]")}}]}))
         };
+        let annotating = |value: &str| with(json!({"auditAnnotations": [{"valueExpression": value}]}));
         for (old, new, doubt) in [
             (of("object.n <= 5"), of("!(object.n > 5)"), None),
-            (of("object.a.matches('^a') && object.b"), of("object.b && object.a.matches('^a')"), None),
-            (of("object.a.startsWith('a')"), of("object.a.matches('^a')"), None),
-            (of("object.a.matches('^a')"), of("object.a.matches('^[ab]')"), Some("`object.a.matches('^[ab]')`")),
-            (of("object.a.split(':')[1] == ''"), of("object.a.split(':')[2] == ''"), Some("[2]`")),
+            (of("true"), annotating("'text'"), None),
+            (of("true"), annotating("object.a"), Some("auditAnnotations")),
             (writing("object.a"), writing("object.b"), Some("mutations")),
             (of("true"), with(json!({"failurePolicy": "Ignore"})), Some("failurePolicy")),
             (of("true"), with(json!({"reinvocationPolicy": "IfNeeded"})), Some("reinvocationPolicy")),

@@ -183,6 +183,22 @@ fn the_search_aims_at_the_edit_and_a_rewrite_that_means_the_same_passes() {
 }
 
 #[test]
+fn an_edit_of_a_pattern_in_the_params_or_of_a_custom_kinds_versions_is_no_pass() {
+    let sandbox = Sandbox::new();
+    let diff = |old: &str, from: &str, to: &str| {
+        sandbox.write("old.yaml", old).write("new.yaml", old.replace(from, to)).local("diff old.yaml new.yaml")
+    };
+    let matching = policy_on("p", "configmaps", "CREATE", "object.metadata.name.matches(params.data.key)")
+        .replace("  validations:", "  paramKind: {apiVersion: v1, kind: ConfigMap}\n  validations:")
+        .replace("[Deny]", "[Deny], paramRef: {name: names, namespace: default, parameterNotFoundAction: Deny}")
+        + &config_map("names", "namespace: default").replace("value", "'^app-[a-z]+$'");
+    diff(&matching, "[a-z]+", "[a-km-z][a-z]*").exits(3).says("only samples `object.metadata.name.matches");
+    let routes = policy_on("p", "httproutes", "CREATE", "object.metadata.name != 'a'")
+        .replace("apiGroups: ['']", "apiGroups: [gateway.networking.k8s.io]");
+    diff(&routes, "resourceRules", "matchPolicy: Exact\n    resourceRules").exits(3).says("matchPolicy");
+}
+
+#[test]
 fn a_change_that_no_condition_shows_is_found_too() {
     let sandbox = Sandbox::with(&["examples"]);
     let diff = |old: &str, from: &str, to: &str| {
