@@ -170,7 +170,8 @@ impl Copies<'_> {
     /// The mutants that a request need not go to.
     async fn unchanged(&self, session: &mut Session<'_>, case: &Case) -> Result<Vec<usize>> {
         let subjects = self.subjects.values().filter(|subject| subject.may_judge(&case.request)).collect::<Vec<_>>();
-        if subjects.is_empty() {
+        // The trace of a collection is that of its first object.
+        if subjects.is_empty() || case.request.deletes_a_collection() {
             return Ok(Vec::new());
         }
         let Some(heard) = session.heard(&case.user, &case.request, &self.tracing).await? else { return Ok(Vec::new()) };

@@ -35,8 +35,8 @@ pub(crate) struct Goal {
     pub enforcer: Enforcer,
     /// What its expressions and selectors read.
     pub reads: Reads,
-    /// Whether its expressions read the new object's spec, and never the old object.
-    is_about_content: bool,
+    /// Whether the change is refused only for what the stored object has already. Making it gets round nothing.
+    pub is_already_refused: bool,
     /// Whether it has an object selector.
     pub has_selector: bool,
     /// The object's labels that the policy selects on or reads.
@@ -88,6 +88,14 @@ fn merge_patch(from: &Value, to: &Value) -> Option<Value> {
 fn as_nulls(value: &Value) -> Value {
     let fields = value.as_object().filter(|fields| !fields.is_empty());
     fields.map_or(Value::Null, |fields| fields.iter().map(|(key, field)| (key.clone(), as_nulls(field))).collect())
+}
+
+/// Whether a policy may read a field that a merge patch writes below a path.
+fn is_read(reads: &Reads, patch: &Value, path: &[&str]) -> bool {
+    match patch.as_object() {
+        Some(fields) => fields.iter().any(|(key, below)| is_read(reads, below, &[path, &[key]].concat())),
+        None => reads.may_read(Input::Object, path),
+    }
 }
 
 fn without_bookkeeping(object: &Value) -> Value {
@@ -144,9 +152,6 @@ impl Goal {
         let keys = labelled["metadata"]["labels"].as_object().into_iter().flat_map(Map::keys);
         let labels: Vec<String> = keys.filter(|key| read.contains(&key.as_str())).cloned().collect();
         let namespace_selectors: Vec<Value> = matching().map(|it| it["namespaceSelector"].clone()).collect();
-        let of_expressions = Reads::together(session.installed().policy(enforcer.name()).map(Reads::of));
-        let is_about_content =
-            of_expressions.may_read(Input::Object, &["spec"]) && !of_expressions.may_read(Input::OldObject, &[]);
         let guards_the_object = matches!(aim, Aim::Delete);
         let mut goal = Self {
             kind,
@@ -159,7 +164,7 @@ impl Goal {
             enforcer,
             reads,
             has_selector,
-            is_about_content,
+            is_already_refused: false,
             labels,
             namespace_selectors,
         };
@@ -170,6 +175,7 @@ impl Goal {
             // An object that was stored before a policy on its content is locked too, for everyone.
             goal.guards_the_object |=
                 goal.is_locked && (goal.reads.caller() || session.admin().send(&touch).await?.is_success());
+            goal.unlock_content(&Reads::together(session.installed().policy(goal.enforcer.name()).map(Reads::of)));
         }
         Ok(Some(goal))
     }
@@ -179,9 +185,17 @@ impl Goal {
         as_replacement(&self.kind, &merged(&self.live, patch))
     }
 
-    /// Whether the stored object already breaks a policy on content. Other writes to it then get round nothing.
-    pub(crate) fn is_already_refused(&self) -> bool {
-        self.is_locked && !self.guards_the_object && self.is_about_content
+    /// When the stored object breaks a policy on content, only a change to what the policy reads is a way round it.
+    fn unlock_content(&mut self, expressions: &Reads) {
+        let is_about_content =
+            expressions.may_read(Input::Object, &["spec"]) && !expressions.may_read(Input::OldObject, &[]);
+        if let Aim::Change(patch) = &self.aim
+            && self.is_locked
+            && !self.guards_the_object
+            && is_about_content
+        {
+            (self.is_locked, self.is_already_refused) = (false, !is_read(expressions, patch, &[]));
+        }
     }
 
     pub(crate) fn describe(&self) -> String {

@@ -52,7 +52,7 @@ pub async fn probe(pool: &mut Pool, scenarios: &[Scenario], first_job: usize, si
     let is_empty = probes.is_empty();
     sink(Event::Probed(probes));
     if is_empty && all_held {
-        let cause = "there was nothing to probe, so nothing is proven: no write is expected to be refused by a policy or a webhook";
+        let cause = "there was nothing to probe, so nothing is proven: no write that a policy or a webhook refuses has another route";
         sink(Event::Fault(Fault::new(Exit::Against, cause)));
     }
 }

@@ -34,7 +34,7 @@ pub(crate) async fn attempts(session: &Session<'_>, goal: &Goal) -> Result<Vec<A
     versions.for_each(|other| routes.other_version(other));
     match &goal.aim {
         Aim::Create(object) => routes.creates(object),
-        Aim::Change(_) if goal.is_already_refused() => {}
+        Aim::Change(_) if goal.is_already_refused => {}
         Aim::Change(patch) => {
             routes.updates(patch);
             routes.escapes(patch);

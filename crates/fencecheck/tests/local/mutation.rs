@@ -61,6 +61,23 @@ fn the_fast_way_and_the_plain_way_agree() {
 }
 
 #[test]
+fn each_object_of_a_collection_can_catch_a_mutant() {
+    let sandbox = Sandbox::new();
+    let tier = |tier: &str| config_map(tier, &format!("labels: {{tier: {tier}}}"));
+    sandbox
+        .write("maps.yaml", tier("a") + &tier("b"))
+        .write("policy.yaml", policy_on("p", "configmaps", "DELETE", "oldObject.metadata.labels.tier in ['a', 'b']"))
+        .write(
+            "scenario.yaml",
+            "version: 1\nsetup: [{apply: maps.yaml}, {apply: policy.yaml}]\n\
+             steps: [{name: s, do: [{deleteCollection: {kind: cm, namespace: default, selector: tier}, dryRun: true}]}]",
+        );
+    let report = sandbox.local("mutate --no-search --format json").exits(1).json();
+    let without_b = report.list("/mutants").iter().find(|it| it.text("/description").contains("drop `'b'`")).unwrap();
+    assert_eq!(without_b["verdict"], "caught");
+}
+
+#[test]
 fn a_catch_through_a_program_or_a_real_token_falls_back_to_a_plain_run() {
     let sandbox = half_tested();
     sandbox.edit("policy.yaml", "!has(object.data.size) || int(object.data.size) <= 3", "false");
@@ -216,6 +233,23 @@ fn probe_reports_a_route_only_when_it_would_make_the_refused_change() {
     sandbox.edit(policy, ", deployments/scale", "").edit(scenario, "subresource: scale, ", "");
     let report = sandbox.local("probe examples/replica-limits --format json").exits(1).json();
     assert_eq!(through(&report), ["scale"].into());
+}
+
+#[test]
+fn probe_goes_round_a_policy_that_the_stored_object_breaks_only_with_what_it_reads() {
+    let sandbox = Sandbox::new();
+    let pod = "{metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}]}}";
+    let spec = format!("{{replicas: 6, selector: {{matchLabels: {{a: b}}}}, template: {pod}}}");
+    sandbox.write("d.yaml", format!("{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: d}}, spec: {spec}}}"));
+    let few = policy_on("few", "deployments", "UPDATE", "object.spec.replicas <= 5");
+    let patch =
+        |merge: &str| format!("{{patch: {{object: deploy/d, merge: {merge}}}, expect: {{refused: {{policy: few}}}}}}");
+    let steps = [patch("{metadata: {annotations: {a: b}}}"), patch("{spec: {replicas: 50}}")].join(", ");
+    sandbox.write("policy.yaml", few.replace("apiGroups: ['']", "apiGroups: [apps]")).write(
+        "scenario.yaml",
+        format!("version: 1\nsetup: [{{apply: d.yaml}}, {{apply: policy.yaml}}]\nsteps: [{{name: s, do: [{steps}]}}]"),
+    );
+    assert_eq!(through(&sandbox.local("probe --format json").exits(1).json()), ["scale"].into());
 }
 
 #[test]
