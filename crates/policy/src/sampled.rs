@@ -62,32 +62,57 @@ fn questions(condition: &Expr) -> Vec<u64> {
     }
 }
 
-/// A key for each question of a sampled condition, about each list whose items it is asked of.
-fn sampled_questions(site: &Site) -> Vec<u64> {
-    let loops =
-        site.above.iter().map(|(node, _)| &**node).filter(|node| matches!(node.op, Op::Loop { .. })).collect_vec();
-    let lists = loops.iter().map(|each| &each.parts[0]);
-    let sampled_lists = lists.filter(|list| list.any(&is_sampled)).map(|list| list.key).collect_vec();
-    if sampled_lists.is_empty() && !site.condition.any(&is_sampled) {
-        return Vec::new();
+fn loops_above(site: &Site) -> Vec<&Expr> {
+    site.above.iter().map(|(node, _)| &**node).filter(|node| matches!(node.op, Op::Loop { .. })).collect()
+}
+
+fn is_about_samples(site: &Site) -> bool {
+    site.condition.any(&is_sampled) || loops_above(site).iter().any(|each| each.parts[0].any(&is_sampled))
+}
+
+/// A key for each place that a list's items come from: a path, a literal or a sampled call.
+fn sources(list: &Expr, outer_loops: &[&Expr]) -> Vec<u64> {
+    let literals = list.nodes().into_iter().filter(|node| node.literal().is_some());
+    let sampled = list.any(&is_sampled).then_some(list.key);
+    paths_of(list, outer_loops).iter().map(combined_key).chain(literals.map(|item| item.key)).chain(sampled).collect()
+}
+
+/// A key for each question of a condition, alone and about each source of the items that it is asked of.
+fn questions_at(site: &Site) -> Vec<u64> {
+    let loops = loops_above(site);
+    let of_loop = |at: usize| sources(&loops[at].parts[0], &loops[..at]).into_iter().map(move |key| Some((at, key)));
+    let sources = (0..loops.len()).flat_map(of_loop).chain([None]);
+    sources.cartesian_product(questions(&site.condition)).map(combined_key).collect()
+}
+
+/// The keys of the fields and items that an expression reads.
+fn fields(node: &Expr) -> Vec<u64> {
+    let is_a_field = matches!(node.op, Op::Select(_) | Op::OptionalSelect(_) | Op::Index | Op::Item(_));
+    if is_a_field && !node.any(&is_sampled) {
+        return vec![node.key];
     }
-    let paths = loops.split_last().map(|(inner, outer)| paths_of(&inner.parts[0], outer)).unwrap_or_default();
-    let paths = paths.iter().map(Some).pad_using(1, |_| None);
-    let about_each = paths.cartesian_product(questions(&site.condition));
-    about_each.map(|(path, question)| combined_key((&sampled_lists, path, question))).collect()
+    node.parts.iter().flat_map(|part| fields(part)).collect()
 }
 
 impl BoundPolicy {
-    fn own_sites(&self) -> impl Iterator<Item = Site> {
-        self.clauses().flat_map(|clause| sites(&clause.tree))
+    fn sampled_sites(&self) -> impl Iterator<Item = Site> {
+        self.clauses().flat_map(|clause| sites(&clause.tree)).filter(is_about_samples)
     }
 
     /// The first of its sampled conditions that asks something which none of `others` asks.
     pub fn sampled_beyond(&self, others: &[Self]) -> Option<String> {
         let theirs: HashSet<u64> =
-            others.iter().flat_map(Self::own_sites).flat_map(|site| sampled_questions(&site)).collect();
-        let is_new = |site: &Site| sampled_questions(site).iter().any(|question| !theirs.contains(question));
-        self.own_sites().find(is_new).map(|site| site.condition.words())
+            others.iter().flat_map(Self::sampled_sites).flat_map(|site| questions_at(&site)).collect();
+        let is_new = |site: &Site| questions_at(site).iter().any(|question| !theirs.contains(question));
+        self.sampled_sites().find(is_new).map(|site| site.condition.words())
+    }
+
+    /// A sampled condition at one of some places that shares a field with another there. No search has each pair of results.
+    pub fn sampled_together(&self, places: &HashSet<u64>) -> Option<String> {
+        let conditions = self.sampled_sites().map(|site| site.condition).filter(|it| places.contains(&it.place()));
+        let mut read = HashSet::new();
+        let mut conditions = conditions.unique_by(|condition| questions(condition));
+        conditions.find(|it| !fields(it).into_iter().unique().all(|field| read.insert(field))).map(|it| it.words())
     }
 }
 
@@ -124,6 +149,8 @@ mod tests {
             ("object.n % 2 == 1", "object.n in [1, 3]", true),
             ("object.a.filter(c, c.on).size() < 3", "object.a.filter(c, c.on && c.up).size() < 3", true),
             (&three("x"), &three("y"), true),
+            ("['a+'].exists(p, object.a.matches(p))", "['b+'].exists(p, object.a.matches(p))", true),
+            ("['a+', 'b+'].all(p, object.a.matches(p))", "['b+', 'a+'].all(p, object.a.matches(p))", false),
         ] {
             let beyond = |one: &str, other: &str| policy(one, 0).sampled_beyond(&[policy(other, 0)]);
             assert_eq!(beyond(old, new).or(beyond(new, old)).is_some(), is_named, "{old} against {new}");
@@ -132,8 +159,25 @@ mod tests {
 
     #[test]
     fn other_params_make_another_condition() {
-        let with = |params| policy("object.a == params.a && object.b.matches(params.b)", params);
-        assert_eq!(with(0).sampled_beyond(&[with(0)]), None);
-        assert_eq!(with(0).sampled_beyond(&[with(1)]).unwrap(), "object.b.matches(params.b)");
+        for (expression, condition) in [
+            ("object.a == params.a && object.b.matches(params.b)", "object.b.matches(params.b)"),
+            ("params.all.all(p, object.a.all(c, c.matches(p)))", "c.matches(p)"),
+        ] {
+            assert_eq!(policy(expression, 0).sampled_beyond(&[policy(expression, 0)]), None);
+            assert_eq!(policy(expression, 0).sampled_beyond(&[policy(expression, 1)]).unwrap(), condition);
+        }
+    }
+
+    #[test]
+    fn sampled_conditions_on_one_field_are_named_when_they_trade_places() {
+        let (a, b, other) = ("object.a.matches('a+')", "object.a.matches('b+')", "object.b.matches('b+')");
+        for (old, new, named) in [
+            (format!("object.c ? {a} : {b}"), format!("object.c ? {b} : {a}"), Some(a)),
+            (format!("object.c ? {a} : {other}"), format!("object.c ? {other} : {a}"), None),
+            (format!("{a} && {b} && object.c"), format!("{a} && {b} && object.d"), None),
+        ] {
+            let (old, new) = (policy(&old, 0), policy(&new, 0));
+            assert_eq!(new.sampled_together(&new.changed_from(Some(&old))).as_deref(), named);
+        }
     }
 }

@@ -83,7 +83,7 @@ pub(crate) fn gaps(sides: &[Side<'_>; 2], seen: &[Vec<Seen<'_>>; 2]) -> Vec<(Str
     all
 }
 
-/// The sentence for a condition that only one side has, and that the search only samples.
+/// The sentence for a changed condition that the search only samples.
 fn sampled_edit(sides: &[Side<'_>; 2], seen: &[Vec<Seen<'_>>; 2]) -> Option<String> {
     // A condition that reads other params is another condition.
     let mut params = IndexSet::new();
@@ -93,11 +93,13 @@ fn sampled_edit(sides: &[Side<'_>; 2], seen: &[Vec<Seen<'_>>; 2]) -> Option<Stri
         };
         seen[at].iter().map(numbered).collect_vec()
     });
-    let mut all = [1, 0].into_iter().flat_map(|at| policies[at].iter().map(move |policy| (at, policy)));
-    all.find_map(|(at, policy)| {
-        let (condition, bound) = (policy.sampled_beyond(&policies[1 - at])?, sides[at].named(policy.name()).next()?);
+    let mut all = [1, 0].into_iter().flat_map(|at| seen[at].iter().zip(&policies[at]).map(move |pair| (at, pair)));
+    all.find_map(|(at, (one, numbered))| {
+        let rearranged = || one.policy.sampled_together(&one.changed(&sides[at], &sides[1 - at], &seen[1 - at]));
+        let condition = numbered.sampled_beyond(&policies[1 - at]).or_else(rearranged)?;
+        let enforcer = &sides[at].named(one.policy.name()).next()?.enforcer;
         let doubt = format!("the search only samples `{condition:.100}` on the {} side", SIDES[at]);
-        Some(format!("{} has changed, and {doubt}; supply a request that shows the change", bound.enforcer))
+        Some(format!("{enforcer} has changed, and {doubt}; supply a request that shows the change"))
     })
 }
 
