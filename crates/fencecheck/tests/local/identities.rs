@@ -23,11 +23,12 @@ fn no_token_or_private_key_is_in_any_output_report_or_argument_list() {
     let sandbox = Sandbox::new();
     let shown = "{run: [sh, -c, 'kubectl config view --raw | tee -a $READY.secrets; exit 1'], cases: [{as: admin}, {as: by-token}, \
                  {as: by-certificate}, {as: derived}, {as: random}, {as: from-file}]}";
-    let secret = "{create: {apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {a: hunter2-secret}}, expect: {fields: {/data/a: other}}}";
+    // It reads the arguments of every process, so no other test may use this word.
+    let secret = "{create: {apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {a: sesame7-secret}}, expect: {fields: {/data/a: other}}}";
     let arguments = "{run: [sh, -c, 'cat /proc/[0-9]*/cmdline > $READY.arguments; true']}";
-    let literal = "{as: random, run: [kubectl, create, secret, generic, t, --from-literal=a=hunter2-literal], expect: {refused: {rbac: true}}}";
+    let literal = "{as: random, run: [kubectl, create, secret, generic, t, --from-literal=a=sesame7-literal], expect: {refused: {rbac: true}}}";
     let patch =
-        "{as: random, patch: {object: secret/s, json: [{op: add, path: /stringData, value: {a: hunter2-patch}}]}}";
+        "{as: random, patch: {object: secret/s, json: [{op: add, path: /stringData, value: {a: sesame7-patch}}]}}";
     let part = "{get: secret/s, expect: {matches: 'a.:..{12}'}}";
     let steps = [shown, secret, literal, patch, part, arguments]
         .map(|action| format!("  - {{name: s, do: [{action}]}}\n"))
@@ -47,7 +48,7 @@ fn no_token_or_private_key_is_in_any_output_report_or_argument_list() {
         };
         let secrets: BTreeSet<_> = configs.lines().filter_map(value).collect();
         assert!(secrets.len() >= 6);
-        for secret in secrets.iter().map(String::as_str).chain(["hunter2", "aHVudGVyMi", "file-token-2", "PRIVATE KEY"])
+        for secret in secrets.iter().map(String::as_str).chain(["sesame7", "c2VzYW1lNy", "file-token-2", "PRIVATE KEY"])
         {
             assert!(!everything.contains(secret), "{secret} is shown");
         }
