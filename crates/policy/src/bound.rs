@@ -201,12 +201,16 @@ impl BoundPolicy {
         parts.filter_map(|part| Some(format!("{}, since {}", part.name, part.tree.as_ref().err()?)))
     }
 
+    fn trees_with(&self, role: Role) -> impl Iterator<Item = &Tree> {
+        self.parsed.parts_with(role).filter_map(|part| part.tree.as_ref().ok())
+    }
+
     pub(crate) fn patches(&self) -> impl Iterator<Item = &Tree> {
-        self.parsed.parts_with(Role::Mutation).filter_map(|part| part.tree.as_ref().ok())
+        self.trees_with(Role::Mutation)
     }
 
     pub(crate) fn annotations(&self) -> impl Iterator<Item = &Tree> {
-        self.parsed.parts_with(Role::AuditAnnotation).filter_map(|part| part.tree.as_ref().ok())
+        self.trees_with(Role::AuditAnnotation)
     }
 
     /// The expressions that give a value, and can still fail a request.

@@ -141,10 +141,8 @@ fn constant_value(site: &Site, schemas: &[Schema]) -> Option<bool> {
 
 /// Whether something holds of each path that a field may be at.
 fn holds_of(field: &Expr, site: &Site, holds: &dyn Fn(Input, &[String]) -> bool) -> bool {
-    let loops: Vec<&Expr> =
-        site.above.iter().map(|(node, _)| &**node).filter(|node| matches!(node.op, Op::Loop { .. })).collect();
     let key = |step: &Step| if let Step::Field(name) = step { name.clone() } else { "0".into() };
-    let paths = paths_of(field, &loops);
+    let paths = paths_of(field, &site.loops());
     !paths.is_empty()
         && paths
             .iter()

@@ -35,6 +35,13 @@ pub(crate) struct Site {
     pub above: Vec<(Tree, usize)>,
 }
 
+impl Site {
+    /// The macros around it, the outermost first.
+    pub(crate) fn loops(&self) -> Vec<&Expr> {
+        self.above.iter().map(|(node, _)| &**node).filter(|node| matches!(node.op, Op::Loop { .. })).collect()
+    }
+}
+
 impl Expr {
     pub(crate) fn logic(&self) -> Logic {
         match self.op {

@@ -62,12 +62,8 @@ fn questions(condition: &Expr) -> Vec<u64> {
     }
 }
 
-fn loops_above(site: &Site) -> Vec<&Expr> {
-    site.above.iter().map(|(node, _)| &**node).filter(|node| matches!(node.op, Op::Loop { .. })).collect()
-}
-
 fn is_about_samples(site: &Site) -> bool {
-    site.condition.any(&is_sampled) || loops_above(site).iter().any(|each| each.parts[0].any(&is_sampled))
+    site.condition.any(&is_sampled) || site.loops().iter().any(|each| each.parts[0].any(&is_sampled))
 }
 
 /// A key for each place that a list's items come from: a path, a literal or a sampled call.
@@ -79,7 +75,7 @@ fn sources(list: &Expr, outer_loops: &[&Expr]) -> Vec<u64> {
 
 /// A key for each question of a condition, alone and about each source of the items that it is asked of.
 fn questions_at(site: &Site) -> Vec<u64> {
-    let loops = loops_above(site);
+    let loops = site.loops();
     let of_loop = |at: usize| sources(&loops[at].parts[0], &loops[..at]).into_iter().map(move |key| Some((at, key)));
     let sources = (0..loops.len()).flat_map(of_loop).chain([None]);
     sources.cartesian_product(questions(&site.condition)).map(combined_key).collect()
