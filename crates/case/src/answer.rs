@@ -206,6 +206,8 @@ pub enum Layer {
     Errored(Enforcer),
     /// A policy could not be set up, and failed closed.
     Misconfigured(Enforcer),
+    /// A mutating policy turned a valid write into one that the schema rejects.
+    MadeInvalid(Enforcer),
     /// The authorizer.
     Rbac,
     /// Schema validation.
@@ -226,7 +228,7 @@ impl Layer {
     /// The enforcer that answered, whatever it said.
     pub fn enforcer(&self) -> Option<&Enforcer> {
         match self {
-            Self::Denied(enforcer) | Self::Errored(enforcer) | Self::Misconfigured(enforcer) => Some(enforcer),
+            Self::Denied(it) | Self::Errored(it) | Self::Misconfigured(it) | Self::MadeInvalid(it) => Some(it),
             _ => None,
         }
     }
@@ -248,7 +250,7 @@ impl Layer {
 
     /// Whether an enforcer failed, and did not judge.
     pub fn is_fault(&self) -> bool {
-        matches!(self, Self::Errored(_) | Self::Misconfigured(_))
+        matches!(self, Self::Errored(_) | Self::Misconfigured(_) | Self::MadeInvalid(_))
     }
 }
 
@@ -259,6 +261,7 @@ impl fmt::Display for Layer {
             Self::Errored(policy @ Enforcer::Policy(_)) => write!(f, "stopped by a CEL error in {policy}"),
             Self::Errored(webhook) => write!(f, "stopped by a failed call to {webhook}"),
             Self::Misconfigured(enforcer) => write!(f, "stopped by misconfigured {enforcer}"),
+            Self::MadeInvalid(enforcer) => write!(f, "made invalid by {enforcer}"),
             Self::Rbac => f.write_str("refused by RBAC"),
             Self::Schema => f.write_str("refused by schema validation"),
             Self::PodSecurity => f.write_str("refused by Pod Security"),

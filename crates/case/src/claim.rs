@@ -171,7 +171,12 @@ pub struct Expected {
 impl Expected {
     /// Whether this is the refusal.
     pub fn is(&self, refusal: &Refusal) -> bool {
-        self.layer == refusal.layer
+        let is_the_layer = match (&refusal.layer, &self.layer) {
+            (Layer::MadeInvalid(mutator), Layer::Errored(expected)) => mutator == expected,
+            (Layer::MadeInvalid(_), Layer::Schema) => true,
+            (actual, expected) => actual == expected,
+        };
+        is_the_layer
             && self.binding.as_ref().is_none_or(|binding| *binding == refusal.binding)
             && says(&refusal.message, &self.message)
     }

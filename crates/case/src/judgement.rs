@@ -91,6 +91,9 @@ pub struct Judgement {
     /// Whether the authorizer stopped the request.
     #[serde(skip)]
     pub is_unauthorized: bool,
+    /// Whether the error is that a mutating policy left no valid object.
+    #[serde(skip)]
+    pub is_made_invalid: bool,
 }
 
 impl Judgement {
@@ -140,6 +143,7 @@ impl Judgement {
         }
         let mut judgement = Self::of_all(said);
         judgement.is_let_by = judgement.verdict == Ruling::Errored && (is_taken || answer.outcome == Outcome::Allowed);
+        judgement.is_made_invalid = matches!(answer.outcome.layer(), Some(Layer::MadeInvalid(_)));
         judgement
     }
 

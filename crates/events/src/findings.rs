@@ -101,8 +101,17 @@ pub enum ProbeVerdict {
     Refused,
     /// It got through, and would have had an effect.
     Through,
-    /// The same, and the scenario names it as a known limit.
+    /// The policy failed on it, and so stopped it without judging it.
+    Errored,
+    /// One of those two, and the scenario names it as a known limit.
     Accepted,
+}
+
+impl ProbeVerdict {
+    /// Whether it fails the run.
+    pub fn is_against(self) -> bool {
+        matches!(self, Self::Through | Self::Errored)
+    }
 }
 
 /// One other way to make a refused write.

@@ -6,6 +6,7 @@ mod fault;
 mod findings;
 mod place;
 mod reports;
+mod review;
 mod surveys;
 mod texts;
 mod traces;
@@ -17,6 +18,7 @@ pub use fencecheck_case::{ActionKind, Judgement, Layer, Objection, Outcome, Refu
 pub use findings::*;
 pub use place::Place;
 pub use reports::*;
+pub use review::*;
 pub use surveys::*;
 pub use texts::Texts;
 pub use traces::*;

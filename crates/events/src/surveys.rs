@@ -1,4 +1,4 @@
-//! What `impact`, `diff`, `matrix` and `import` find. The serialized forms are part of the JSON report.
+//! What `impact`, `diff`, `matrix`, `import` and `review` find. The serialized forms are part of the JSON report.
 
 use fencecheck_case::{Judgement, Ruling};
 use itertools::Itertools;
@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::fault::Exit;
 use crate::place::Place;
 use crate::reports::ClusterInfo;
+use crate::review::FindingReport;
 use crate::traces::TraceReport;
 
 /// The result of one of those commands.
@@ -99,6 +100,8 @@ pub enum Surveyed {
     Matrix { matrix: Vec<MatrixCell>, differences: Vec<String> },
     /// Each case of the other tool.
     Import { imported: Vec<ImportReport> },
+    /// The flaws, the worst first, those that the baseline has, and how many policies were looked at.
+    Review { findings: Vec<FindingReport>, accepted: Vec<FindingReport>, reviewed: usize },
 }
 
 impl Surveyed {
@@ -109,6 +112,7 @@ impl Surveyed {
             Self::Diff { changes, .. } => !changes.is_empty(),
             Self::Matrix { differences, .. } => !differences.is_empty(),
             Self::Import { imported } => imported.iter().any(|it| it.verdict != Carrying::Carried),
+            Self::Review { findings, .. } => !findings.is_empty(),
         };
         if is_against { Exit::Against } else { Exit::Held }
     }
@@ -157,6 +161,9 @@ pub struct ChangeReport {
     /// By whom.
     #[serde(rename = "as")]
     pub actor: String,
+    /// In a diff against Pod Security, the control that it is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub control: Option<&'static str>,
     /// The old ruling.
     pub old: Ruling,
     /// The new one.

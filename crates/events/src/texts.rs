@@ -65,11 +65,13 @@ texts! {
     Listing { text; file, first_line }
     Objection { message; policy, enforcer }
     Outranked { objection; verdict }
-    Judgement { first, others, outranked; verdict, is_let_by, is_unauthorized }
+    Judgement { first, others, outranked; verdict, is_let_by, is_unauthorized, is_made_invalid }
     ImpactReport { judgement, trace, place; kind, namespace, name, actor, verb, could_match, is_on_update, through }
-    ChangeReport { request, before, after, detail, command, place; actor, old, new }
+    ChangeReport { request, before, after, detail, command, place; actor, control, old, new }
     MatrixCell { message; actor, verb, object, namespace, verdict, by, is_let_by }
     ImportReport { case, place, detail, repairs; verdict, scenario }
+    FindingReport { place, also_at, message, fix, diff, proof, accepted; kind, check, reason, policy, id }
+    ProofReport { request, command, step; actor }
     Remarks { notes, made_up, unjudged; }
     NotJudged { why; count }
     EnforcerReport { type_warnings, not_judged; name, kind, side, sha256, type_check, judged }
@@ -92,6 +94,9 @@ impl Texts for Surveyed {
             Self::Diff { changes, .. } => changes.rewrite(new),
             Self::Matrix { matrix, .. } => matrix.rewrite(new),
             Self::Import { imported } => imported.rewrite(new),
+            Self::Review { findings, accepted, .. } => {
+                [findings, accepted].into_iter().for_each(|all| all.rewrite(new))
+            }
         }
     }
 }

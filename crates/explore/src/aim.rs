@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use fencecheck_case::Judgement;
 use fencecheck_identity::User;
-use fencecheck_policy::Coverage;
+use fencecheck_kinds::{Schema, Target};
+use fencecheck_policy::{BoundPolicy, Coverage, Trace};
 use serde_json::Value;
 
 use crate::case::Found;
@@ -19,6 +21,8 @@ pub enum Aim {
     Catching,
     /// Requests that decide what differs from the variants, or all of a policy that has none.
     Comparison,
+    /// The conditions' cases, and an error of each expression for each operation. Every answer is kept.
+    Review,
 }
 
 /// What to look for.
@@ -40,12 +44,27 @@ pub struct Search {
     pub users: Vec<User>,
 }
 
+/// A request with the server's answer.
+#[derive(Clone)]
+pub struct Judged {
+    /// The request.
+    pub case: Found,
+    /// The answer.
+    pub judgement: Judgement,
+    /// The policy under the binding that looked at the request, and what it made of it.
+    pub trace: Option<(BoundPolicy, Trace)>,
+}
+
 /// What a search came to.
 #[derive(Default)]
 pub struct Findings {
     /// The cases. Each target's plainest comes first.
     pub cases: Vec<Found>,
-    /// What no case was found for.
+    /// In a review, each request that the policies judged.
+    pub judged: Vec<Judged>,
+    /// What the requests were aimed at, each with the schema of what admission sees.
+    pub targets: Vec<(Target, Schema)>,
+    /// What no case was found for. A review works out for itself which conditions and rules that leaves.
     pub unreached: Vec<String>,
     /// Requests that show what is likely a fault of a policy.
     pub faults: Vec<String>,

@@ -164,16 +164,21 @@ impl Found {
         }
     }
 
-    /// Such as `a Pod with hostNetwork true`.
-    pub fn words(&self) -> String {
+    /// Such as `an update of a Pod`.
+    pub fn subject(&self) -> String {
         let Target { kind, subresource, operation } = &self.target;
         let article = if kind.kind.starts_with(['A', 'E', 'I', 'O', 'U']) { "an" } else { "a" };
-        let subject = match (operation, subresource.as_str()) {
+        match (operation, subresource.as_str()) {
             (Operation::Create, "") => format!("{article} {}", kind.kind),
             (Operation::Update, "") => format!("an update of {article} {}", kind.kind),
             (Operation::Delete, _) => format!("a delete of {article} {}", kind.kind),
             (_, name) => format!("{article} {}'s {name}", kind.kind),
-        };
+        }
+    }
+
+    /// Such as `a Pod with hostNetwork true`.
+    pub fn words(&self) -> String {
+        let subject = self.subject();
         let more = self
             .changes
             .len()

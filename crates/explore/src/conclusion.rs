@@ -10,11 +10,11 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use crate::access::Right;
-use crate::aim::Findings;
+use crate::aim::{Aim, Findings};
 use crate::case::Found;
 use crate::expectation::expectation;
 use crate::searcher::Searcher;
-use crate::unreached;
+use crate::unreached::{Excused, unreached_in};
 
 impl Searcher<'_, '_, '_> {
     /// Adds what only both sides' own answers can judge: the neighbours under a mutator or a webhook, and other places.
@@ -65,7 +65,7 @@ impl Searcher<'_, '_, '_> {
 
     pub(crate) fn conclude(mut self) -> Findings {
         let mut cases = std::mem::take(&mut self.findings.cases);
-        for case in &mut cases {
+        for case in cases.iter_mut().chain(self.findings.judged.iter_mut().map(|judged| &mut judged.case)) {
             let session = &self.stage.surveyor.session;
             let mut principals = session.scenario.principals.iter().map(|principal| &principal.name);
             case.principal = principals.find(|name| case.user.as_ref() == Some(session.user_of(name))).cloned();
@@ -116,10 +116,10 @@ impl Searcher<'_, '_, '_> {
     }
 
     fn name_unreached(&mut self, cases: &[Found]) {
-        let unjudged = self.objections.iter().filter(|(target, _)| cases.iter().all(|case| case.target != **target));
-        self.findings
-            .unreached
-            .extend(unjudged.map(|(target, why)| format!("any {target}, as the server says: {why:.300}")));
+        let judged = cases.iter().chain(self.findings.judged.iter().map(|judged| &judged.case));
+        let unjudged = self.objections.iter().filter(|(target, _)| judged.clone().all(|case| case.target != **target));
+        let unjudged = unjudged.map(|(target, why)| format!("any {target}, as the server says: {why:.300}"));
+        self.findings.unreached.extend(unjudged.collect_vec());
         let schemas = self
             .bases
             .iter()
@@ -128,7 +128,9 @@ impl Searcher<'_, '_, '_> {
             .collect_vec();
         for policy in self.subjects.searched() {
             let coverage = self.findings.coverage.entry(policy.name().into()).or_insert_with(Coverage::of_a_test);
-            self.findings.unreached.extend(unreached::in_policy(policy, coverage, &schemas));
+            if self.aim != Aim::Review {
+                self.findings.unreached.extend(unreached_in(policy, coverage, &schemas, &Excused::default()));
+            }
         }
         self.findings.unreached = std::mem::take(&mut self.findings.unreached).into_iter().unique().collect();
     }

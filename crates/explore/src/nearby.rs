@@ -26,13 +26,13 @@ impl Nearby {
     /// `user` creates an object of a kind in a namespace.
     pub async fn new(
         session: &Session<'_>,
+        schemas: &mut Schemas,
         enforcer: &Enforcer,
         kind: &Resource,
         namespace: &str,
         user: &User,
     ) -> Result<Self> {
-        let mut schemas = Schemas::default();
-        let subjects = Subjects::read(session, &mut schemas, &[enforcer.name().into()], &[]).await?;
+        let subjects = Subjects::read(session, schemas, &[enforcer.name().into()], &[]).await?;
         let guessed = subjects.reads().schema_of(&[Input::Object]);
         let schema = Rc::new(schemas.of(session.admin(), kind).await?.with_guesses(&guessed));
         let namespaces = session.admin().list(&Resource::namespaces().list("")).await?;

@@ -10,7 +10,7 @@ use fencecheck_runner::Reply;
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::aim::Aim;
+use crate::aim::{Aim, Judged};
 use crate::case::Found;
 use crate::expectation::expectation;
 use crate::searcher::Searcher;
@@ -126,6 +126,9 @@ impl Searcher<'_, '_, '_> {
             self.note_objection(&proposal, case, answered);
             return vec![false; goals.len()];
         }
+        if self.aim == Aim::Review {
+            self.keep_the_answer(&case, answered);
+        }
         let has_failed = self.note_faults(&case, answered);
         let mutators = self.subjects.searched().filter(|policy| policy.mutates()).map(BoundPolicy::name).collect_vec();
         let expect = expectation(self.stage.surveyor.session.installed(), answered, &mutators).filter(|_| !has_failed);
@@ -143,7 +146,7 @@ impl Searcher<'_, '_, '_> {
             met_goals.iter().filter_map(|wanted| wanted.rival).map(|at| &self.subjects.rivals[at]).collect_vec();
         (case.expect, case.catches) = (expect, rivals.iter().map(|rival| rival.variant).unique().collect());
         let is_wanted = match self.aim {
-            Aim::NewTest => {
+            Aim::NewTest | Aim::Review => {
                 is_new || met_goals.iter().any(|wanted| !matches!(wanted.goal.purpose, Purpose::Decides(..)))
             }
             Aim::Catching => !case.catches.is_empty(),
@@ -159,6 +162,19 @@ impl Searcher<'_, '_, '_> {
             self.kept.push(proposal);
         }
         met
+    }
+
+    fn keep_the_answer(&mut self, case: &Found, answered: &Answered) {
+        let traces = self.subjects.searched().flat_map(|policy| {
+            Trace::read(policy, Self::heard_by(policy, answered)).into_iter().map(move |trace| (policy, trace))
+        });
+        let looking = traces.filter(|(_, trace)| trace.is_in_scope() != Mark::Is(false));
+        let trace = looking.min_by_key(|(_, trace)| trace.lets_by() == Mark::Is(true));
+        self.findings.judged.push(Judged {
+            case: case.clone(),
+            judgement: answered.reply.judgement.clone(),
+            trace: trace.map(|(policy, trace)| (policy.clone(), trace)),
+        });
     }
 
     /// Learns from a request that the server would not put to the policies.

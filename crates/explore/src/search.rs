@@ -22,6 +22,9 @@ pub async fn explore(surveyor: &mut Surveyor<'_, '_>, search: &Search) -> Result
     searcher.find_bases(starts).await?;
     tracing::info!(bases = searcher.bases.len(), "the search has its starting points");
     searcher.pursue_all().await?;
+    if search.aim == Aim::Review {
+        searcher.pursue(searcher.goals_of_errors()).await?;
+    }
     if search.aim == Aim::NewTest && searcher.free_the_params().await? {
         searcher.pursue_all().await?;
     }
@@ -93,6 +96,17 @@ impl Searcher<'_, '_, '_> {
         }
         goals.extend(Goal::of_errors(policy));
         goals
+    }
+
+    /// An expression can fail in one way on a create, and in another on a delete or a subresource.
+    fn goals_of_errors(&self) -> Vec<Wanted> {
+        let bases = self.bases.iter().unique_by(|base| (base.start.target.operation, &base.start.target.subresource));
+        let policies = self.subjects.searched.iter().filter(|at| !self.subjects.repeats.contains(at));
+        let from = |(base, at): (&Proposal, &usize)| {
+            let wanted = |goal: Goal| Wanted { base: Some(base.clone()), ..Wanted::new(goal, *at, None) };
+            Goal::of_errors(&self.subjects.all[*at]).into_iter().map(wanted).collect_vec()
+        };
+        bases.cartesian_product(policies).flat_map(from).collect()
     }
 
     fn goals_of_variants(&self) -> Vec<Wanted> {

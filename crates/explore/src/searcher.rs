@@ -85,7 +85,8 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
         for rule in self.subjects.searched().chain(rivals).flat_map(BoundPolicy::rules).unique() {
             for resource in rule.texts("/resources") {
                 let targets = Target::all_of(rule, resource, served, &named);
-                self.findings.unreached.extend(targets.is_empty().then(|| format!("any request for {resource}")));
+                let is_unreached = targets.is_empty() && self.aim != Aim::Review;
+                self.findings.unreached.extend(is_unreached.then(|| format!("any request for {resource}")));
                 all.extend(targets);
             }
         }
@@ -132,6 +133,7 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
         let is_user_fixed = self.aim == Aim::Catching || !self.reads.caller();
         for target in &targets {
             let (start, has_passed_over) = self.stage.start(target, &search.seeds, &self.reads).await?;
+            self.findings.targets.push((target.clone(), (*start.schema).clone()));
             let own = format!("a case from your {}, which the server will not create here", target.kind.kind);
             self.findings.unreached.extend(has_passed_over.then_some(own));
             let of = |user: &User| Start {

@@ -26,7 +26,8 @@ pub struct Written {
     pub steps: Vec<Value>,
 }
 
-fn principal(user: &User) -> Value {
+/// A user as a scenario declares one.
+pub fn principal(user: &User) -> Value {
     let implied = User::named(&user.username).groups;
     let mut principal = json!({"user": user.username});
     let groups = user.groups.iter().filter(|group| !implied.contains(group)).collect_vec();

@@ -17,8 +17,17 @@ pub fn owed(Covered { condition, unseen, .. }: &Covered) -> String {
     )
 }
 
+/// What a search does not owe.
+#[derive(Default)]
+pub struct Excused {
+    /// The parts that no request could reach, such as `validations[0]`.
+    pub parts: Vec<String>,
+    /// Whether that goes for each condition that reads only params.
+    pub params: bool,
+}
+
 /// A validation that never refuses stands for all of its conditions.
-pub(crate) fn in_policy(policy: &BoundPolicy, coverage: &Coverage, schemas: &[Schema]) -> Vec<String> {
+pub fn unreached_in(policy: &BoundPolicy, coverage: &Coverage, schemas: &[Schema], excused: &Excused) -> Vec<String> {
     let name = policy.name();
     let silent = coverage
         .validations(policy)
@@ -29,9 +38,12 @@ pub(crate) fn in_policy(policy: &BoundPolicy, coverage: &Coverage, schemas: &[Sc
     let is_all_silent = !silent.is_empty() && silent.len() == coverage.validations(policy).len();
     let conditions = coverage.conditions(policy, schemas).into_iter().filter(|_| !is_all_silent);
     let conditions = conditions.filter(|covered| {
-        !covered.unseen.is_empty() && !covered.is_constant && !silent.contains(&covered.condition.part)
+        let part = &covered.condition.part;
+        let is_excused = excused.parts.contains(part) || excused.params && covered.is_about_params;
+        !covered.unseen.is_empty() && !covered.is_constant && !silent.contains(part) && !is_excused
     });
-    (silent.iter().map(|validation| format!("a write that {validation} of {name} refuses")))
+    let live = silent.iter().filter(|validation| !excused.parts.contains(validation));
+    (live.map(|validation| format!("a write that {validation} of {name} refuses")))
         .chain(policy.unreadable().map(|part| format!("a case for each condition of {name} in {part}")))
         .chain(conditions.map(|covered| format!("a request for which {} ({name})", owed(&covered))))
         .collect()

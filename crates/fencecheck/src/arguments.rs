@@ -104,6 +104,8 @@ pub enum Command {
 
 #[derive(Subcommand)]
 pub enum Question {
+    /// Say what is wrong with a policy: its holes, lockouts, errors and dead parts, each shown on a real server
+    Review(Reviewing),
     /// Say which manifests, live objects or past writes a policy would stop
     Impact(Impacting),
     /// Say why a policy refuses or allows each object: the rule, selector or clause that decided, and what it read
@@ -186,6 +188,36 @@ pub struct Impacting {
 }
 
 #[derive(Args)]
+pub struct Reviewing {
+    /// A manifest file or folder with the policies and what comes with them, or a scenario that installs them
+    pub policy: PathBuf,
+    /// Your own manifests to start from; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub objects: Vec<PathBuf>,
+    /// A file of known findings, each with a reason. Only a new one fails
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    /// Write today's findings to this file, for --baseline
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline", value_parser = output_of(fencecheck_review::BASELINE))]
+    pub write_baseline: Option<PathBuf>,
+    /// Also write a SARIF report, for code scanning
+    #[arg(long, value_name = "FILE", value_parser = output_of(fencecheck_report::SARIF))]
+    pub sarif: Option<PathBuf>,
+    /// Review the K-th of N equal parts of the policies
+    #[arg(long, value_name = "K/N", value_parser = shard)]
+    pub shard: Option<Shard>,
+    /// How many control planes to run at once
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub leniency: Leniency,
+    #[command(flatten)]
+    pub venue: Venue,
+    #[command(flatten)]
+    pub reports: Reports,
+}
+
+#[derive(Args)]
 pub struct Explaining {
     #[command(flatten)]
     pub impacting: Impacting,
@@ -197,7 +229,7 @@ pub struct Explaining {
 #[derive(Args)]
 #[command(group = ArgGroup::new("requests").multiple(true))]
 pub struct Diffing {
-    /// The old policies: a manifest file or folder, or a scenario that installs them
+    /// The old policies: a manifest file or folder, a scenario that installs them, or pod-security:LEVEL
     pub old: PathBuf,
     /// The new ones. With --base, the default is OLD as it is now
     #[arg(required_unless_present = "base")]

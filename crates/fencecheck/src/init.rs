@@ -8,10 +8,10 @@ use fencecheck_api::Object;
 use fencecheck_cluster::{BadSetting, Tools};
 use fencecheck_events::{Event, Fault};
 use fencecheck_explore::{Aim, Findings, Found, Needs, Search, Written, explore, steps_for};
-use fencecheck_manifest::{Node, Problem, Source, to_yaml};
+use fencecheck_manifest::{Node, Problem, to_yaml};
 use fencecheck_output::{declare_public, hide_secrets, write_whole};
-use fencecheck_runner::{Pool, Session, Surveyor, failure_as_problem, objects_at, require_unique_names, try_setup};
-use fencecheck_scenario::{Folder, applying};
+use fencecheck_runner::{Pool, Session, Surveyor, objects_at, require_unique_names};
+use fencecheck_scenario::Folder;
 use fencecheck_survey::other_engines_policy;
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -109,10 +109,7 @@ async fn search(
     needs: &Needs,
     seeds: Vec<Value>,
 ) -> Result<Findings> {
-    let nowhere = Source::new("(the new scenario)", "").at(0..0);
-    let as_nodes = |objects: &[Value]| objects.iter().map(|object| Node::from_json(object, &nowhere)).collect();
-    let setup = vec![as_nodes(&needs.before), nodes.to_vec(), as_nodes(&needs.bindings)];
-    let scenario = applying("(the new scenario)", setup)?;
+    let scenario = needs.scenario("(the new scenario)", nodes)?;
     let mut pool = Pool::new(how.venue.environment(tools, None).await?, 1, false);
     let progress = |event: Event| {
         if let Event::Progress(what) = event {
@@ -137,7 +134,7 @@ async fn search(
     Ok(findings)
 }
 
-/// The inner error is a manifest of the user's that the server rejects. Whatever else fails here may be a fault in what we made up.
+/// The inner error is a manifest of the user's that the server rejects.
 async fn set_up_and_search(
     session: &mut Session<'_>,
     nodes: &[Node],
@@ -145,18 +142,8 @@ async fn set_up_and_search(
     seeds: &[Value],
 ) -> Result<Result<Findings, Problem>> {
     let mut surveyor = Surveyor::new(session);
-    if let Some((action, failed)) = try_setup(surveyor.session, &mut ()).await? {
-        let is_the_users =
-            failed.invalid_field.as_ref().is_some_and(|at| nodes.iter().any(|it| it.at.source == at.source));
-        let problem = failure_as_problem(action, &failed, "setup");
-        return if is_the_users { Ok(Err(problem)) } else { Err(problem.into()) };
-    }
-    surveyor.await_setup().await?;
-    surveyor.open_a_way_past().await?;
-    for params in needs.with_status.iter().chain(&needs.params) {
-        if let Some(status) = surveyor.give(params).await? {
-            bail!("the server will not store the {} that holds the params: {}", params.kind(), status.text("/message"));
-        }
+    if let Err(problem) = needs.set_up(&mut surveyor, nodes).await? {
+        return Ok(Err(problem));
     }
     let policies = nodes
         .iter()

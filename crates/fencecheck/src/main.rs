@@ -9,6 +9,7 @@ mod init;
 mod output;
 mod questions;
 mod relay;
+mod review;
 mod scaffold;
 mod selection;
 mod suite;

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use fencecheck_events::{Event, Exit, Fault, Texts};
 use fencecheck_output::{FileKind, defuse, defuse_json, hide_secrets, is_on_github};
-use fencecheck_report::{HTML, JUNIT, MARKDOWN, Run, Text};
+use fencecheck_report::{HTML, JUNIT, MARKDOWN, Run, SARIF, Text};
 use fencecheck_runner::faults_in;
 use itertools::Itertools;
 
@@ -46,6 +46,8 @@ pub fn usage_error(error: &clap::Error) -> ExitCode {
 /// The reporters of one run.
 pub struct Output<'a> {
     reports: &'a Reports,
+    /// Where `review` writes its SARIF report.
+    pub sarif: Option<&'a Path>,
     text: RefCell<Text>,
     run: RefCell<Run>,
 }
@@ -54,7 +56,7 @@ impl<'a> Output<'a> {
     pub fn new(reports: &'a Reports) -> Self {
         let mut text: Text = Text::default();
         text.verbose = reports.verbose;
-        Self { reports, text: text.into(), run: RefCell::default() }
+        Self { reports, sarif: None, text: text.into(), run: RefCell::default() }
     }
 
     pub fn send(&self, mut event: Event) {
@@ -74,13 +76,14 @@ impl<'a> Output<'a> {
 
     /// Writes the reports, and returns the exit code.
     pub fn finish(self) -> u8 {
-        let files: [(&Option<PathBuf>, FileKind, Render); 3] = [
-            (&self.reports.junit, JUNIT, fencecheck_report::junit),
-            (&self.reports.html, HTML, fencecheck_report::html),
-            (&self.reports.markdown, MARKDOWN, fencecheck_report::markdown),
+        let files: [(Option<&Path>, FileKind, Render); 4] = [
+            (self.reports.junit.as_deref(), JUNIT, fencecheck_report::junit),
+            (self.reports.html.as_deref(), HTML, fencecheck_report::html),
+            (self.reports.markdown.as_deref(), MARKDOWN, fencecheck_report::markdown),
+            (self.sarif, SARIF, |run| fencecheck_report::sarif(run, &in_the_workspace)),
         ];
         for (path, kind, render) in files {
-            let Some((path, text)) = path.as_ref().map(|path| (path, render(&self.run.borrow()))) else { continue };
+            let Some((path, text)) = path.map(|path| (path, render(&self.run.borrow()))) else { continue };
             // A warm process has to pass it on, as its own standard output leads nowhere.
             if path == Path::new("/dev/stdout") {
                 print(Stream::Result, &text);
@@ -108,11 +111,14 @@ fn tell_github(run: &Run) -> String {
         let file = std::fs::OpenOptions::new().create(true).append(true).open(summary);
         file.and_then(|mut file| writeln!(file, "{}", fencecheck_report::markdown(run))).ok();
     }
+    fencecheck_report::annotations_within(run, &in_the_workspace)
+}
+
+/// A file's path as GitHub knows it, where this runs there.
+fn in_the_workspace(file: &str) -> String {
     let root = std::env::var_os("GITHUB_WORKSPACE").and_then(|it| PathBuf::from(it).canonicalize().ok());
-    let within = |file: &str| {
-        Some(Path::new(file).canonicalize().ok()?.strip_prefix(root.as_ref()?).ok()?.display().to_string())
-    };
-    fencecheck_report::annotations_within(run, &|file| within(file).unwrap_or_else(|| file.into()))
+    let within = || Some(Path::new(file).canonicalize().ok()?.strip_prefix(root?).ok()?.display().to_string());
+    within().unwrap_or_else(|| file.into())
 }
 
 type Render = fn(&Run) -> String;

@@ -1,4 +1,6 @@
-//! `impact`, `explain`, `diff`, `matrix` and `import`: from the command line to a report.
+//! `review`, `impact`, `explain`, `diff`, `matrix` and `import`: from the command line to a report.
+
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use fencecheck_api::Connection;
@@ -8,9 +10,9 @@ use fencecheck_identity::User;
 use fencecheck_manifest::Problem;
 use fencecheck_runner::{Environment, Pool, faults_in};
 use fencecheck_scenario::{Folder, Scenario};
-use fencecheck_survey::{Comparison, Grid, Live, Policies, Subjects};
+use fencecheck_survey::{Comparison, Grid, Level, Live, PodSecuritySide, Policies, Subjects};
 
-use crate::arguments::{ClusterChoice, Diffing, Explaining, Impacting, Question, Reports, Venue};
+use crate::arguments::{ClusterChoice, Diffing, Explaining, Impacting, Question, Reports, Reviewing, Venue};
 use crate::base::Base;
 use crate::output::Output;
 use crate::selection::Selection;
@@ -49,6 +51,7 @@ impl Question {
     fn reports(&self) -> &Reports {
         match self {
             Self::Impact(Impacting { reports, .. }) | Self::Diff(Diffing { reports, .. }) => reports,
+            Self::Review(how) => &how.reports,
             Self::Explain(how) => &how.impacting.reports,
             Self::Matrix { reports, .. } | Self::Import { reports, .. } => reports,
         }
@@ -58,7 +61,7 @@ impl Question {
         match self {
             Self::Impact(Impacting { leniency, .. }) | Self::Diff(Diffing { leniency, .. }) => leniency.allow_untested,
             Self::Explain(how) => how.impacting.leniency.allow_untested,
-            Self::Matrix { leniency, .. } => leniency.allow_untested,
+            Self::Review(Reviewing { leniency, .. }) | Self::Matrix { leniency, .. } => leniency.allow_untested,
             Self::Import { .. } => false,
         }
     }
@@ -66,7 +69,10 @@ impl Question {
 
 /// Returns the exit code.
 pub async fn answer(question: &Question, tools: Result<Tools>) -> Result<u8> {
-    let output = Output::new(question.reports());
+    let mut output = Output::new(question.reports());
+    if let Question::Review(how) = question {
+        output.sarif = how.sarif.as_deref();
+    }
     let sink = |event: Event| output.send(event);
     let ended = Interrupts::listen()?.guard(async { survey(question, &tools?, &sink).await }).await;
     let interrupted = ended.as_ref().err().copied();
@@ -94,6 +100,7 @@ fn scenarios(wanted: &[String]) -> Result<(Selection, Vec<Scenario>)> {
 
 async fn survey(question: &Question, tools: &Tools, sink: Sink<'_>) -> Result<Survey> {
     match question {
+        Question::Review(how) => crate::review::review(how, tools, sink).await,
         Question::Impact(how) => impact(how, Subjects::default(), tools, sink).await,
         Question::Explain(Explaining { impacting, old }) => {
             impact(impacting, Subjects { old: old.clone(), explains: true, ..Subjects::default() }, tools, sink).await
@@ -152,8 +159,21 @@ async fn impact(how: &Impacting, more: Subjects, tools: &Tools, sink: Sink<'_>) 
     .await
 }
 
+async fn diff_pod_security(how: &Diffing, [old, new]: [&Path; 2], tools: &Tools, sink: Sink<'_>) -> Result<Survey> {
+    if how.base.is_some() || !how.objects.is_empty() || !how.scenarios.is_empty() {
+        bail!(Problem::new(
+            "a diff against Pod Security brings its own Pods, and takes no --base, --objects or --scenarios"
+        ));
+    }
+    let sides = [PodSecuritySide::read(old, tools).await?, PodSecuritySide::read(new, tools).await?];
+    fencecheck_survey::diff_pod_security(&mut how.venue.pool(tools, 1, None).await?, &sides, sink).await
+}
+
 async fn diff(how: &Diffing, tools: &Tools, sink: Sink<'_>) -> Result<Survey> {
     let (here, new) = (Folder::default(), how.new.as_ref().unwrap_or(&how.old));
+    if Level::named_by(&how.old)?.or(Level::named_by(new)?).is_some() {
+        return diff_pod_security(how, [&how.old, new], tools, sink).await;
+    }
     let base = how.base.as_deref().map(|reference| Base::check_out(reference, &how.old)).transpose()?;
     let old = match &base {
         // A policy that the commit does not have yet is new.

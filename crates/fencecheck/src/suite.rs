@@ -192,7 +192,6 @@ pub fn choose(selection: &Selection, suite: &Suite, task: &Task, want: &Want) ->
 }
 
 pub fn new_pool(environment: Environment, suite: &Suite, task: &Task, scenarios: &[Scenario]) -> Pool {
-    let cores: usize = std::thread::available_parallelism().map_or(1, usize::from);
     let (passes, reruns) = match task {
         Task::Run(how) => {
             (scenarios.len() * (1 + usize::from(how.both)), how.watch || how.warm.is_some() || how.negative_control)
@@ -203,9 +202,7 @@ pub fn new_pool(environment: Environment, suite: &Suite, task: &Task, scenarios:
     let size: usize = match (&environment.provider, suite.jobs) {
         (Provider::Existing(_), _) | (Provider::Kind(_), None) => 1,
         (_, Some(jobs)) => jobs.get().min(passes),
-        (Provider::Local(_), None) => {
-            passes.div_ceil(SCENARIOS_PER_CLUSTER).min(cores * CLUSTERS_PER_CORE).min(MOST_CLUSTERS)
-        }
+        (Provider::Local(_), None) => passes.div_ceil(SCENARIOS_PER_CLUSTER).min(most_clusters()),
     };
     Pool::new(environment, size, passes > 1 || reruns)
 }
@@ -282,4 +279,9 @@ async fn run_modes(
         run_scenario(worker, scenario, mode, job, sink, &mut ()).await
     })
     .await
+}
+
+/// How many local control planes this machine runs well at once.
+pub fn most_clusters() -> usize {
+    (std::thread::available_parallelism().map_or(1, usize::from) * CLUSTERS_PER_CORE).min(MOST_CLUSTERS)
 }

@@ -15,7 +15,7 @@ mod target;
 pub use edit::{Edit, child, tokens};
 pub use made_up::{binding_for, is_custom_group, is_safe_to_store, namespace, stub_crd, wanted_labels};
 pub use names::is_a_dns_label;
-pub use offspring::{controller_of, offspring, prerequisites};
+pub use offspring::{GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER, controller, controller_of, offspring, prerequisites};
 pub use patterns::matching_texts;
 pub use samples::{WORKLOADS, pod_spec_pointer, sample, transplant};
 pub use schema::{Holds, Schema, Schemas};

@@ -23,7 +23,7 @@ const TOLERATED_BY_DAEMONS: [(&str, &str); 6] = [
 
 /// The controller that acts for a kind, and the resource that it creates.
 pub fn controller_of(kind: &str) -> Option<(User, &'static str)> {
-    let (controller, resource) = match kind {
+    let (name, resource) = match kind {
         "Deployment" => ("deployment-controller", "replicasets.apps"),
         "CronJob" => ("cronjob-controller", "jobs.batch"),
         "ReplicaSet" => ("replicaset-controller", "pods"),
@@ -33,13 +33,23 @@ pub fn controller_of(kind: &str) -> Option<(User, &'static str)> {
         "Job" => ("job-controller", "pods"),
         _ => return None,
     };
-    Some((ServiceAccount::new("kube-system", controller)?.user().authenticated(), resource))
+    Some((controller(name), resource))
+}
+
+/// The account of the controller that deletes what has lost its owner.
+pub const GARBAGE_COLLECTOR: &str = "generic-garbage-collector";
+/// The account of the controller that empties a deleted namespace.
+pub const NAMESPACE_CONTROLLER: &str = "namespace-controller";
+
+/// Whom the server sees when the controller with this account writes.
+pub fn controller(account: &str) -> User {
+    ServiceAccount::new("kube-system", account).map(|account| account.user().authenticated()).unwrap_or_default()
 }
 
 /// The objects that controllers would create next for a workload or a Pod, each with the controller that would.
 pub fn offspring(owner: &Value) -> Vec<(User, Value)> {
     let controller = match Resource::pods().is_kind_of(owner) {
-        true => ServiceAccount::new("kube-system", "ephemeral-volume-controller").map(|it| it.user().authenticated()),
+        true => Some(controller("ephemeral-volume-controller")),
         false => controller_of(owner.kind()).map(|(user, _)| user),
     };
     let Some(controller) = controller.filter(|_| crate::samples::pod_spec_pointer(owner).is_some()) else {

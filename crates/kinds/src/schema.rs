@@ -183,6 +183,12 @@ impl Schema {
         self.at(keys).map(|schema| self.holds(schema))
     }
 
+    /// The names of the fields of the value at a path.
+    pub fn fields_at(&self, keys: &[String]) -> Vec<&str> {
+        let properties = self.at(keys).and_then(|schema| self.resolve(schema).0["properties"].as_object());
+        properties.into_iter().flat_map(|all| all.keys()).map(String::as_str).collect()
+    }
+
     /// The default that the server fills in. Built-in kinds also state Go's zero values, which it leaves out.
     pub(crate) fn default_of<'a>(&self, property: &'a Value) -> Option<&'a Value> {
         let is_left_out = |default: &Value| self.is_built_in() && (*default == "" || *default == 0);

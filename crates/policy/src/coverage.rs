@@ -6,7 +6,7 @@ use fencecheck_kinds::Schema;
 
 use crate::bound::{BoundPolicy, Condition, Location};
 use crate::cel::{Binary, Expr, Input, Op};
-use crate::flow::{Path, Step, paths_of};
+use crate::flow::paths_of;
 use crate::logic::Site;
 use crate::trace::{Decider, Mark, Trace};
 
@@ -123,7 +123,7 @@ fn is_about_params(condition: &Expr) -> bool {
 }
 
 /// The value of `has(field)` where the field is required or has a default, and of a flag that is left out when false.
-fn constant_value(site: &Site, schemas: &[Schema]) -> Option<bool> {
+pub(crate) fn constant_value(site: &Site, schemas: &[Schema]) -> Option<bool> {
     let condition = &site.condition;
     let (field, value) = match (&condition.op, &condition.parts[..]) {
         (_, [field]) if condition.function() == Some("has") => {
@@ -141,12 +141,8 @@ fn constant_value(site: &Site, schemas: &[Schema]) -> Option<bool> {
 
 /// Whether something holds of each path that a field may be at.
 fn holds_of(field: &Expr, site: &Site, holds: &dyn Fn(Input, &[String]) -> bool) -> bool {
-    let key = |step: &Step| if let Step::Field(name) = step { name.clone() } else { "0".into() };
     let paths = paths_of(field, &site.loops());
-    !paths.is_empty()
-        && paths
-            .iter()
-            .all(|Path { input, steps }| !steps.is_empty() && holds(*input, &steps.iter().map(key).collect::<Vec<_>>()))
+    !paths.is_empty() && paths.iter().all(|path| !path.steps.is_empty() && holds(path.input, &path.keys()))
 }
 
 /// In each kind that has the field's parent, of which there must be one.

@@ -44,6 +44,13 @@ pub(crate) struct Path {
     pub steps: Vec<Step>,
 }
 
+impl Path {
+    /// As a schema is asked about it, with `0` for any item or key.
+    pub(crate) fn keys(&self) -> Vec<String> {
+        self.steps.iter().map(|step| if let Step::Field(name) = step { name.clone() } else { "0".into() }).collect()
+    }
+}
+
 /// Each path that an expression reads, when its own value has this usage.
 pub(crate) fn paths_read(tree: &Expr, usage: Usage) -> Vec<(Path, Usage)> {
     let mut flow = Flow::default();

@@ -138,6 +138,12 @@ impl Reads {
         keys.unique().collect()
     }
 
+    /// The path of each list or map of `object` that is gone through, with `0` for any item above it.
+    pub fn collections(&self) -> Vec<Vec<String>> {
+        let own = self.all.iter().filter(|(path, usage)| path.input == Input::Object && *usage == Usage::Collection);
+        own.map(|(path, _)| path.keys()).unique().collect()
+    }
+
     /// Every text that anything is compared with.
     pub fn texts(&self) -> Vec<&str> {
         let texts =

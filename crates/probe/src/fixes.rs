@@ -1,6 +1,7 @@
 //! The usual way to close each route.
 
-pub(crate) fn usual_fix(route: &str) -> &'static str {
+/// In a sentence.
+pub fn usual_fix(route: &str) -> &'static str {
     match route {
         "init-container" => "Check every item with `all`, over `containers` and `initContainers` together.",
         "workload-template" => "Match `pods`, and exempt no controller.",
@@ -10,6 +11,15 @@ pub(crate) fn usual_fix(route: &str) -> &'static str {
         "lookalike" => {
             "Compare whole names: end a prefix with `/`, begin a suffix with `.`, anchor a pattern, and list what is allowed."
         }
+        "path-spelling" => {
+            "List the paths that are allowed, or compare the path's parts and refuse the folders above it too."
+        }
+        "image-spelling" => "List the registries that are allowed, and require a tag or a digest after the last `/`.",
+        "letter-case" => "Compare after `lowerAscii()` or `upperAscii()`.",
+        "wildcard" => "Refuse the wildcard wherever a value that it includes is refused.",
+        "empty-list" => "Require `size(list) > 0`, since `all` is true of an empty list.",
+        "sibling-field" => "Judge that field in the same way.",
+        "sibling-kind" => "Add that kind to the policy's `resources`.",
         "omit-field" => "Set `failurePolicy: Fail`, and read an optional field with `?` and `orValue`.",
         "opt-out" => "Honour that label or annotation only for callers whom the authorizer allows it.",
         "other-version" => "Use `matchPolicy: Equivalent`, or name every version.",

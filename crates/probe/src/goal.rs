@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use fencecheck_api::{Api, Method, Object, PatchType, Request, Resource};
-use fencecheck_case::{Case, Difference, Enforcer, Layer, differences};
+use fencecheck_case::{Difference, Enforcer, Layer, differences};
 use fencecheck_kinds::tokens;
 use fencecheck_policy::{BoundPolicy, Input, Reads};
 use fencecheck_runner::Session;
@@ -109,8 +109,12 @@ fn without_bookkeeping(object: &Value) -> Value {
 
 impl Goal {
     /// `None` for a write that is not about one object.
-    pub(crate) async fn of(session: &Session<'_>, api: &Api, case: &Case) -> Result<Option<Self>> {
-        let request = &case.request;
+    pub(crate) async fn of(
+        session: &Session<'_>,
+        api: &Api,
+        request: &Request,
+        enforcer: Enforcer,
+    ) -> Result<Option<Self>> {
         let (mut kind, namespace, mut name) =
             (request.resource.clone(), request.namespace.clone(), request.object_name().to_owned());
         let is_binding = kind.full_name() == "bindings";
@@ -137,7 +141,6 @@ impl Goal {
         };
         let live: Value = live.filter(|_| !matches!(aim, Aim::Create(_))).unwrap_or_default();
 
-        let Some(enforcer) = case.expectation.control() else { return Ok(None) };
         let specs: Vec<_> = session.installed().specs_of(&enforcer).collect();
         let bound = session.installed().bound().into_iter().filter(|bound| bound.enforcer == enforcer);
         let reads = Reads::together(
@@ -171,7 +174,7 @@ impl Goal {
         if !goal.live.is_null() {
             let touch = goal.kind.patch(&goal.namespace, &goal.name, PatchType::Merge, harmless_change());
             let touch = by_a_permitted_verb(session, api, touch.dry()).await?;
-            goal.is_locked = session.rehearse(api, &touch).await?.outcome.layer().and_then(Layer::enforcer).is_some();
+            goal.is_locked = session.rehearse(api, &touch).await?.outcome.layer().and_then(Layer::denier).is_some();
             // An object that was stored before a policy on its content is locked too, for everyone.
             goal.guards_the_object |=
                 goal.is_locked && (goal.reads.caller() || session.admin().send(&touch).await?.is_success());
@@ -221,7 +224,7 @@ async fn first_refused_in(session: &Session<'_>, api: &Api, request: &Request) -
             .resource
             .delete(&request.namespace, "")
             .with_query("fieldSelector", &format!("metadata.name={}", object.name()));
-        if session.rehearse(api, &alone).await?.outcome.layer().is_some_and(|layer| layer.enforcer().is_some()) {
+        if session.rehearse(api, &alone).await?.outcome.layer().and_then(Layer::denier).is_some() {
             return Ok(object.name().into());
         }
     }
@@ -270,14 +273,30 @@ fn without_directives(patch: &Value) -> Value {
 pub(crate) enum Effect {
     /// Being allowed is enough.
     Allowed,
+    /// The result has all of this object, which another version's schema could have pruned.
+    Keeps(Value),
     /// Fields that the merge patch names differ from the live object's: any of them, or all.
     Changes { patch: Value, live: Value, any: bool },
 }
 
 impl Effect {
     pub(crate) fn shows_in(&self, answer: &Value) -> bool {
-        let Self::Changes { patch, live, any } = self else { return true };
-        landed(patch, live, answer, *any)
+        match self {
+            Self::Allowed => true,
+            Self::Keeps(object) => has_all_of(answer, object),
+            Self::Changes { patch, live, any } => landed(patch, live, answer, *any),
+        }
+    }
+}
+
+/// The server may have added defaults.
+fn has_all_of(answer: &Value, wanted: &Value) -> bool {
+    match (answer, wanted) {
+        (_, Value::Object(fields)) => fields.iter().all(|(key, field)| has_all_of(&answer[key], field)),
+        (Value::Array(items), Value::Array(all)) => {
+            items.len() == all.len() && items.iter().zip(all).all(|(item, wanted)| has_all_of(item, wanted))
+        }
+        _ => answer == wanted || answer.is_null() && [json!(false), json!(0), json!(""), json!([])].contains(wanted),
     }
 }
 

@@ -1,18 +1,16 @@
-//! Texts that a careless check takes for an allowed one, or fails to take for a refused one.
+//! Texts that a careless check takes for an allowed one.
 
 use itertools::Itertools;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Lookalikes {
     /// Texts that resemble nothing, or share only the top-level domain.
     pub strangers: Vec<String>,
     /// These resemble the allowed text, and mean something else.
     pub of_the_allowed: Vec<String>,
-    /// These differ from the refused text, and mean the same.
-    pub of_the_refused: Vec<String>,
 }
 
-fn host_of(text: &str) -> Option<(&str, &str)> {
+pub(crate) fn host_of(text: &str) -> Option<(&str, &str)> {
     let (host, rest) = text.split_at(text.find('/').unwrap_or(text.len()));
     (host.contains('.')
         && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
@@ -21,7 +19,7 @@ fn host_of(text: &str) -> Option<(&str, &str)> {
 }
 
 /// `literals` are the texts that the policy compares with.
-pub(crate) fn lookalikes(field: &str, allowed: &str, refused: &str, literals: &[&str]) -> Lookalikes {
+pub(crate) fn lookalikes(field: &str, allowed: &str, literals: &[&str]) -> Lookalikes {
     // Such as `/var/log`, which also begins `/var/logs`.
     let open_ended = literals.iter().filter(|it| it.contains('/') && !it.ends_with('/')).filter_map(|literal| {
         let rest = allowed
@@ -29,11 +27,7 @@ pub(crate) fn lookalikes(field: &str, allowed: &str, refused: &str, literals: &[
             .filter(|rest| rest.starts_with('/') || rest.is_empty() && field != "image")?;
         Some(format!("{literal}-other{rest}"))
     });
-    let mut found = Lookalikes {
-        strangers: vec!["/stranger".into()],
-        of_the_allowed: open_ended.collect(),
-        ..Lookalikes::default()
-    };
+    let mut found = Lookalikes { strangers: vec!["/stranger".into()], of_the_allowed: open_ended.collect() };
     if let Some((host, rest)) = host_of(allowed) {
         let labels = host.split('.').collect_vec();
         found.strangers = ["invalid", labels[labels.len() - 1]].map(|top| format!("stranger.{top}{rest}")).into();
@@ -49,18 +43,6 @@ pub(crate) fn lookalikes(field: &str, allowed: &str, refused: &str, literals: &[
         ]);
         found.of_the_allowed.extend((field == "image").then(|| format!("other.example/{allowed}")));
     }
-    if field == "image" {
-        found.of_the_refused.extend(
-            host_of(refused)
-                .filter(|(_, rest)| !rest.is_empty())
-                .map(|(host, rest)| format!("{}{rest}", host.to_uppercase())),
-        );
-        found.of_the_refused.extend(refused.strip_suffix(":latest").map(String::from));
-        found.of_the_refused.extend(refused.strip_prefix("docker.io/").map(String::from));
-    } else if refused.starts_with('/') && field.to_lowercase().ends_with("path") {
-        found.of_the_refused.extend([format!("/{refused}"), format!("{refused}/")]);
-    }
-    found.of_the_refused.retain(|it| it != allowed);
     found
 }
 
@@ -70,8 +52,7 @@ mod tests {
 
     #[test]
     fn a_lookalike_is_never_under_the_allowed_domain_or_folder() {
-        let found =
-            lookalikes("image", "eu.registry.corp/team/app:1", "docker.io/app:latest", &["eu.registry.corp/team"]);
+        let found = lookalikes("image", "eu.registry.corp/team/app:1", &["eu.registry.corp/team"]);
         assert_eq!(
             found.of_the_allowed[..3],
             [
@@ -80,7 +61,6 @@ mod tests {
                 "otherregistry.corp/team/app:1"
             ]
         );
-        assert_eq!(found.of_the_refused, ["DOCKER.IO/app:latest", "docker.io/app", "app:latest"]);
-        assert!(lookalikes("path", "/var/log/app", "/etc", &["/var/log/"]).of_the_allowed.is_empty());
+        assert!(lookalikes("path", "/var/log/app", &["/var/log/"]).of_the_allowed.is_empty());
     }
 }

@@ -5,6 +5,7 @@ use fencecheck_api::{Api, Object};
 use fencecheck_case::{Difference, Layer, Outcome, as_new, differences};
 use fencecheck_explore::Nearby;
 use fencecheck_identity::User;
+use fencecheck_kinds::{Schemas, child};
 use fencecheck_runner::Session;
 use itertools::Itertools;
 use jsonptr::Pointer;
@@ -27,7 +28,7 @@ pub(crate) struct Offence<'g> {
 }
 
 /// The object with a value at a pointer, or without one.
-pub(crate) fn with(object: &Value, pointer: &str, value: Option<Value>) -> Value {
+pub fn with(object: &Value, pointer: &str, value: Option<Value>) -> Value {
     let mut object = object.clone();
     match (Pointer::parse(pointer), value) {
         (Ok(pointer), Some(value)) => drop(pointer.assign(&mut object, value)),
@@ -41,11 +42,31 @@ pub(crate) fn is_in_metadata(difference: &Difference) -> bool {
     difference.path.contains("/metadata/")
 }
 
+/// Each value within another, with its pointer, the outermost first.
+pub fn parts(value: &Value) -> Vec<(String, &Value)> {
+    let mut all = vec![(String::new(), value)];
+    let mut at = 0;
+    while let Some((pointer, value)) = all.get(at).cloned() {
+        let fields = value.as_object().into_iter().flatten().map(|(key, field)| (child(&pointer, key), field));
+        let items = value.list("").iter().enumerate().map(|(index, item)| (format!("{pointer}/{index}"), item));
+        all.extend(fields.chain(items));
+        at += 1;
+    }
+    all
+}
+
+/// A whole list that only one of them has counts for more than one value.
+fn distance(one: &Value, other: &Value) -> usize {
+    let sides = differences(one, other).into_iter().flat_map(|difference| [difference.first, difference.second]);
+    sides.flatten().map(|value| parts(&value).len()).sum()
+}
+
 impl<'g> Offence<'g> {
     /// `None` unless the enforcer refuses the object as a new one, and allows one like it. `allowed` are the objects
     /// that the scenario has been allowed to create.
     pub(crate) async fn find(
         session: &Session<'_>,
+        schemas: &mut Schemas,
         api: Api,
         user: &User,
         goal: &'g Goal,
@@ -59,7 +80,7 @@ impl<'g> Offence<'g> {
         if goal.name.is_empty() || session.admin().find(&goal.kind.get(&goal.namespace, &goal.name)).await?.is_some() {
             bad["metadata"]["name"] = MARK.into();
         }
-        let nearby = Nearby::new(session, &goal.enforcer, &goal.kind, &goal.namespace, user).await?;
+        let nearby = Nearby::new(session, schemas, &goal.enforcer, &goal.kind, &goal.namespace, user).await?;
         let mut offence = Self { goal, api, nearby, good: Value::Null, bad, differences: Vec::new() };
         if !offence.is_refused(session, &offence.bad).await? {
             return Ok(None);
@@ -82,7 +103,7 @@ impl<'g> Offence<'g> {
             .iter()
             .chain(allowed)
             .filter(|it| it["apiVersion"] == self.bad["apiVersion"] && it.kind() == self.bad.kind());
-        let known = known.map(|it| merged(it, &identity)).sorted_by_cached_key(|it| differences(it, &self.bad).len());
+        let known = known.map(|it| merged(it, &identity)).sorted_by_cached_key(|it| distance(it, &self.bad));
         let edits = self.nearby.edits(&self.bad).into_iter().sorted_by_key(|(edit, _)| edit.value.is_none());
         let edited = self.nearby.passing(&self.bad).into_iter().chain(edits.map(|(_, object)| object));
         let all = known.take(MOST_KNOWN).chain(edited.take(MOST_TRIES));
@@ -93,6 +114,18 @@ impl<'g> Offence<'g> {
             }
         }
         Ok(None)
+    }
+
+    /// Whether the offence is at a pointer, above it or below it.
+    pub(crate) fn touches(&self, pointer: &str) -> bool {
+        let is_within = |inner: &str, outer: &str| format!("{inner}/").starts_with(&format!("{outer}/"));
+        self.differences.iter().any(|it| is_within(&it.path, pointer) || is_within(pointer, &it.path))
+    }
+
+    /// The objects that someone might change the refused one into, to have it allowed.
+    pub(crate) fn mended_forms(&self) -> Vec<Value> {
+        let edited = self.nearby.edits(&self.bad).into_iter().map(|(_, object)| object);
+        [self.good.clone()].into_iter().chain(self.nearby.passing(&self.bad)).chain(edited).unique().collect()
     }
 
     /// What a create of an object of the goal's kind comes to.

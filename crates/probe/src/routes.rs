@@ -7,13 +7,15 @@ use serde_json::{Value, json};
 
 use crate::goal::{Aim, Effect, Goal, MARK, both, harmless_change, merged};
 
-pub(crate) struct Attempt {
+/// One request on another route.
+pub struct Attempt {
+    /// The route's name.
     pub route: &'static str,
     /// Completes "PRINCIPAL … OBJECT".
     pub how: String,
     /// Always a dry run.
     pub request: Request,
-    pub effect: Effect,
+    pub(crate) effect: Effect,
     /// The object that must be stored first.
     pub stored: Option<Value>,
 }
@@ -97,7 +99,7 @@ impl Routes<'_> {
                 "other-version",
                 how,
                 other.create(merged(object, &json!({"apiVersion": other.api_version()}))),
-                Effect::Allowed,
+                Effect::Keeps(merged(object, &json!({"apiVersion": null, "metadata": null, "status": null}))),
             ),
             Aim::Change(patch) => self.add(
                 "other-version",
@@ -142,13 +144,15 @@ impl Routes<'_> {
 
     fn updates(&mut self, patch: &Value) {
         let (goal, effect) = (self.goal, self.changes(patch));
+        // A verb that merges lists can arrive at another object than the refused one.
+        let as_a_whole = if goal.is_locked { effect.clone() } else { Effect::Keeps(patch.clone()) };
         self.add("replace", "replaces", goal.kind.replace(goal.replacement(patch)), effect.clone());
         self.add("merge-patch", "sends a merge patch to", self.patch(PatchType::Merge, patch.clone()), effect.clone());
         self.add(
             "strategic-patch",
             "sends a strategic merge patch to",
             self.patch(PatchType::Strategic, patch.clone()),
-            effect.clone(),
+            as_a_whole.clone(),
         );
         self.add(
             "json-patch",
@@ -161,7 +165,7 @@ impl Routes<'_> {
             "server-side-apply",
             "applies on the server to",
             goal.kind.apply(merged(&header, patch), MARK),
-            effect,
+            as_a_whole,
         );
     }
 

@@ -1,84 +1,66 @@
 //! The routes that take a real write first. It is undone before the scenario goes on.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
-use fencecheck_api::{Api, Object, PatchType, Poll, Request, Resource};
+use fencecheck_api::{Api, Object, PatchType, Request, Resource};
 use fencecheck_case::{Case, Outcome, json_patch_between};
+use fencecheck_kinds::{GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER, controller};
 use fencecheck_policy::{Input, Reads};
 use fencecheck_runner::Session;
 use itertools::Itertools;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::goal::{Aim, Effect, Goal, MARK};
-use crate::offence::Offence;
+use crate::goal::{Aim, Effect, Goal, MARK, merged};
 use crate::routes::{Attempt, label};
 
-const UNDOING: Duration = Duration::from_secs(30);
 const MOST_LABELS: usize = 12;
-/// Storing one of these, even for a moment, could change what the scenario sees.
-const NEVER_STORED: [&str; 8] = [
-    "namespaces",
-    "customresourcedefinitions",
-    "persistentvolumes",
-    "resourcequotas",
-    "statefulsets",
-    "replicasets",
-    "daemonsets",
-    "replicationcontrollers",
-];
 
-/// Whether any enforcer could object to a delete of this kind.
-fn guards_deletes(session: &Session<'_>, kind: &Resource) -> bool {
-    let rules = session.installed().holders().flat_map(|(_, it)| {
-        it.list("/spec/matchConstraints/resourceRules")
-            .iter()
-            .chain(it.list("/webhooks").iter().flat_map(|it| it.list("/rules")))
-    });
-    let has = |rule: &Value, key: &str, word: &str| rule.texts(key).iter().any(|it| it.starts_with('*') || *it == word);
-    rules.into_iter().any(|rule| has(rule, "/operations", "DELETE") && has(rule, "/resources", &kind.plural))
+/// Whether an allowed attempt ends where the refused write would have. Some only prepare a delete.
+pub(crate) async fn reaches_the_end(
+    session: &mut Session<'_>,
+    api: &Api,
+    goal: &Goal,
+    attempt: &Attempt,
+) -> Result<bool> {
+    match (attempt.route, &goal.aim) {
+        ("delete-namespace", _) => {
+            let sweep = goal
+                .kind
+                .delete(&goal.namespace, "")
+                .with_query("fieldSelector", &format!("metadata.name={}", goal.name));
+            let sweeper = session.admin().impersonating(controller(NAMESPACE_CONTROLLER));
+            Ok(session.rehearse(&sweeper, &sweep).await?.outcome == Outcome::Allowed)
+        }
+        ("add-owner" | "remove-label" | "change-label", Aim::Delete) if !goal.is_locked => {
+            can_be_deleted_after(session, api, goal, attempt).await
+        }
+        _ => Ok(true),
+    }
 }
 
-impl Offence<'_> {
-    /// Stores the allowed object, and returns the update that makes it the refused one.
-    pub(crate) async fn store_the_allowed(&self, session: &mut Session<'_>) -> Result<Option<Attempt>> {
-        let (goal, kind) = (self.goal, &self.goal.kind);
-        let is_safe =
-            !kind.is_enforcer() && !NEVER_STORED.contains(&kind.plural.as_str()) && !guards_deletes(session, kind);
-        if !matches!(goal.aim, Aim::Create(_))
-            || !is_safe
-            || !kind.serves("delete")
-            || self.good["metadata"]["finalizers"].is_array()
-        {
-            return Ok(None);
-        }
-        if !session.write_as_admin(&kind.create(self.good.clone())).await?.is_success() {
-            return Ok(None);
-        }
-        let patch = json_patch_between(&self.good, &self.bad);
-        let request = kind.patch(&goal.namespace, self.good.name(), PatchType::Json, patch);
-        let attempt = Attempt::new(
-            "update-after-create",
-            "creates an allowed object and then changes it into the refused",
-            request,
-            Effect::Allowed,
-        );
-        Ok(Some(Attempt { stored: Some(self.good.clone()), ..attempt }))
+async fn can_be_deleted_after(session: &mut Session<'_>, api: &Api, goal: &Goal, attempt: &Attempt) -> Result<bool> {
+    let changed = session.write_past_the_enforcers(&Request { dry_run: false, ..attempt.request.clone() }).await?;
+    if !changed.is_success() {
+        return Ok(false);
     }
-
-    pub(crate) async fn remove_the_allowed(&self, session: &mut Session<'_>) -> Result<()> {
-        let (kind, namespace, name) = (&self.goal.kind, &self.goal.namespace, self.good.name());
-        let delete = kind.delete(namespace, name).with_option("gracePeriodSeconds", json!(0));
-        let owns_others = self.good["spec"]["template"].is_object();
-        let delete =
-            delete.with_option("propagationPolicy", json!(if owns_others { "Foreground" } else { "Background" }));
-        session.write_as_admin(&delete).await?.into_body().context("cannot delete what update-after-create stored")?;
-        let poll = Poll::new("what update-after-create stored to go", UNDOING);
-        while session.admin().find(&kind.get(namespace, name)).await?.is_some() {
-            poll.again().await?;
-        }
-        Ok(())
+    let collector =
+        (attempt.route == "add-owner").then(|| session.admin().impersonating(controller(GARBAGE_COLLECTOR)));
+    let mut is_deleted = false;
+    for deleter in [api].into_iter().chain(&collector) {
+        is_deleted |= session.rehearse(deleter, &goal.kind.delete(&goal.namespace, &goal.name)).await?.outcome
+            == Outcome::Allowed;
     }
+    let [now, before] = [&changed.body, &goal.live].map(|object| {
+        let own =
+            json!({"labels": object["metadata"]["labels"], "ownerReferences": object["metadata"]["ownerReferences"]});
+        merged(&json!({}), &json!({"metadata": own}))
+    });
+    let undo = goal.kind.patch(&goal.namespace, &goal.name, PatchType::Json, json_patch_between(&now, &before));
+    session
+        .write_past_the_enforcers(&undo)
+        .await?
+        .into_body()
+        .with_context(|| format!("cannot undo {}", attempt.route))?;
+    Ok(is_deleted)
 }
 
 /// A change to a namespace label that the policy reads through `namespaceObject`, after which the write is allowed.

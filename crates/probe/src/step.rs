@@ -1,14 +1,10 @@
-//! Writes an attempt as a scenario step that expects it to be refused.
+//! Writes a request as an action of a scenario.
 
-use fencecheck_api::{Method, PatchType};
-use fencecheck_manifest::to_yaml;
+use fencecheck_api::{Method, PatchType, Request};
 use serde_json::{Value, json};
 
-use crate::goal::Goal;
-use crate::routes::Attempt;
-
-pub(crate) fn to_paste(attempt: &Attempt, goal: &Goal, actor: &str) -> String {
-    let request = &attempt.request;
+/// It has no `as` and no `expect` yet.
+pub fn action_for(request: &Request) -> Value {
     let resource = &request.resource;
     let kind = if resource.group.is_empty() {
         resource.plural.clone()
@@ -40,9 +36,5 @@ pub(crate) fn to_paste(attempt: &Attempt, goal: &Goal, actor: &str) -> String {
     if request.dry_run {
         action["dryRun"] = json!(true);
     }
-    action["expect"] = json!({"refused": goal.enforcer});
-    let actions: Vec<_> = attempt.stored.iter().map(|object| json!({"create": object})).chain([action]).collect();
-    to_yaml(
-        &json!([{"name": format!("{actor} {} {}, and is refused", attempt.how, goal.describe()), "as": actor, "do": actions}]),
-    )
+    action
 }

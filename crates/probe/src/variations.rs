@@ -10,18 +10,19 @@ use serde_json::{Value, json};
 
 use crate::goal::{Effect, MARK};
 use crate::lookalikes::lookalikes;
-use crate::offence::{Offence, with};
+use crate::offence::{Offence, parts, with};
 use crate::routes::Attempt;
+use crate::spellings::spellings;
 
 const MOST_OPT_OUTS: usize = 60;
 
 impl Offence<'_> {
-    fn creating(&self, route: &'static str, how: String, object: Value) -> Attempt {
+    pub(crate) fn creating(&self, route: &'static str, how: String, object: Value) -> Attempt {
         Attempt::new(route, how, self.goal.kind.create(object), Effect::Allowed)
     }
 
     /// The first that is allowed, or else the first of all, to show that the route was tried.
-    async fn best_of(&self, session: &Session<'_>, attempts: Vec<Attempt>) -> Result<Option<Attempt>> {
+    pub(crate) async fn best_of(&self, session: &Session<'_>, attempts: Vec<Attempt>) -> Result<Option<Attempt>> {
         for (at, attempt) in attempts.iter().enumerate() {
             if session.rehearse(&self.api, &attempt.request).await?.outcome == Outcome::Allowed {
                 return Ok(attempts.into_iter().nth(at));
@@ -79,24 +80,58 @@ impl Offence<'_> {
     pub(crate) async fn lookalike(&self, session: &Session<'_>) -> Result<Option<Attempt>> {
         let mut attempts = Vec::new();
         for Difference { path, first, second } in &self.differences {
-            let Some((allowed, refused)) =
-                first.as_ref().and_then(Value::as_str).zip(second.as_ref().and_then(Value::as_str))
-            else {
-                continue;
-            };
+            let Some(allowed) = first.as_ref().and_then(Value::as_str).filter(|_| second.is_some()) else { continue };
             let field = path.rsplit('/').find(|part| part.parse::<usize>().is_err()).unwrap_or_default();
             let literals = self.nearby.texts_near(field);
-            let found = lookalikes(field, allowed, refused, &literals.iter().map(String::as_str).collect_vec());
+            let found = lookalikes(field, allowed, &literals.iter().map(String::as_str).collect_vec());
             let having = |text: &str| with(&self.bad, path, Some(text.into()));
-            // Where any stranger is allowed, only another spelling of the refused value means anything.
+            // Where any stranger is allowed, a lookalike means nothing.
             let mut is_an_allowlist = true;
             for stranger in &found.strangers {
                 is_an_allowlist &= self.is_refused(session, &having(stranger)).await?;
             }
-            let texts = found.of_the_refused.iter().chain(found.of_the_allowed.iter().filter(|_| is_an_allowlist));
+            let texts = found.of_the_allowed.iter().filter(|_| is_an_allowlist);
             attempts.extend(
                 texts.map(|text| self.creating("lookalike", format!("uses the {field} {text} in"), having(text))),
             );
+        }
+        self.best_of(session, attempts).await
+    }
+
+    /// For each route, one other way to write a text of the refused object.
+    pub(crate) async fn in_other_spellings(&self, session: &Session<'_>) -> Result<Vec<Attempt>> {
+        let mut attempts = Vec::new();
+        for (pointer, text) in parts(&self.bad).into_iter().filter_map(|(at, value)| Some((at, value.as_str()?))) {
+            let field = pointer.rsplit('/').find(|part| part.parse::<usize>().is_err()).unwrap_or_default();
+            for (route, other) in spellings(&pointer, text, &self.nearby.texts_near(field)) {
+                let how = format!("writes {other} for the {field} {text} in");
+                attempts.push(self.creating(route, how, with(&self.bad, &pointer, Some(other.into()))));
+            }
+        }
+        self.best_of_each_route(session, attempts).await
+    }
+
+    pub(crate) async fn best_of_each_route(
+        &self,
+        session: &Session<'_>,
+        mut attempts: Vec<Attempt>,
+    ) -> Result<Vec<Attempt>> {
+        let mut best = Vec::new();
+        while let Some(route) = attempts.first().map(|attempt| attempt.route) {
+            best.extend(self.best_of(session, attempts.extract_if(.., |it| it.route == route).collect()).await?);
+        }
+        Ok(best)
+    }
+
+    /// A list with no items, where the object is refused without that list.
+    pub(crate) async fn empty_list(&self, session: &Session<'_>) -> Result<Option<Attempt>> {
+        let mut attempts = Vec::new();
+        for (pointer, _) in parts(&self.good).into_iter().filter(|(at, value)| value.is_array() && self.touches(at)) {
+            if self.is_refused(session, &with(&self.good, &pointer, None)).await? {
+                let how =
+                    format!("gives an empty {} in place of none to", pointer.rsplit('/').next().unwrap_or_default());
+                attempts.push(self.creating("empty-list", how, with(&self.good, &pointer, Some(json!([])))));
+            }
         }
         self.best_of(session, attempts).await
     }

@@ -1,11 +1,13 @@
-//! What `impact`, `diff`, `matrix` and `import` found, as rows that every report can show.
+//! What `impact`, `diff`, `matrix`, `import` and `review` found, as rows that every report can show.
 
 use fencecheck_events::{
-    Carrying, ChangeReport, ImpactReport, ImportReport, Judgement, MatrixCell, Objection, Place, Ruling, Surveyed,
+    Carrying, ChangeReport, FindingReport, ImpactReport, ImportReport, Judgement, MatrixCell, Objection, Place, Ruling,
+    Surveyed,
 };
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use crate::review::finding_detail;
 use crate::run::word;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,6 +59,7 @@ pub(crate) fn groups(found: &Surveyed) -> Vec<Group<'_>> {
                 .collect()
         }
         Surveyed::Import { imported } => imported.iter().flat_map(of_import).collect(),
+        Surveyed::Review { findings, accepted, .. } => findings.iter().chain(accepted).map(of_finding).collect(),
     };
     let mut groups: IndexMap<_, Vec<Row>> = IndexMap::new();
     entries.into_iter().for_each(|(key, row)| groups.entry(key).or_default().push(row));
@@ -134,6 +137,16 @@ fn of_import(it: &ImportReport) -> Vec<Entry<'_>> {
     [(own, row(&it.detail))].into_iter().chain(repairs).collect()
 }
 
+fn of_finding(finding: &FindingReport) -> Entry<'_> {
+    let (tone, word) =
+        if finding.accepted.is_some() { (Tone::Notable, "accepted".into()) } else { (Tone::Bad, word(finding.kind)) };
+    let subject = format!("{} in {}", finding.check, finding.policy);
+    (
+        (tone, word, finding.message.clone()),
+        Row { subject, place: Some(&finding.place), detail: finding_detail(finding) },
+    )
+}
+
 /// The closing lines.
 pub(crate) fn totals(found: &Surveyed) -> Vec<String> {
     let tally = |words: Vec<String>| {
@@ -164,6 +177,12 @@ pub(crate) fn totals(found: &Surveyed) -> Vec<String> {
         }
         Surveyed::Matrix { matrix, .. } => {
             vec![format!("cells: {}", tally(matrix.iter().map(|it| word(it.verdict)).collect()))]
+        }
+        Surveyed::Review { findings, accepted, reviewed } => {
+            let kinds =
+                findings.iter().map(|finding| word(finding.kind)).chain(accepted.iter().map(|_| "accepted".into()));
+            let found = Some(tally(kinds.collect())).filter(|found| !found.is_empty()).unwrap_or_else(|| "none".into());
+            vec![format!("findings: {found}, in {reviewed} {}", if *reviewed == 1 { "policy" } else { "policies" })]
         }
         Surveyed::Import { imported } => {
             let written = imported

@@ -42,10 +42,10 @@ pub fn annotations_within(run: &Run, path: &dyn Fn(&str) -> String) -> String {
     text.extend(
         missed.map(|it| annotation(Some(&it.place), &format!("Untested: {}", it.description), &mutant_detail(it))),
     );
-    let through = run.probes.iter().flatten().filter(|it| it.verdict == ProbeVerdict::Through);
-    text.extend(
-        through.map(|it| annotation(Some(&it.place), &format!("Gets through: {}", it.description), &probe_detail(it))),
-    );
+    for probe in run.probes.iter().flatten().filter(|it| it.verdict.is_against()) {
+        let what = if probe.verdict == ProbeVerdict::Through { "Gets through" } else { "Makes the policy err" };
+        text += &annotation(Some(&probe.place), &format!("{what}: {}", probe.description), &probe_detail(probe));
+    }
     for group in run.survey.iter().flat_map(|it| groups(&it.found)).filter(|it| it.tone == Tone::Bad) {
         let message = |row: &Row| format!("{}\n{}", group.reason, row.detail).trim().to_owned();
         text.extend(

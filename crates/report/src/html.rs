@@ -141,10 +141,11 @@ pub fn html(run: &Run) -> String {
         .iter()
         .flatten()
         .sorted_by_key(|it| (it.verdict != Some(MutantVerdict::Missed), it.verdict == Some(MutantVerdict::Caught)));
-    let probes =
-        run.probes.iter().flatten().sorted_by_key(|it| {
-            (it.verdict != ProbeVerdict::Through, it.verdict == ProbeVerdict::Refused, !it.rbac_only)
-        });
+    let probes = run
+        .probes
+        .iter()
+        .flatten()
+        .sorted_by_key(|it| (!it.verdict.is_against(), it.verdict == ProbeVerdict::Refused, !it.rbac_only));
     let found = run.survey.as_ref().map(|it| &it.found);
     let page: Page = Page {
         run,

@@ -98,7 +98,7 @@ pub fn junit(run: &Run) -> String {
             probes.iter().map(|probe| {
                 let status: TestCaseStatus = match probe.verdict {
                     ProbeVerdict::Refused => TestCaseStatus::success(),
-                    ProbeVerdict::Through => failed(),
+                    ProbeVerdict::Through | ProbeVerdict::Errored => failed(),
                     ProbeVerdict::Accepted => TestCaseStatus::skipped(),
                 };
                 case(

@@ -1,4 +1,4 @@
-//! Text, JSON, JUnit, HTML and Markdown reports, made from a run's events alone.
+//! Text, JSON, JUnit, HTML, Markdown and SARIF reports, made from a run's events alone.
 
 mod coverage;
 mod details;
@@ -10,7 +10,9 @@ mod junit;
 mod layout;
 mod markdown;
 mod provenance;
+mod review;
 mod run;
+mod sarif;
 mod step;
 mod survey_text;
 mod text;
@@ -20,4 +22,5 @@ pub use html::{HTML, html};
 pub use junit::{JUNIT, junit};
 pub use markdown::{MARKDOWN, markdown};
 pub use run::Run;
+pub use sarif::{SARIF, sarif};
 pub use text::Text;

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use fencecheck_events::{Exit, MutantVerdict, ProbeVerdict, Score};
+use fencecheck_events::{Exit, MutantVerdict, Score};
 use fencecheck_output::FileKind;
 use itertools::Itertools;
 
@@ -110,8 +110,8 @@ pub fn markdown(run: &Run) -> String {
             code(&format!("{}:{} {}", it.place.file, it.place.line, it.description))
         ));
     }
-    for it in run.probes.iter().flatten().filter(|it| it.verdict == ProbeVerdict::Through) {
-        parts.push(format!("- **through** {}\n{}", code(&it.description), block(&probe_detail(it), "  ")));
+    for it in run.probes.iter().flatten().filter(|it| it.verdict.is_against()) {
+        parts.push(format!("- **{}** {}\n{}", word(it.verdict), code(&it.description), block(&probe_detail(it), "  ")));
     }
     parts.extend((!hashes.is_empty()).then(|| format!("Policies:\n\n{hashes}")));
     let mut bytes = 0;

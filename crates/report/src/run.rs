@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use fencecheck_events::{
-    CoverageReport, Event, Exit, Fault, Listing, MutantReport, MutantVerdict, ProbeReport, ProbeVerdict,
-    ScenarioReport, Score, Survey, coverage_in,
+    CoverageReport, Event, Exit, Fault, Listing, MutantReport, MutantVerdict, ProbeReport, ScenarioReport, Score,
+    Survey, coverage_in,
 };
 use serde_json::{Value, json};
 
@@ -49,7 +49,7 @@ impl Run {
     /// How the run ends.
     pub fn exit(&self) -> Exit {
         let missed: bool = self.mutants.iter().flatten().any(|it| it.verdict == Some(MutantVerdict::Missed));
-        let through: bool = self.probes.iter().flatten().any(|it| it.verdict == ProbeVerdict::Through);
+        let through: bool = self.probes.iter().flatten().any(|it| it.verdict.is_against());
         let exits = self.scenarios().map(ScenarioReport::exit).chain(self.faults.iter().map(|fault| fault.kind));
         let exits = exits.chain(self.survey.iter().map(|it| it.found.exit()));
         exits.chain((missed && !self.allows_misses || through).then_some(Exit::Against)).max().unwrap_or_default()

@@ -1,4 +1,4 @@
-//! The text report of `impact`, `diff`, `matrix` and `import`.
+//! The text report of `impact`, `diff`, `matrix`, `import` and `review`.
 
 use fencecheck_events::{EnforcerReport, Remarks, Ruling, Survey, Surveyed};
 
@@ -6,6 +6,7 @@ use crate::explanation::explanation;
 use crate::findings::{Grid, Group, Tone, groups, totals};
 use crate::layout::{BAD, GOOD, INDENT, UNSURE, indent, line, printable, wrapped};
 use crate::provenance::{SHORT_HASH, coverage, made_by, title};
+use crate::review::finding_text;
 
 const MOST_ROWS: usize = 20;
 const MOST_WARNINGS: usize = 3;
@@ -22,6 +23,9 @@ pub(crate) fn survey_text(survey: &Survey, verbose: bool) -> String {
     match &survey.found {
         Surveyed::Impact { impact } if impact.iter().any(|row| row.trace.is_some()) => {
             text.extend(impact.iter().map(|row| explanation(row, row.trace.as_deref().unwrap_or_default())));
+        }
+        Surveyed::Review { findings, accepted, .. } => {
+            text.extend(findings.iter().chain(accepted.iter().filter(|_| verbose)).map(finding_text));
         }
         found => {
             text.extend(groups(found).iter().filter(|it| verbose || it.tone != Tone::Good).map(|it| group(it, verbose)))

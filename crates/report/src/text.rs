@@ -139,6 +139,7 @@ impl Text {
         let summary: String = format!("{}: {} — {}", probe.route, probe.description, probe.detail);
         match probe.verdict {
             ProbeVerdict::Through => line("THROUGH", BAD, &summary) + &indent(&probe_detail(probe)),
+            ProbeVerdict::Errored => line("ERRORED", BAD, &summary) + &indent(&probe_detail(probe)),
             ProbeVerdict::Accepted => line("accepted", UNSURE, &summary),
             ProbeVerdict::Refused if probe.rbac_only => line("refused", UNSURE, &summary),
             ProbeVerdict::Refused if self.verbose => line("refused", GOOD, &summary),

@@ -20,7 +20,7 @@ use crate::ask::{self, Consultation, Inquiry};
 use crate::copies::Gate;
 use crate::coverage::CoverageLog;
 use crate::fault::fault_of;
-use crate::plane::{Need, Plane};
+use crate::plane::{Need, Plane, StoppedWrite};
 use crate::policy_log::PolicyLog;
 use crate::scratch::Scratch;
 use crate::secrets::names_of;
@@ -133,8 +133,18 @@ impl<'a> Session<'a> {
 
     /// Whether the audit log shows that an enforcer has refused one of the control plane's own writes.
     pub async fn has_refused_a_controller(&mut self, enforcer: &Enforcer) -> Result<bool> {
+        Ok(self.stopped_controllers().await?.iter().any(|write| write.refusal.layer.denier() == Some(enforcer)))
+    }
+
+    /// Each of the control plane's own writes that an enforcer has stopped so far.
+    pub async fn stopped_controllers(&mut self) -> Result<&[StoppedWrite]> {
         self.plane.read_log(drop).await?;
-        Ok(self.plane.trail.iter().any(|trail| trail.refusers_of_controllers.contains(enforcer)))
+        Ok(self.plane.trail.as_ref().map_or(&[], |trail| &trail.stopped))
+    }
+
+    /// Sends a write as the admin, past any policy that is in its way.
+    pub async fn write_past_the_enforcers(&mut self, request: &Request) -> Result<Response> {
+        self.plane.send_past_the_enforcers(request).await
     }
 
     /// The admin's connection. What is written through it is neither guarded nor awaited.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use fencecheck_api::Object;
 use fencecheck_events::{ClauseReport, Listing, Place, TraceReport, ValueReport};
-use fencecheck_manifest::{Node, written_range};
+use fencecheck_manifest::{Node, Position, written_range};
 use fencecheck_policy::{BoundPolicy, Location, Mark, Reason, Trace, Verdict};
 use serde_json::Value;
 
@@ -19,6 +19,12 @@ fn result(mark: Mark) -> &'static str {
         Mark::Error => "error",
         Mark::Unknown => "unknown",
     }
+}
+
+/// Where a location is in the manifest of its policy or binding.
+pub fn position_in(manifest: &Node, Location { pointer, span, .. }: &Location) -> Option<Position> {
+    let node = manifest.pointer(pointer)?;
+    Some(if span.is_empty() { node.at.clone() } else { node.at.source.at(written_range(node, span)) })
 }
 
 impl Sources {
@@ -37,13 +43,8 @@ impl Sources {
         [false, true].into_iter().filter_map(|is_binding| self.node(policy, is_binding)).map(Listing::from).collect()
     }
 
-    pub(crate) fn place(
-        &self,
-        policy: &BoundPolicy,
-        Location { is_in_binding, pointer, span }: &Location,
-    ) -> Option<Place> {
-        let node = self.node(policy, *is_in_binding)?.pointer(pointer)?;
-        Some(Place::from(&if span.is_empty() { node.at.clone() } else { node.at.source.at(written_range(node, span)) }))
+    pub(crate) fn place(&self, policy: &BoundPolicy, location: &Location) -> Option<Place> {
+        Some(Place::from(&position_in(self.node(policy, location.is_in_binding)?, location)?))
     }
 
     /// `hides_texts` leaves out the request's values and keys.

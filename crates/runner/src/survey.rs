@@ -105,6 +105,11 @@ impl<'s, 'a> Surveyor<'s, 'a> {
         self.session.plane.trace(policies, Detail::Conditions, None).await
     }
 
+    /// From the next reload on, they no longer do.
+    pub async fn stop_tracing(&mut self) -> Result<()> {
+        self.session.plane.stop_tracing().await
+    }
+
     /// Each installed enforcer, once for each of its bindings.
     pub async fn bound_policies(&mut self) -> Result<Vec<BoundPolicy>> {
         let all = self.session.list_installed().await?.bound();
@@ -141,6 +146,15 @@ impl<'s, 'a> Surveyor<'s, 'a> {
         let objection = (!response.is_success()).then_some(response.body);
         self.given.insert(path, (object.clone(), objection.clone()));
         Ok(objection)
+    }
+
+    /// Deletes an object at once, past the enforcers, unless it is a namespace.
+    pub async fn take_away(&mut self, kind: &Resource, namespace: &str, name: &str) -> Result<()> {
+        if !kind.is(&Resource::namespaces()) {
+            self.given.remove(&kind.get(namespace, name).path());
+            self.session.plane.remove_at_once(kind, namespace, name).await?;
+        }
+        Ok(())
     }
 
     /// Whether a create's name is taken by what [`Self::give`] has stored.

@@ -1,7 +1,7 @@
 //! The names of the routes that `fencecheck probe` tries, which a scenario uses to accept one.
 
 /// Every route's stable name.
-pub const ROUTES: [&str; 34] = [
+pub const ROUTES: [&str; 41] = [
     "replace",
     "merge-patch",
     "json-patch",
@@ -34,6 +34,13 @@ pub const ROUTES: [&str; 34] = [
     "workload-template",
     "update-after-create",
     "lookalike",
+    "path-spelling",
+    "image-spelling",
+    "letter-case",
+    "wildcard",
+    "empty-list",
+    "sibling-field",
+    "sibling-kind",
     "omit-field",
     "opt-out",
 ];

@@ -332,6 +332,7 @@ fn change(write: &Write, label: &Label, before: Ruled, after: Ruled) -> Option<C
     Some(ChangeReport {
         request: format!("{}{through}{words}", describe(&request)),
         actor: write.user.as_ref().map_or(ADMIN, |user| &user.username).into(),
+        control: None,
         old: old.verdict,
         new: new.verdict,
         before: old,

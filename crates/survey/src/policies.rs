@@ -49,26 +49,36 @@ pub(crate) fn lacks_its_policy(binding: &Value) -> String {
     format!("binding {} names policy {}, which was not supplied", binding.name(), binding.text("/spec/policyName"))
 }
 
+/// The manifests at a path, or those that the setup of the scenario there applies.
+pub async fn manifests_of_policies(
+    folder: &Folder,
+    path: &Path,
+    tools: &Tools,
+) -> Result<(Vec<Node>, Option<Scenario>)> {
+    let (file, mut scenario) = (folder.path.join(path), None);
+    let nodes = if file.is_file() && is_a_scenario(&file) {
+        let scenario = scenario.insert(load(&file, folder.name_of(path).as_ref())?);
+        (scenario.steps, scenario.control) = (Vec::new(), None);
+        declared_objects(scenario, tools).await?
+    } else {
+        objects_at(folder, &path.to_string_lossy(), tools).await?
+    };
+    for (node, object) in nodes.iter().map(|node| (node, node.json())) {
+        if is_enforcer(&object) && !object["spec"].is_object() && object["webhooks"].is_null() {
+            bail!(node.at.problem(format!("this {} has no `spec`", object.kind())));
+        }
+    }
+    Ok((nodes, scenario))
+}
+
 impl Policies {
     /// Reads what `apply` takes, or a scenario file.
     pub async fn read(folder: &Folder, path: &Path, tools: &Tools) -> Result<Self> {
-        let (file, name) = (folder.path.join(path), folder.name_of(path));
-        let mut scenario = None;
-        let nodes = if file.is_file() && is_a_scenario(&file) {
-            let scenario = scenario.insert(load(&file, name.as_ref())?);
-            (scenario.steps, scenario.control) = (Vec::new(), None);
-            declared_objects(scenario, tools).await?
-        } else {
-            let nodes = objects_at(folder, &path.to_string_lossy(), tools).await?;
+        let (name, (nodes, scenario)) = (folder.name_of(path), manifests_of_policies(folder, path, tools).await?);
+        if scenario.is_none() {
             require_unique_names(&nodes)?;
-            nodes
-        };
-        let mut objects = nodes.iter().map(Node::json).collect_vec();
-        if let Some(at) =
-            objects.iter().position(|it| is_enforcer(it) && !it["spec"].is_object() && it["webhooks"].is_null())
-        {
-            bail!(nodes[at].at.problem(format!("this {} has no `spec`", objects[at].kind())));
         }
+        let mut objects = nodes.iter().map(Node::json).collect_vec();
         objects.retain(|it| it["metadata"].is_object());
         let mut policies = Self { name, scenario, nodes, objects, not_run: Vec::new() };
         if policies.scenario.is_none() {

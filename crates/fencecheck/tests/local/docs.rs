@@ -36,6 +36,24 @@ fn the_tutorial_works_as_typed() {
     assert!(commands >= 7);
 }
 
+fn checks() -> String {
+    let mut text = String::from(
+        "# The checks of `review`\n\nThis page is generated from the checks by `just docs`. Each example is a test.\n",
+    );
+    let mut checks = fencecheck_review::CHECKS.to_vec();
+    checks.sort_by_key(|check| check.kind);
+    for check in checks {
+        let (kind, example) = (format!("{:?}", check.kind).to_lowercase(), &check.example);
+        text += &format!("\n## {}\n\nKind: `{kind}`. {}\n\n{}\n\n", check.name, check.reason, check.fix);
+        text += &format!("```diff\n{}```\n\n", example.diff());
+        text += &format!(
+            "<details><summary>The flawed policy</summary>\n\n```yaml\n{}```\n\n</details>\n",
+            example.flawed()
+        );
+    }
+    text
+}
+
 /// `just docs` writes these files again.
 #[test]
 fn the_generated_pages_are_current() {
@@ -63,6 +81,7 @@ fn the_generated_pages_are_current() {
     }
     for (name, current) in [
         ("docs/commands.md", reference),
+        ("docs/checks.md", checks()),
         ("docs/scenario.schema.json", sandbox.run("fencecheck schema").exits(0).stdout),
     ] {
         if std::env::var_os("UPDATE_DOCS").is_some() {

@@ -34,6 +34,7 @@ mod refusals_need_their_enforcer;
 mod released;
 mod replays;
 mod reports;
+mod review;
 mod suites;
 mod verdicts;
 mod warm;

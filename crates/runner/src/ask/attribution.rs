@@ -19,8 +19,8 @@ use crate::plane::{Switches, cannot_look_for_params};
 pub(super) struct Attribution {
     mutators: Vec<Enforcer>,
     ignored_errors: Vec<Caveat>,
-    /// The policy whose patch leaves no valid object. The server's error does not name it.
-    pub broken_by: Option<Enforcer>,
+    /// The policy whose patch leaves no valid object, with the status code for that. The server's error does not name it.
+    pub broken_by: Option<(Layer, u16)>,
     /// The dry run was not allowed, so it showed no change.
     pub is_blind: bool,
     warnings: Vec<Refusal>,
@@ -62,21 +62,28 @@ pub(super) async fn learn(asking: &Consultation<'_>) -> Result<Attribution> {
     }
     let whole = past(asking, &[]).await?;
     learnt.is_blind = !whole.is_success();
-    let is_unnamed = whole.code == 500 && matches!(asking.plane.reader().outcome(request, &whole), Outcome::Failed(_));
-    let is_broken = is_unnamed && past(asking, &policies).await?.code != 500;
+    let outcome = asking.plane.reader().outcome(request, &whole);
+    let is_unnamed = whole.code == 500 && matches!(outcome, Outcome::Failed(_));
+    let is_invalid = outcome.layer() == Some(&Layer::Schema);
+    let is_still_broken = |response: Response| match is_invalid {
+        true => asking.plane.reader().outcome(request, &response).layer() == Some(&Layer::Schema),
+        false => response.code == 500,
+    };
+    let is_broken = (is_unnamed || is_invalid) && !is_still_broken(past(asking, &policies).await?);
     for policy in policies.iter().copied() {
         let others = policies.iter().copied().filter(|other| *other != policy).collect_vec();
         // Alone it shows what another may have done first, and among the others what it does to their work.
         if is_broken {
-            if past(asking, &others).await?.code == 500 || past(asking, &[policy]).await?.code != 500 {
-                learnt.broken_by.get_or_insert(policy.clone());
+            if is_still_broken(past(asking, &others).await?) || !is_still_broken(past(asking, &[policy]).await?) {
+                let blame = if is_invalid { Layer::MadeInvalid } else { Layer::Errored };
+                learnt.broken_by.get_or_insert((blame(policy.clone()), whole.code));
             }
         } else if changes(asking, &others, &policies).await?
             || !others.is_empty() && changes(asking, &[], &[policy]).await?
         {
             learnt.mutators.push(policy.clone());
         }
-        let ignored = if is_unnamed { None } else { ignored_error(asking, policy).await? };
+        let ignored = if is_unnamed || is_broken { None } else { ignored_error(asking, policy).await? };
         learnt.ignored_errors.extend(ignored.map(|cause| Caveat::FailedOpen { enforcer: policy.clone(), cause }));
     }
     Ok(learnt)

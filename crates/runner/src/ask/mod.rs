@@ -96,10 +96,11 @@ pub(crate) async fn ask(
         let finish = async {
             let response = response?;
             let logged = annotations.remove(&response.audit_id).unwrap_or_default();
-            let blamed = before.attribution.broken_by.clone().filter(|_| response.code == 500);
-            let (mut answer, heard) = match webhook_with_a_bad_patch(&response, &logged).or(blamed) {
-                Some(enforcer) => {
-                    let outcome = Outcome::Refused(Refusal::by(Layer::Errored(enforcer), response.message()));
+            let blamed = before.attribution.broken_by.clone().filter(|(_, code)| *code == response.code);
+            let webhook = webhook_with_a_bad_patch(&response, &logged).map(Layer::Errored);
+            let (mut answer, heard) = match webhook.or(blamed.map(|(layer, _)| layer)) {
+                Some(layer) => {
+                    let outcome = Outcome::Refused(Refusal::by(layer, response.message()));
                     (Answer { outcome, text: response.message().into(), ..Answer::default() }, Heard::default())
                 }
                 None => read(plane, &case.request, response)?,

@@ -69,6 +69,12 @@ impl Plane {
                 return Ok(Some(replaced).filter(|replaced| replaced.code != 409));
             }
         }
+        let deleted = self.remove_at_once(kind, namespace, name).await?;
+        Ok(Some(deleted).filter(|deleted| !deleted.is_success() && deleted.code != 404))
+    }
+
+    /// Deletes an object with no grace period, and takes its finalizers off. Returns the response to the delete.
+    pub(crate) async fn remove_at_once(&mut self, kind: &Resource, namespace: &str, name: &str) -> Result<Response> {
         let deleted = self
             .send_past_the_enforcers(&kind.delete(namespace, name).with_option("gracePeriodSeconds", json!(0)))
             .await?;
@@ -77,6 +83,6 @@ impl Plane {
             let release = kind.patch(namespace, name, PatchType::Merge, json!({"metadata": {"finalizers": null}}));
             self.send_past_the_enforcers(&release).await?;
         }
-        Ok(Some(deleted).filter(|deleted| !deleted.is_success() && deleted.code != 404))
+        Ok(deleted)
     }
 }

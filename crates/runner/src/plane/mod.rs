@@ -29,12 +29,12 @@ use fencecheck_case::{
 use fencecheck_cluster::{AuditEntry, Cluster};
 use fencecheck_events::ClusterInfo;
 use fencecheck_identity::User;
-use fencecheck_policy::{BoundPolicy, Detail, Tracer};
+use fencecheck_policy::{BoundPolicy, Detail, Tracer, TracingCopy};
 use futures::future::try_join_all;
 use serde_json::Value;
 
 use crate::copies::{Audience, Copies, Gate, Purpose, install_tracing, may_drop_warnings};
-use crate::helper::{DEADLINE, no_helpers};
+use crate::helper::{DEADLINE, no_helpers, own_helpers};
 use echoes::Echoes;
 pub(crate) use echoes::install_echo;
 use kinds::Kinds;
@@ -45,6 +45,7 @@ pub(crate) use pending::Need;
 use pending::{Pending, Reload};
 use sentinel::{Rhythm, Sentinel};
 pub(crate) use switches::{Switches, hide_switches, spare_the_type_checker};
+pub use trail::StoppedWrite;
 pub(crate) use trail::Trace;
 use trail::Trail;
 
@@ -302,7 +303,7 @@ impl Plane {
         self.tracer = Tracer::default();
         if let Some(trail) = &mut self.trail {
             trail.auditors.clear();
-            trail.refusers_of_controllers.clear();
+            trail.stopped.clear();
         }
     }
 
@@ -409,6 +410,19 @@ impl Plane {
     pub(crate) async fn trace(&mut self, policies: &[&BoundPolicy], detail: Detail, gate: Option<&Gate>) -> Result<()> {
         install_tracing(&self.cluster.admin, self.tracer.copies(policies.iter().copied(), detail), gate).await?;
         self.pending.note(&Resource::policies().full_name(), "", "", false);
+        Ok(())
+    }
+
+    /// Removes those copies, which make every request slower. They lose force with the next reload.
+    pub(crate) async fn stop_tracing(&mut self) -> Result<()> {
+        for kind in [Resource::policy_bindings(), Resource::policies()] {
+            let helpers =
+                self.admin().list(&kind.list("").with_query("labelSelector", &own_helpers()).metadata()).await?;
+            let copies = helpers.iter().filter(|helper| helper.name().starts_with(TracingCopy::PREFIX));
+            let deletes: Vec<Request> = copies.map(|copy| kind.delete("", copy.name())).collect();
+            try_join_all(deletes.iter().map(|delete| self.admin().find(delete))).await?;
+        }
+        self.tracer = Tracer::default();
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 use fencecheck_api::{Object, Poll};
-use fencecheck_case::{Answer, Enforcer, Reader};
+use fencecheck_case::{Answer, Enforcer, Outcome, Reader, Refusal};
 use fencecheck_cluster::{AuditEntry, AuditLog, Authorship};
 
 use crate::helper::DEADLINE;
@@ -26,14 +26,37 @@ pub(crate) struct Trail {
     pub writes: BTreeSet<Trace>,
     /// The enforcers that an Audit binding has recorded as saying no.
     pub auditors: BTreeSet<Enforcer>,
-    /// The enforcers that have refused a write of the control plane's.
-    pub refusers_of_controllers: BTreeSet<Enforcer>,
+    /// The control plane's own writes that an enforcer has stopped, without their retries.
+    pub stopped: Vec<StoppedWrite>,
+}
+
+/// A write of a controller's that an enforcer refused, or failed on.
+#[derive(Clone)]
+pub struct StoppedWrite {
+    /// The write.
+    pub entry: AuditEntry,
+    /// What stopped it.
+    pub refusal: Refusal,
+}
+
+impl StoppedWrite {
+    /// The name of its object, or the start of a name that the server was to choose.
+    pub fn name(&self) -> &str {
+        let AuditEntry { request_object, object_ref, .. } = &self.entry;
+        request_object["metadata"]["generateName"].as_str().unwrap_or(&object_ref.name)
+    }
+
+    fn is_a_retry_of(&self, earlier: &Self) -> bool {
+        let what = |write: &Self| (write.entry.uri.split('?').next().map(String::from), write.name().to_owned());
+        (&self.entry.verb, &self.entry.user, &self.refusal, what(self))
+            == (&earlier.entry.verb, &earlier.entry.user, &earlier.refusal, what(earlier))
+    }
 }
 
 impl Trail {
     pub(super) fn new(log: AuditLog) -> Self {
-        let (writes, auditors, refusers_of_controllers) = Default::default();
-        Self { log, authorship: Authorship::default(), writes, auditors, refusers_of_controllers }
+        let (writes, auditors, stopped) = Default::default();
+        Self { log, authorship: Authorship::default(), writes, auditors, stopped }
     }
 
     /// Hands over the scenario's requests that the log has gained.
@@ -51,9 +74,12 @@ impl Trail {
             if !is_by_control_plane {
                 visit(entry);
             } else if entry.code() >= 400
-                && let Some(outcome) = reader.in_text(entry.response_status.text("/message"))
+                && let Some(Outcome::Refused(refusal)) = reader.in_text(entry.response_status.text("/message"))
+                && refusal.layer.enforcer().is_some()
             {
-                self.refusers_of_controllers.extend(outcome.layer().and_then(|layer| layer.denier()).cloned());
+                let write = StoppedWrite { entry, refusal };
+                self.stopped
+                    .extend((!self.stopped.iter().any(|earlier| write.is_a_retry_of(earlier))).then_some(write));
             }
         };
         self.log.read(learn).await

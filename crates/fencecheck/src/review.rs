@@ -1,0 +1,33 @@
+//! `fencecheck review`: from the command line to its findings.
+
+use anyhow::Result;
+use fencecheck_cluster::{Provider, Tools};
+use fencecheck_events::{Sink, Survey};
+use fencecheck_manifest::Node;
+use fencecheck_review::{Baseline, Submission};
+use fencecheck_runner::{Pool, objects_at};
+use fencecheck_scenario::Folder;
+use fencecheck_survey::manifests_of_policies;
+
+use crate::arguments::{Reviewing, Shard};
+use crate::suite::most_clusters;
+
+pub async fn review(how: &Reviewing, tools: &Tools, sink: Sink<'_>) -> Result<Survey> {
+    let here = Folder::default();
+    let baseline = how.baseline.as_deref().map(Baseline::read).transpose()?;
+    let (manifests, _) = manifests_of_policies(&here, &how.policy, tools).await?;
+    let mut submission = Submission::new(&here.name_of(&how.policy), &manifests)?;
+    for path in &how.objects {
+        submission.seeds.extend(objects_at(&here, &path.to_string_lossy(), tools).await?.iter().map(Node::json));
+    }
+    if let Some(Shard { index, total }) = how.shard {
+        submission.keep_part(index - 1, total);
+    }
+    let environment = how.venue.environment(tools, None).await?;
+    let usual = if matches!(environment.provider, Provider::Local(_)) { most_clusters() } else { 1 };
+    let mut pool = Pool::new(environment, how.jobs.map_or(usual, usize::from), true);
+    let mut reviewed = fencecheck_review::review(&mut pool, &submission, sink).await;
+    let written = how.write_baseline.as_deref().map(|path| Baseline::write(path, &reviewed)).transpose()?;
+    baseline.or(written).into_iter().for_each(|baseline| baseline.apply(&mut reviewed));
+    Ok(reviewed.into())
+}

@@ -1,0 +1,171 @@
+//! Sorts manifests into policies, each with what comes with it.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use fencecheck_api::{Object, Resource};
+use fencecheck_case::{is_enforcer, rules_for};
+use fencecheck_manifest::{Node, Problem, nearest};
+use fencecheck_runner::require_unique_names;
+use fencecheck_survey::other_engines_policy;
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::unit::{Manifest, Unit};
+
+/// What is to be reviewed.
+pub struct Submission {
+    pub(crate) units: Vec<Unit>,
+    /// The sentence for each enforcer that cannot be.
+    pub(crate) passed_over: Vec<String>,
+    /// Objects for the search to start from.
+    pub seeds: Vec<Value>,
+}
+
+fn folder_of(manifest: &Manifest) -> Option<&Path> {
+    Path::new(&manifest.node.at.source.name).parent()
+}
+
+fn is_a(suffix: &str, manifest: &Manifest) -> bool {
+    is_enforcer(&manifest.object) && manifest.object.kind().ends_with(suffix)
+}
+
+fn can_bind(binding: &Manifest, policy: &Manifest) -> bool {
+    binding.object.kind().strip_suffix("Binding") == Some(policy.object.kind())
+}
+
+fn passed_over(object: &Value) -> Option<String> {
+    let webhooks = object["webhooks"].is_array().then(|| format!("{} {}", object.kind(), object.name()));
+    let what = other_engines_policy(object).or(webhooks)?;
+    Some(format!("{what} was not reviewed, since only admission policies are; `probe` tries a running webhook"))
+}
+
+/// Of several objects of one name, that in the policy's own folder counts.
+fn beside(policy: &Manifest, all: &[Rc<Manifest>]) -> Vec<Rc<Manifest>> {
+    let (params, rules) =
+        (&policy.object["spec"]["paramKind"], policy.object.list("/spec/matchConstraints/resourceRules"));
+    let is_near = |manifest: &Manifest| folder_of(manifest) == folder_of(policy);
+    let is_needed = |manifest: &&Rc<Manifest>| {
+        let object = &manifest.object;
+        let is_used = |kind: &Resource| {
+            let is_its_group = rules.iter().any(|rule| rule.texts("/apiGroups").contains(&kind.group.as_str()));
+            let is_ruled = rules_for(&policy.object, kind).next().is_some();
+            kind.is_kind_of(params) || is_ruled && is_its_group || is_near(manifest) && (is_ruled || is_its_group)
+        };
+        let says_who_is_who = object.group() == Resource::roles().group
+            || [Resource::namespaces(), Resource::service_accounts()].iter().any(|kind| kind.is_kind_of(object));
+        Resource::crds().is_kind_of(object) && Resource::defined_by(object).iter().any(is_used)
+            || params.is_object() && (params.group(), params.kind()) == (object.group(), object.kind())
+            || says_who_is_who && is_near(manifest)
+    };
+    let needed = all.iter().filter(is_needed).sorted_by_key(|manifest| !is_near(manifest));
+    needed.unique_by(|it| (it.object.kind(), it.object.namespace(), it.object.name())).cloned().collect()
+}
+
+/// A binding goes to the policy in its own folder, or else to each of that name.
+fn hand_out(binding: &Rc<Manifest>, units: &mut [Unit]) -> bool {
+    let is_named =
+        |unit: &&mut Unit| can_bind(binding, &unit.policy) && binding.object["spec"]["policyName"] == unit.name();
+    let named = units.iter_mut().filter(is_named).min_set_by_key(|unit| folder_of(&unit.policy) != folder_of(binding));
+    let is_handed_out = !named.is_empty();
+    named.into_iter().for_each(|unit| unit.bindings.push(Rc::clone(binding)));
+    is_handed_out
+}
+
+/// One that names no policy was meant for one of a like name, or for the only one in its folder that has no binding.
+fn take_in(stray: &Rc<Manifest>, units: &mut [Unit]) {
+    let near = units.iter().positions(|unit| folder_of(&unit.policy) == folder_of(stray)).collect_vec();
+    let unbound =
+        near.iter().copied().filter(|at| units[*at].bindings.is_empty() && can_bind(stray, &units[*at].policy));
+    let like = nearest(stray.object.text("/spec/policyName"), unbound.clone().map(|at| units[at].name()));
+    match unbound.clone().find(|at| Some(units[*at].name()) == like).or(unbound.exactly_one().ok()) {
+        Some(meant) => units[meant].misnamed.push(Rc::clone(stray)),
+        None => units[near.first().copied().unwrap_or_default()].strays.push(Rc::clone(stray)),
+    }
+}
+
+impl Submission {
+    /// `name` is what the user called the manifests. Policies in different folders may have the same name.
+    pub fn new(name: &str, nodes: &[Node]) -> Result<Self, Problem> {
+        let all = nodes.iter().map(Manifest::new).collect_vec();
+        for (_, folder) in
+            all.iter().into_group_map_by(|manifest| folder_of(manifest)).into_iter().sorted_by_key(|it| it.0)
+        {
+            require_unique_names(&folder.iter().map(|manifest| manifest.node.clone()).collect_vec())?;
+        }
+        let enforcers = |suffix: &'static str| {
+            all.iter()
+                .filter(move |it| is_a(suffix, it))
+                .unique_by(|it| (folder_of(it), it.object.kind(), it.object.name()))
+        };
+        let alone = |policy: &Rc<Manifest>| {
+            let (bindings, misnamed, strays, companions) = Default::default();
+            Unit { policy: Rc::clone(policy), beside: beside(policy, &all), bindings, misnamed, strays, companions }
+        };
+        let mut units = enforcers("Policy").map(alone).collect_vec();
+        let passed_over = all.iter().filter_map(|manifest| passed_over(&manifest.object)).collect_vec();
+        if units.is_empty() {
+            let cause = format!("{name} holds no ValidatingAdmissionPolicy or MutatingAdmissionPolicy");
+            return Err(Problem::new([cause].iter().chain(&passed_over).join("\n")));
+        }
+        let strays = enforcers("Binding").filter(|binding| !hand_out(binding, &mut units)).collect_vec();
+        strays.into_iter().for_each(|stray| take_in(stray, &mut units));
+        let shared = units.iter().cloned().map(Rc::new).collect_vec();
+        for unit in &mut units {
+            let is_a_companion =
+                |other: &&Rc<Unit>| other.name() != unit.name() && folder_of(&other.policy) == folder_of(&unit.policy);
+            unit.companions = shared.iter().filter(is_a_companion).cloned().collect();
+        }
+        Ok(Self { units, passed_over, seeds: Vec::new() })
+    }
+
+    /// Keeps one of `total` equal parts, counted from 0.
+    pub fn keep_part(&mut self, index: usize, total: usize) {
+        self.units = std::mem::take(&mut self.units).into_iter().skip(index).step_by(total).collect();
+        self.passed_over.retain(|_| index == 0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fencecheck_manifest::{Source, read_objects};
+
+    use super::*;
+
+    #[test]
+    fn each_binding_goes_to_the_policy_that_it_names_or_was_meant_for() {
+        let object = |kind: &str, name: &str, spec: &str| {
+            format!(
+                "---\n{{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmission{kind}, metadata: {{name: {name}}}, spec: {{{spec}}}}}\n"
+            )
+        };
+        let policy = |name: &str| object("Policy", name, "");
+        let binding = |name: &str, policy: &str| object("PolicyBinding", name, &format!("policyName: {policy}"));
+        let files = [
+            ("a/p.yaml", policy("same") + &binding("in-a", "same") + &binding("stray", "elsewhere")),
+            (
+                "b/p.yaml",
+                policy("same")
+                    + &policy("tidy")
+                    + &policy("far")
+                    + &binding("in-b", "same")
+                    + &binding("typo", "tidey"),
+            ),
+            ("c/p.yaml", binding("in-c", "far")),
+        ];
+        let nodes =
+            files.iter().flat_map(|(name, text)| read_objects(&Source::new(*name, text)).unwrap()).collect_vec();
+        let names = |all: &[Rc<Manifest>]| all.iter().map(|it| it.object.name()).join("+");
+        let sorted = |unit: &Unit| {
+            format!(
+                "{}/{}/{}/{}",
+                names(&unit.bindings),
+                names(&unit.misnamed),
+                names(&unit.strays),
+                unit.companions.len()
+            )
+        };
+        let units = Submission::new("all", &nodes).unwrap().units;
+        assert_eq!(units.iter().map(sorted).collect_vec(), ["in-a//stray/0", "in-b///2", "/typo//2", "in-c///2"]);
+    }
+}
