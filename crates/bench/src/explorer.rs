@@ -1,6 +1,7 @@
 //! `init` on each benchmark policy, and `mutate` on what it wrote.
 
 use std::fs;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use fencecheck_api::Object;
@@ -10,10 +11,15 @@ use crate::measure::{Bench, Target, cost, median};
 
 const POLICIES: &str = "crates/bench/policies";
 
-pub fn run(bench: &mut Bench) -> Result<()> {
-    let (suite, mut times, mut complete) = (bench.path("explored"), Vec::new(), 0);
+pub fn policy_files() -> Result<Vec<PathBuf>> {
     let mut files: Vec<_> = fs::read_dir(POLICIES)?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
     files.sort();
+    Ok(files)
+}
+
+pub fn run(bench: &mut Bench) -> Result<()> {
+    let (suite, mut times, mut complete) = (bench.path("explored"), Vec::new(), 0);
+    let files = policy_files()?;
     for file in &files {
         let name = file.file_stem().unwrap_or_default().to_string_lossy();
         let scenario = format!("{suite}/{name}/scenario.yaml");

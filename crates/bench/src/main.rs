@@ -1,6 +1,6 @@
 //! Benchmarks. Each figure is a ratio of two things measured side by side in this run.
 //!
-//! `fencecheck-bench [scenario] [opa] [kind] [cases] [suite] [estate] [hardening] [mutate] [explorer] [impact]` runs those parts, by default all. It uses the
+//! `fencecheck-bench [scenario] [opa] [kind] [cases] [suite] [estate] [hardening] [mutate] [explorer] [review] [impact]` runs those parts, by default all. It uses the
 //! `fencecheck` and `estate` beside it, from the repository's root. `fencecheck-bench generate DIR` only writes the suite.
 //! `fencecheck-bench others DIR` measures the search on the policies in that folder.
 
@@ -13,6 +13,7 @@ mod impact;
 mod measure;
 mod mutants;
 mod others;
+mod review;
 mod scenario;
 mod suite;
 
@@ -66,6 +67,9 @@ async fn main() -> Result<ExitCode> {
     }
     if wants("explorer") {
         explorer::run(&mut bench)?;
+    }
+    if wants("review") {
+        review::run(&mut bench)?;
     }
     if wants("impact") {
         impact::run(&mut bench).await?;

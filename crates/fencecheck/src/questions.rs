@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use fencecheck_api::Connection;
 use fencecheck_cluster::{Provider, Tools, VERSIONS, Want};
-use fencecheck_events::{Event, Exit, Fault, Sink, Survey};
+use fencecheck_events::{Event, Exit, Fault, Remarks, Sink, Survey};
 use fencecheck_identity::User;
 use fencecheck_manifest::Problem;
 use fencecheck_runner::{Environment, Pool, faults_in};
@@ -57,6 +57,23 @@ impl Question {
         }
     }
 
+    /// A review's report lists what was not judged, which can be much.
+    fn faults_for_the_unjudged(&self, survey: &mut Survey) -> Vec<String> {
+        let Remarks { unjudged, notes, .. } = &mut survey.remarks;
+        match (self, unjudged.first()) {
+            (Self::Review(_), Some(first)) if !self.allows_untested() && survey.found.exit() == Exit::Held => {
+                let advice = "--objects gives the search more to start from, and --allow-untested accepts that";
+                vec![format!("{} thing(s) were not judged, such as: {first}\n{advice}", unjudged.len())]
+            }
+            (Self::Review(_), _) => Vec::new(),
+            _ if self.allows_untested() => {
+                notes.extend(unjudged.iter().map(|what| format!("let by --allow-untested: {what}")));
+                Vec::new()
+            }
+            _ => unjudged.clone(),
+        }
+    }
+
     fn allows_untested(&self) -> bool {
         match self {
             Self::Impact(Impacting { leniency, .. }) | Self::Diff(Diffing { leniency, .. }) => leniency.allow_untested,
@@ -78,10 +95,7 @@ pub async fn answer(question: &Question, tools: Result<Tools>) -> Result<u8> {
     let interrupted = ended.as_ref().err().copied();
     match ended {
         Ok(Ok(mut survey)) => {
-            let mut unjudged = survey.remarks.unjudged.clone();
-            if question.allows_untested() {
-                survey.remarks.notes.extend(unjudged.drain(..).map(|what| format!("let by --allow-untested: {what}")));
-            }
+            let unjudged = question.faults_for_the_unjudged(&mut survey);
             sink(Event::Surveyed(survey.into()));
             unjudged.into_iter().for_each(|what| sink(Event::Fault(Fault::new(Exit::CouldNotTest, what))));
         }

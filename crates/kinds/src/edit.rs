@@ -80,6 +80,11 @@ impl Schema {
         Some(())
     }
 
+    /// Whether there is a field at a path, and its type or its list of choices rules a value out.
+    pub fn rules_out(&self, keys: &[String], value: &Value) -> bool {
+        !value.is_null() && self.at(keys).is_some_and(|schema| self.fitted(schema, value).is_none())
+    }
+
     fn fitted(&self, schema: &Value, value: &Value) -> Option<Value> {
         let choices = schema.get("enum").or(self.resolve(schema).0.get("enum")).and_then(Value::as_array);
         match (self.holds(schema), value) {

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use fencecheck_kinds::Schema;
 use itertools::Itertools;
+use serde_json::Value;
 
 use crate::cel::{Binary, Expr, Input, Macro, Op, Tree};
-use crate::coverage::constant_value;
+use crate::coverage::{constant_value, holds_of};
 use crate::flow::{Path, Usage};
 use crate::logic::{Logic, Site};
 use crate::reads::Reads;
@@ -61,6 +62,7 @@ impl Logician<'_> {
     }
 
     fn condition(&self, node: &Tree) -> Option<bool> {
+        let site = Site { condition: Arc::clone(node), above: self.above.clone() };
         match (&node.op, &node.parts[..]) {
             (Op::Literal(value), _) => value.as_bool(),
             (Op::Binary(operator @ (Binary::AtLeast | Binary::Less)), [size, bound])
@@ -68,12 +70,29 @@ impl Logician<'_> {
             {
                 Some(*operator == Binary::AtLeast)
             }
-            _ if node.function() == Some("has") => {
-                let site = Site { condition: Arc::clone(node), above: self.above.clone() };
-                constant_value(&site, std::slice::from_ref(self.schema))
+            (Op::Binary(operator @ (Binary::Equal | Binary::NotEqual)), [field, value]) => {
+                self.can_never_be(field, value.literal()?, &site).then_some(*operator == Binary::NotEqual)
             }
+            _ if node.function() == Some("has") => constant_value(&site, std::slice::from_ref(self.schema)),
             _ => None,
         }
+    }
+
+    /// As a flag is never the text `true`.
+    fn can_never_be(&self, field: &Expr, value: &Value, site: &Site) -> bool {
+        let is_a_field = match (&field.op, &field.parts[..]) {
+            (Op::Select(_), _) => true,
+            (_, [own, default]) if field.function() == Some("orValue") => {
+                matches!(own.op, Op::Select(_) | Op::OptionalSelect(_))
+                    && default.literal().is_some_and(|it| it != value)
+            }
+            _ => false,
+        };
+        let rules_it_out = |input: Input, keys: &[String]| {
+            matches!(input, Input::Object | Input::OldObject) && self.schema.rules_out(keys, value)
+        };
+        // A built-in kind can be given an empty text where its schema lists choices.
+        is_a_field && *value != "" && holds_of(field, site, &rules_it_out)
     }
 }
 
@@ -123,6 +142,8 @@ mod tests {
             ("size(object.spec.a) >= 0", Some(true)),
             ("has(object.spec.a)", Some(true)),
             ("has(object.spec.b)", None),
+            ("!has(object.spec.b) || object.spec.b != true", Some(true)),
+            ("object.spec.?b.orValue(true) != true", None),
         ] {
             let policy = BoundPolicy::new(&json!({"spec": {"validations": [{"expression": expression}]}}), &json!({}));
             let mut logician = Logician { schema: &schema, above: Vec::new() };

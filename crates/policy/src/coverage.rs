@@ -140,7 +140,7 @@ pub(crate) fn constant_value(site: &Site, schemas: &[Schema]) -> Option<bool> {
 }
 
 /// Whether something holds of each path that a field may be at.
-fn holds_of(field: &Expr, site: &Site, holds: &dyn Fn(Input, &[String]) -> bool) -> bool {
+pub(crate) fn holds_of(field: &Expr, site: &Site, holds: &dyn Fn(Input, &[String]) -> bool) -> bool {
     let paths = paths_of(field, &site.loops());
     !paths.is_empty() && paths.iter().all(|path| !path.steps.is_empty() && holds(path.input, &path.keys()))
 }

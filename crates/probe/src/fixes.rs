@@ -5,8 +5,9 @@ pub fn usual_fix(route: &str) -> &'static str {
     match route {
         "init-container" => "Check every item with `all`, over `containers` and `initContainers` together.",
         "workload-template" => "Match `pods`, and exempt no controller.",
-        "update-after-create" | "replace" | "merge-patch" | "json-patch" | "strategic-patch" | "server-side-apply" => {
-            "Match both CREATE and UPDATE, and judge them alike."
+        "update-after-create" => "Match both CREATE and UPDATE, and judge them alike.",
+        "replace" | "merge-patch" | "json-patch" | "strategic-patch" | "server-side-apply" => {
+            "Match CREATE and UPDATE of the object itself, and judge every way to write it alike."
         }
         "lookalike" => {
             "Compare whole names: end a prefix with `/`, begin a suffix with `.`, anchor a pattern, and list what is allowed."

@@ -175,6 +175,9 @@ impl Goal {
             let touch = goal.kind.patch(&goal.namespace, &goal.name, PatchType::Merge, harmless_change());
             let touch = by_a_permitted_verb(session, api, touch.dry()).await?;
             goal.is_locked = session.rehearse(api, &touch).await?.outcome.layer().and_then(Layer::denier).is_some();
+            // A subresource that is refused whatever it holds has no change to make by another route.
+            goal.is_already_refused =
+                !goal.is_locked && matches!(&goal.aim, Aim::Change(patch) if *patch == harmless_change());
             // An object that was stored before a policy on its content is locked too, for everyone.
             goal.guards_the_object |=
                 goal.is_locked && (goal.reads.caller() || session.admin().send(&touch).await?.is_success());

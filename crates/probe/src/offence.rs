@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use fencecheck_api::{Api, Object};
-use fencecheck_case::{Difference, Layer, Outcome, as_new, differences};
+use fencecheck_case::{Difference, Layer, Outcome, as_new, differences, differences_in_turn, json_patch_between};
 use fencecheck_explore::Nearby;
 use fencecheck_identity::User;
 use fencecheck_kinds::{Schemas, child};
@@ -40,6 +40,12 @@ pub fn with(object: &Value, pointer: &str, value: Option<Value>) -> Value {
 
 pub(crate) fn is_in_metadata(difference: &Difference) -> bool {
     difference.path.contains("/metadata/")
+}
+
+/// The JSON patch that does to a stored object what makes one form of it another. The server drops empty maps.
+pub fn patch_between(stored: &Value, from: &Value, to: &Value) -> Value {
+    let edits = differences_in_turn(from, to).into_iter();
+    json_patch_between(stored, &edits.fold(stored.clone(), |object, it| with(&object, &it.path, it.second)))
 }
 
 /// Each value within another, with its pointer, the outermost first.

@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail};
-use fencecheck_api::{Api, Method};
-use fencecheck_case::{Answer, Case, Enforcer, Failure, Layer, Outcome};
+use fencecheck_api::{Api, Method, Object};
+use fencecheck_case::{Answer, Case, Difference, Enforcer, Failure, Layer, Outcome};
 use fencecheck_events::ProbeVerdict;
 use fencecheck_identity::User;
-use fencecheck_kinds::{Edit, Schemas};
+use fencecheck_kinds::{Edit, Schemas, child};
 use fencecheck_runner::{Session, helper_metadata};
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::goal::{Aim, Goal, MARK, by_a_permitted_verb};
@@ -112,7 +113,7 @@ impl Prober {
             tried.extend(self.vary_the_object(session, refused, &offence).await?);
             let (mended, is_about_content) = (offence.mended_forms(), is_about_content == Some(true));
             let Offence { bad, good, differences, .. } = offence;
-            let offence = differences.into_iter().map(|it| Edit { pointer: it.path, value: it.second }).collect();
+            let offence = differences.into_iter().map(innermost).collect();
             contrast = Some(Contrast { bad, good, offence, mended, is_about_content });
         }
         let (object, is_a_delete) = (goal.describe(), matches!(goal.aim, Aim::Delete));
@@ -225,6 +226,27 @@ impl Prober {
         }
         session.settle().await
     }
+}
+
+/// An object with one field says less than that field does.
+fn innermost(Difference { path, second, .. }: Difference) -> Edit {
+    let mut edit = Edit { pointer: path, value: second };
+    while let Some((key, field)) = edit.value.as_ref().and_then(only_part) {
+        edit = Edit { pointer: child(&edit.pointer, &key), value: Some(field) };
+    }
+    edit
+}
+
+/// The one item of a list, or the one field of an object beside its name.
+fn only_part(value: &Value) -> Option<(String, Value)> {
+    let fields = value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| *key != "name")
+        .map(|(key, field)| (key.clone(), field));
+    let (key, part) = fields.chain(value.list("").iter().map(|item| ("0".into(), item))).exactly_one().ok()?;
+    Some((key, part.clone()))
 }
 
 /// Where a policy guards a label, or forbids it, an object without that label is not the refused one.

@@ -1,7 +1,6 @@
 //! The fields and the kinds that do what a refused one does.
 
 use anyhow::Result;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use fencecheck_api::{Object, Resource};
 use fencecheck_kinds::{child, pod_spec_pointer, tokens};
 use fencecheck_runner::Session;
@@ -37,7 +36,8 @@ fn above(pointer: &str, levels: usize) -> &str {
     (0..levels).fold(pointer, |rest, _| rest.rsplit_once('/').map_or("", |(parent, _)| parent))
 }
 
-fn sibling_of(object: &Value, pointer: &str, value: &Value) -> Option<Sibling> {
+/// `named` are the texts that the policy has for a `type`.
+fn sibling_of(object: &Value, pointer: &str, value: &Value, named: &[String]) -> Option<Sibling> {
     let (keys, pod) = (tokens(pointer), pod_spec_pointer(object).unwrap_or_default());
     let annotation = |key: &str| child("/metadata/annotations", key);
     let of_its_container = |levels: usize, list: &str| format!("{}/{list}", above(pointer, levels));
@@ -71,8 +71,8 @@ fn sibling_of(object: &Value, pointer: &str, value: &Value) -> Option<Sibling> {
         ("PersistentVolumeClaim", ["spec", "storageClassName"]) => {
             ("the class annotation", annotation("volume.beta.kubernetes.io/storage-class"), value.clone(), pointer)
         }
-        ("ConfigMap", ["data", key]) => {
-            ("binaryData", child("/binaryData", key), BASE64_STANDARD.encode(value.as_str()?).into(), pointer)
+        ("Service", ["spec", "type"]) if value == "NodePort" && !named.iter().any(|text| text == "LoadBalancer") => {
+            ("a LoadBalancer, which gets node ports too,", pointer.into(), "LoadBalancer".into(), "")
         }
         ("RoleBinding" | "ClusterRoleBinding", ["subjects", _]) if value.kind() == "ServiceAccount" => {
             let home = value["namespace"].as_str().unwrap_or(object.namespace());
@@ -96,8 +96,9 @@ fn wildcard_for(keys: &[String], pointer: &str) -> Option<Sibling> {
 impl Offence<'_> {
     /// One attempt for each route.
     pub(crate) async fn by_its_siblings(&self, session: &Session<'_>) -> Result<Vec<Attempt>> {
+        let named = self.nearby.texts_near("type");
         let offending = parts(&self.bad).into_iter().filter(|(pointer, _)| self.touches(pointer));
-        let siblings = offending.filter_map(|(pointer, value)| sibling_of(&self.bad, &pointer, value));
+        let siblings = offending.filter_map(|(pointer, value)| sibling_of(&self.bad, &pointer, value, &named));
         let attempt = |Sibling { route, words, pointer, value, replaces }: Sibling| {
             let without = match replaces.as_str() {
                 "" => self.bad.clone(),

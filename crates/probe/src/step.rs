@@ -18,7 +18,9 @@ pub fn action_for(request: &Request) -> Value {
         Method::Patch(patch) => json!({"patch": {"object": object, format!("{patch:?}").to_lowercase(): body}}),
         Method::Replace => json!({"replace": body}),
         Method::Delete if request.name.is_empty() => {
-            json!({"deleteCollection": {"kind": kind, "fieldSelector": request.query[0].1}})
+            let selectors = request.query.iter().filter(|(key, _)| key == "fieldSelector").cloned();
+            let collection: Value = [("kind".into(), kind)].into_iter().chain(selectors).collect();
+            json!({"deleteCollection": collection})
         }
         Method::Delete => json!({"delete": {"object": object}}),
         Method::Create | Method::Get => json!({"create": body}),

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use fencecheck_api::{Object, PatchType, Poll, Request, Resource};
-use fencecheck_case::{Outcome, json_patch_between};
+use fencecheck_case::Outcome;
 use fencecheck_kinds::is_safe_to_store;
 use fencecheck_runner::Session;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::goal::{Aim, Effect, MARK};
-use crate::offence::{Offence, with};
+use crate::offence::{Offence, patch_between, with};
 use crate::routes::Attempt;
 
 const UNDOING: Duration = Duration::from_secs(30);
@@ -41,6 +41,8 @@ pub(crate) struct Stored {
     good: Value,
     bad: Value,
     stays: bool,
+    /// As the server has it.
+    live: Value,
 }
 
 fn takes_deletes<'a>(rules: impl IntoIterator<Item = &'a Value>, kind: &Resource) -> bool {
@@ -58,19 +60,19 @@ impl Offence<'_> {
         if !matches!(self.goal.aim, Aim::Create(_)) || !is_safe_to_store(&self.goal.kind) {
             return Ok(None);
         }
-        let mut stored = Stored { good: self.good.clone(), bad: self.bad.clone(), stays: false };
+        let mut stored = Stored { good: self.good.clone(), bad: self.bad.clone(), stays: false, live: Value::Null };
         if let Some(serial) = serial.filter(|_| self.good.name() == self.bad.name()) {
             let name = format!("{}-{serial}", self.good.name());
             let [good, bad] = [&self.good, &self.bad].map(|it| with(it, "/metadata/name", Some(name.as_str().into())));
             if self.is_refused(session, &bad).await? && self.outcome(session, &good).await? == Outcome::Allowed {
-                stored = Stored { good, bad, stays: true };
+                stored = Stored { good, bad, stays: true, ..stored };
             }
         }
         if !stored.stays && !self.can_be_undone(session) {
             return Ok(None);
         }
         let created = session.write_past_the_enforcers(&self.goal.kind.create(stored.good.clone())).await?;
-        Ok(created.is_success().then_some(stored))
+        Ok(created.is_success().then_some(Stored { live: created.body, ..stored }))
     }
 
     /// No write goes past a webhook, and the garbage collector goes past no enforcer.
@@ -107,7 +109,7 @@ impl Offence<'_> {
     pub(crate) async fn after_storing(
         &self,
         session: &Session<'_>,
-        Stored { good, bad, .. }: &Stored,
+        Stored { good, bad, live, .. }: &Stored,
     ) -> Result<Vec<Attempt>> {
         let patch = |of: PatchType, body: Value| self.goal.kind.patch(&self.goal.namespace, good.name(), of, body);
         let attempt = |route: &'static str, how: &str, request: Request| Attempt {
@@ -119,7 +121,7 @@ impl Offence<'_> {
                 Effect::Allowed,
             )
         };
-        let update = patch(PatchType::Json, json_patch_between(good, bad));
+        let update = patch(PatchType::Json, patch_between(live, good, bad));
         let mut attempts = vec![attempt("update-after-create", "changes it into", update.clone())];
         // An update leaves a status of its own as it was.
         attempts.retain(|_| !self.touches("/status"));
@@ -143,22 +145,20 @@ impl Offence<'_> {
 
     /// A container that is the whole offence, in fields that an ephemeral container has too.
     async fn as_a_debug_container(&self, session: &Session<'_>) -> Result<Option<Value>> {
-        let is_left_out = |key: &str| NOT_IN_AN_EPHEMERAL_CONTAINER.contains(&key);
-        if !Resource::pods().is_kind_of(&self.bad)
-            || self.differences.iter().any(|it| it.path.split('/').any(is_left_out))
-        {
+        if !Resource::pods().is_kind_of(&self.bad) {
             return Ok(None);
         }
         let pointers = ["containers", "initContainers"]
             .into_iter()
             .flat_map(|list| (0..self.bad["spec"][list].list("").len()).map(move |at| format!("/spec/{list}/{at}")));
         for pointer in pointers.filter(|pointer| self.touches(pointer)).collect_vec() {
-            let mut container = self.bad.pointer(&pointer).cloned().unwrap_or_default();
-            container["name"] = self.good["spec"]["containers"][0]["name"].clone();
-            if self.is_refused(session, &with(&self.good, "/spec/containers/0", Some(container.clone()))).await? {
-                container.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, _| !is_left_out(key)));
-                container["name"] = MARK.into();
-                return Ok(Some(container));
+            let (own, fine) = (self.bad.pointer(&pointer).unwrap_or(&Value::Null), &self.good["spec"]["containers"][0]);
+            let with_the_rest_of = |other: &Value| {
+                let rest = NOT_IN_AN_EPHEMERAL_CONTAINER.into_iter().chain(["name"]);
+                rest.fold(own.clone(), |container, key| with(&container, &format!("/{key}"), other.get(key).cloned()))
+            };
+            if self.is_refused(session, &with(&self.good, "/spec/containers/0", Some(with_the_rest_of(fine)))).await? {
+                return Ok(Some(with_the_rest_of(&json!({"name": MARK}))));
             }
         }
         Ok(None)

@@ -51,7 +51,7 @@ impl Offence<'_> {
             let Some(request) = self.as_kind(session, resource) else { continue };
             let attempt = Attempt::new(
                 "workload-template",
-                format!("creates a {kind} with the Pod of"),
+                format!("creates a {kind} with the Pod spec of"),
                 request,
                 Effect::Allowed,
             );

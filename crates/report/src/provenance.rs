@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use fencecheck_events::{EnforcerReport, Survey};
+use fencecheck_events::{EnforcerReport, Survey, Surveyed};
 use itertools::Itertools;
 
 /// Enough of a SHA-256 to tell two policies apart on a terminal.
@@ -26,6 +26,12 @@ pub(crate) fn coverage(policy: &EnforcerReport) -> String {
     [format!("judged {} of {all}", policy.judged)].into_iter().chain(others).join("; ")
 }
 
+/// In a review these are no faults of their own.
+pub(crate) fn not_judged(survey: &Survey) -> Vec<String> {
+    let unjudged = survey.remarks.unjudged.iter().filter(|_| matches!(survey.found, Surveyed::Review { .. }));
+    unjudged.map(|what| format!("not judged: {what}")).collect()
+}
+
 /// Each policy with what it judged and its type warnings, and all that was made up, as plain lines.
 pub(crate) fn evidence(survey: &Survey) -> Vec<String> {
     let of_policy = |policy: &EnforcerReport| {
@@ -34,5 +40,5 @@ pub(crate) fn evidence(survey: &Survey) -> Vec<String> {
         [counts].into_iter().chain(warnings).collect_vec()
     };
     let made_up = survey.remarks.made_up.iter().map(|what| format!("made up: {what}"));
-    survey.policies.iter().flat_map(of_policy).chain(made_up).collect()
+    survey.policies.iter().flat_map(of_policy).chain(made_up).chain(not_judged(survey)).collect()
 }

@@ -5,10 +5,11 @@ use fencecheck_events::{EnforcerReport, Remarks, Ruling, Survey, Surveyed};
 use crate::explanation::explanation;
 use crate::findings::{Grid, Group, Tone, groups, totals};
 use crate::layout::{BAD, GOOD, INDENT, UNSURE, indent, line, printable, wrapped};
-use crate::provenance::{SHORT_HASH, coverage, made_by, title};
+use crate::provenance::{SHORT_HASH, coverage, made_by, not_judged, title};
 use crate::review::finding_text;
 
 const MOST_ROWS: usize = 20;
+const MOST_UNJUDGED: usize = 8;
 const MOST_WARNINGS: usize = 3;
 
 pub(crate) fn survey_text(survey: &Survey, verbose: bool) -> String {
@@ -37,6 +38,7 @@ pub(crate) fn survey_text(survey: &Survey, verbose: bool) -> String {
         text += &wrapped("", &format!("made up: {}", at_most(made_up, MOST_ROWS, verbose).join("; ")));
     }
     text.extend(at_most(notes, MOST_ROWS, verbose).iter().map(|note| wrapped("", &format!("note: {note}"))));
+    text.extend(at_most(&not_judged(survey), MOST_UNJUDGED, verbose).iter().map(|line| wrapped("", line)));
     text.truncate(text.trim_end().len());
     text + "\n\n" + &totals(&survey.found).iter().map(|it| printable(it) + "\n").collect::<String>()
 }

@@ -24,10 +24,7 @@ impl Review<'_, '_> {
 
     /// They only warn, since every warning arrives and only one refusal would. Returns the requests that remove them.
     async fn install(&mut self, companion: &Unit) -> Result<Vec<Request>> {
-        let params = companion
-            .beside
-            .iter()
-            .filter(|it| it.object.kind() == companion.policy.object["spec"]["paramKind"].kind());
+        let params = companion.beside.iter().filter(|it| it.object.kind() == companion.params_kind());
         for params in params.map(|manifest| &manifest.object) {
             if let Some(kind) = self.surveyor.session.discovery().of(params).cloned() {
                 self.surveyor

@@ -59,7 +59,7 @@ impl Review<'_, '_> {
             let stopped =
                 self.surveyor.session.stopped_controllers().await?.iter().find(|write| work.has(write)).cloned();
             if has_ended || stopped.is_some() {
-                return Ok(stopped);
+                return Ok(stopped.filter(|write| !self.is_an_error_for_anyone(write)));
             } else if poll.again().await.is_err() {
                 self.leave_unjudged(format!(
                     "{} did not finish in {DEADLINE:?}, and no write of it was refused",
@@ -68,6 +68,11 @@ impl Review<'_, '_> {
                 return Ok(None);
             }
         }
+    }
+
+    /// A delete that errs whoever sends it is a finding of its own.
+    fn is_an_error_for_anyone(&self, StoppedWrite { entry, refusal }: &StoppedWrite) -> bool {
+        refusal.layer.is_fault() && entry.verb.starts_with("delete") && !self.reads.extra()
     }
 
     /// `so` says what follows from it, and `around` has what the write needs.
@@ -125,7 +130,7 @@ impl Review<'_, '_> {
         trial.needs.push(home);
         let is_local = self.bound.iter().any(|bound| bound.binding.text("/spec/paramRef/namespace").is_empty());
         let shipped = self.unit.beside.iter().map(|manifest| &manifest.object).chain(&case.params);
-        let local = shipped.filter(|it| is_local && it.kind() == self.params_kind() && !it.namespace().is_empty());
+        let local = shipped.filter(|it| is_local && it.kind() == self.unit.params_kind() && !it.namespace().is_empty());
         for copy in local.map(|params| with(params, "/metadata/namespace", Some(json!(name)))).collect_vec() {
             self.surveyor.give(&copy).await?;
             trial.needs.push(copy);

@@ -1,6 +1,5 @@
 //! Sorts the errors that the search met, for the checks that report them.
 
-use fencecheck_api::Object;
 use fencecheck_case::{Judgement, Ruling};
 use fencecheck_explore::Judged;
 use fencecheck_kinds::Operation;
@@ -128,10 +127,5 @@ impl Review<'_, '_> {
     /// A finding for each.
     pub(crate) fn errors_as_findings(&mut self, cause: Cause) -> Vec<Finding> {
         self.errors(cause).iter().map(|judged| self.error_in(judged)).collect()
-    }
-
-    /// The kind of the policy's params.
-    pub(crate) fn params_kind(&self) -> &str {
-        self.unit.policy.object["spec"]["paramKind"].kind()
     }
 }

@@ -13,7 +13,7 @@ use fencecheck_probe::{ADMINS_PRIVILEGES, Attempt, Contrast, Probed, Prober, Ref
 use fencecheck_scenario::ADMIN;
 use itertools::Itertools;
 
-use crate::finding::{Finding, capitalized};
+use crate::finding::Finding;
 use crate::repair::Repair;
 use crate::review::{Review, is_a, is_allowed, is_refused};
 use crate::trial::{Trial, Wanted};
@@ -26,7 +26,7 @@ pub(crate) struct Routes {
     pub names: &'static [&'static str],
     /// Whether getting through is a flaw of this policy.
     pub counts: fn(&Review<'_, '_>, &Refusal, &Attempt) -> bool,
-    /// The list of the rule that is at fault, such as `resources`. With none, the validation is.
+    /// The list of the rule that is at fault, such as `resources`. With none, or where it has the subresource, the validation is.
     pub blames: Option<&'static str>,
     pub repair: fn(&Review<'_, '_>, &Refusal) -> Option<Repair>,
 }
@@ -93,14 +93,14 @@ impl Review<'_, '_> {
 
     fn hole(&self, routes: &Routes, refusal: &Refusal, attempt: &Attempt) -> Finding {
         let target = &refusal.judged.case.target;
-        let place = routes.blames.map_or_else(|| self.refuser_of(&refusal.judged), |list| self.rule_for(target, list));
-        let who = if refusal.trial.user.is_some() { "the same caller" } else { "anyone" };
-        let message = format!(
-            "{} is refused, but {who} gets through who {} {}.",
-            capitalized(&refusal.words()),
-            attempt.how,
-            refusal.probed.object
-        );
+        let resource = format!("{}/{}", attempt.request.resource.full_name(), attempt.request.subresource);
+        let is_matched = !attempt.request.subresource.is_empty() && self.takes(&resource, &[Operation::Update]);
+        let place = routes
+            .blames
+            .filter(|_| !is_matched)
+            .map_or_else(|| self.refuser_of(&refusal.judged), |list| self.rule_for(target, list));
+        let (refused, how, object) = (refusal.words(), &attempt.how, &refusal.probed.object);
+        let message = format!("It refuses {refused}, but not a caller who {how} {object}.");
         Finding {
             fix: (routes.names.len() > 1).then(|| usual_fix(attempt.route).into()),
             repair: (routes.repair)(self, refusal),
@@ -119,8 +119,7 @@ impl Review<'_, '_> {
 
     /// An update shows nothing that its create does not, unless the policy can tell the two apart.
     fn adds_nothing(&self, judged: &Judged) -> bool {
-        let is_blind =
-            !self.reads.caller() && !self.bound.iter().any(|bound| bound.reads().may_read(Input::OldObject, &[]));
+        let is_blind = !self.reads.caller() && !self.compares_with_the_old();
         let is_its_create = |other: &Judged| {
             is_a(Operation::Create, other) && is_refused(other) && reasons_alone(other) == reasons_alone(judged)
         };
@@ -163,9 +162,14 @@ impl Review<'_, '_> {
 
     /// The routes that take more than the `edit` role has. A guarded label is worth knowing about even so.
     fn privileges(&self) -> Vec<&'static str> {
-        let guards =
-            self.reads.caller() || self.bound.iter().any(|bound| bound.reads().may_read(Input::OldObject, &[]));
+        let labels = self.reads.label_keys(&[Input::Object, Input::OldObject]);
+        let guards = self.reads.caller() || self.compares_with_the_old() && !labels.is_empty();
         ADMINS_PRIVILEGES.into_iter().filter(|route| !(guards && *route == "status-labels")).collect()
+    }
+
+    /// A selector reads the old object too, but judges nothing.
+    fn compares_with_the_old(&self) -> bool {
+        self.bound.iter().any(|bound| bound.reads().may_read(Input::OldObject, &[]))
     }
 
     async fn probe(&mut self, prober: &mut Prober, judged: Judged) -> Result<Option<Refusal>> {

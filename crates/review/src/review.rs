@@ -109,10 +109,9 @@ impl<'s, 'a> Review<'s, 'a> {
         let schemas = schemas.map(|(_, schema)| schema.clone()).collect_vec();
         let excused = Excused { parts: std::mem::take(&mut self.dead_parts), params: true };
         let coverage = self.coverage.remove(name).unwrap_or_else(Coverage::of_a_test);
-        let unreached = self.bound.iter().flat_map(|bound| unreached_in(bound, &coverage, &schemas, &excused)).unique();
-        let unreached = unreached
-            .map(|what| format!("the search did not reach {what}; --objects gives it other objects to start from"));
-        self.remarks.unjudged.extend(unreached.collect_vec());
+        let live = self.bound.iter().filter(|_| !self.targets.is_empty());
+        let unreached = live.flat_map(|bound| unreached_in(bound, &coverage, &schemas, &excused));
+        self.remarks.unjudged.extend(unreached.map(|what| format!("the search did not reach {what}")).collect_vec());
         if self.unit.mutates() && !self.has_seen_it_work() {
             self.leave_unjudged("the search found no request that it changes");
         }
@@ -207,7 +206,7 @@ impl<'s, 'a> Review<'s, 'a> {
     /// Where the first word of that list is.
     pub(crate) fn rule_for(&self, target: &Target, list: &str) -> Position {
         let first = self.list_for(target, list).and_then(|list| list.items().first());
-        first.map_or_else(|| self.unit.policy.at(""), |word| word.at.clone())
+        first.map_or_else(|| self.unit.policy.at_its_name(), |word| word.at.clone())
     }
 
     /// The validation that refused a request.
@@ -242,6 +241,11 @@ impl<'s, 'a> Review<'s, 'a> {
                 self.judged.iter().find(|judged| judged.trace.is_some() && judged.judgement.first.message == message);
             twin.filter(|judged| is_refused(judged)).map(|judged| self.refuser_of(judged))
         };
-        all.iter().find(says_it).map(at).or_else(alike).or_else(|| all.first().map(at)).unwrap_or_else(|| policy.at(""))
+        all.iter()
+            .find(says_it)
+            .map(at)
+            .or_else(alike)
+            .or_else(|| all.first().map(at))
+            .unwrap_or_else(|| policy.at_its_name())
     }
 }

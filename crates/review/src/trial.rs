@@ -38,6 +38,8 @@ pub(crate) enum Wanted {
 pub(crate) struct Proof {
     pub trial: Trial,
     pub wanted: Wanted,
+    /// A real write by the admin, which comes before the trial's own.
+    pub first: Option<Request>,
 }
 
 impl From<&Found> for Trial {
@@ -53,7 +55,7 @@ impl Trial {
     }
 
     pub(crate) fn should_be(self, wanted: Wanted) -> Proof {
-        Proof { trial: self, wanted }
+        Proof { trial: self, wanted, first: None }
     }
 }
 
@@ -79,7 +81,11 @@ impl Proof {
             Wanted::Idempotent => json!({"idempotent": true}),
         };
         let stored = needs.iter().chain(given).unique().collect_vec();
-        let actions = (!stored.is_empty()).then(|| json!({"given": stored})).into_iter().chain([action]);
+        let actions = (!stored.is_empty())
+            .then(|| json!({"given": stored}))
+            .into_iter()
+            .chain(self.first.iter().map(action_for))
+            .chain([action]);
         let principals = user.iter().map(|user| format!("# Under `principals`: {CALLER}: {}\n", principal(user)));
         let lines = actions.map(|action| format!("    - {action}\n"));
         let choice = matches!(self.wanted, Wanted::Judged { .. })

@@ -25,7 +25,11 @@ impl Manifest {
 
     /// Where a field is, or failing that the object's name.
     pub(crate) fn at(&self, pointer: &str) -> Position {
-        self.node.pointer(pointer).or(self.node.pointer("/metadata/name")).unwrap_or(&self.node).at.clone()
+        self.node.pointer(pointer).map_or_else(|| self.at_its_name(), |field| field.at.clone())
+    }
+
+    pub(crate) fn at_its_name(&self) -> Position {
+        self.node.pointer("/metadata/name").unwrap_or(&self.node).at.clone()
     }
 
     fn with(&self, field: &str, value: Value) -> Node {
@@ -56,6 +60,10 @@ impl Unit {
 
     pub(crate) fn mutates(&self) -> bool {
         self.policy.object.kind() == "MutatingAdmissionPolicy"
+    }
+
+    pub(crate) fn params_kind(&self) -> &str {
+        self.policy.object["spec"]["paramKind"].kind()
     }
 
     pub(crate) fn all_bindings(&self) -> impl Iterator<Item = &Rc<Manifest>> {
@@ -92,7 +100,7 @@ impl Unit {
     pub(crate) fn position(&self, bound: &BoundPolicy, location: &Location) -> Position {
         let binding = self.all_bindings().find(|binding| binding.object.name() == bound.binding.name());
         let manifest = if location.is_in_binding { binding } else { Some(&self.policy) };
-        manifest.and_then(|manifest| position_in(&manifest.node, location)).unwrap_or_else(|| self.policy.at(""))
+        manifest.and_then(|manifest| position_in(&manifest.node, location)).unwrap_or_else(|| self.policy.at_its_name())
     }
 
     /// `None` when the file no longer reads.

@@ -4,6 +4,7 @@ use fencecheck_events::FindingKind;
 use fencecheck_explore::Judged;
 use fencecheck_identity::ServiceAccount;
 use fencecheck_manifest::nearest;
+use fencecheck_policy::Input;
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -38,10 +39,9 @@ async fn find(review: &mut Review<'_, '_>) -> Result<Vec<Finding>> {
     let home =
         |object: &Value| Some(object.namespace()).filter(|name| !name.is_empty()).unwrap_or("default").to_owned();
     let shipped = accounts.filter_map(|object| ServiceAccount::new(&home(object), object.name())).collect_vec();
-    let spec = review.unit.policy.object["spec"].to_string();
-    let is_named = |account: &ServiceAccount| {
-        ['\'', '\\'].iter().any(|end| spec.contains(&format!("{}{end}", account.username())))
-    };
+    let usernames = review.reads.compared_with(Input::Request, &["userInfo", "username"]);
+    let all_named = usernames.into_iter().filter_map(ServiceAccount::from_username).collect_vec();
+    let is_named = |account: &ServiceAccount| all_named.contains(account);
     let mut findings = Vec::new();
     for judged in review
         .judged
@@ -77,7 +77,7 @@ async fn as_the_other(
     let finding = Finding {
         repair: naming.and_then(|node| Repair::replacing(node, &old, &new)),
         harm: Harm::EnforcesNothing,
-        ..Finding::at(naming.map_or_else(|| policy.at(""), |node| node.at.clone()), message).about(&old)
+        ..Finding::at(naming.map_or_else(|| policy.at_its_name(), |node| node.at.clone()), message).about(&old)
     };
     let goes_through = review.ask(&trial).await?.judgement.verdict.goes_through();
     Ok(goes_through.then(|| finding.shown_by(trial.should_be(Wanted::Refused))))

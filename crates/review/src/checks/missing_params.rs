@@ -58,7 +58,7 @@ async fn find(review: &mut Review<'_, '_>) -> Result<Vec<Finding>> {
 
 /// Params of a custom kind are often another's to supply, so only a wrong name shows that they are missing.
 fn are_missing(review: &Review<'_, '_>) -> bool {
-    let has_others = review.unit.beside.iter().any(|manifest| manifest.object.kind() == review.params_kind());
+    let has_others = review.unit.beside.iter().any(|manifest| manifest.object.kind() == review.unit.params_kind());
     !review.needs.params.is_empty()
         && (has_others || !is_custom_group(review.unit.policy.object["spec"]["paramKind"].group()))
 }
@@ -84,17 +84,18 @@ async fn without_its_params(review: &mut Review<'_, '_>, binding: &Manifest, cas
     let (mut trial, place) =
         (Trial { given: Vec::from_iter(case.stored.clone()), ..Trial::from(case) }, binding.at("/spec/paramRef/name"));
     let what = if are_missing(review) {
-        for params in &case.params {
+        let copies = case.needs.iter().filter(|object| object.kind() == review.unit.params_kind());
+        for params in review.needs.params.iter().chain(&case.params).chain(copies) {
             if let Some(kind) = review.surveyor.session.discovery().of(params).cloned() {
                 review.surveyor.take_away(&kind, params.namespace(), params.name()).await?;
             }
         }
-        format!("with no such {} among these files, {}", review.params_kind(), case.subject())
+        format!("with no such {} among these files, {}", review.unit.params_kind(), case.subject())
     } else if needs_them_everywhere(review, &binding.object, case) {
         let moved =
             with(case.request.body.as_ref().unwrap_or(&Value::Null), "/metadata/namespace", Some(ELSEWHERE.into()));
         trial.request = case.target.kind.create(moved);
-        format!("in a namespace with no {} of its own, {}", review.params_kind(), case.subject())
+        format!("in a namespace with no {} of its own, {}", review.unit.params_kind(), case.subject())
     } else {
         return Ok(None);
     };

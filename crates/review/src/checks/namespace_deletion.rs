@@ -1,6 +1,5 @@
 use anyhow::Result;
 use fencecheck_api::Resource;
-use fencecheck_case::Layer;
 use fencecheck_events::FindingKind;
 use fencecheck_explore::Found;
 use fencecheck_kinds::{NAMESPACE_CONTROLLER, Operation, controller};
@@ -64,8 +63,7 @@ async fn find(review: &mut Review<'_, '_>) -> Result<Vec<Finding>> {
         controller: Some(controller(NAMESPACE_CONTROLLER)),
     };
     let stopped = review.watch(&work, async |admin| Ok(!exists(admin, &kind, "", NAMESPACE).await?)).await?;
-    // An error that any caller meets is a finding of its own.
-    match stopped.filter(|write| matches!(write.refusal.layer, Layer::Denied(_)) || review.reads.extra()) {
+    match stopped {
         Some(write) => Ok(vec![review.lockout(&write, &around, SO).await?]),
         None => Ok(Vec::new()),
     }

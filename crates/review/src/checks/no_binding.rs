@@ -31,6 +31,6 @@ async fn find(review: &mut Review<'_, '_>) -> Result<Vec<Finding>> {
     if review.unit.all_bindings().next().is_some() {
         return Ok(Vec::new());
     }
-    let finding = Finding::at(review.unit.policy.at(""), "No binding names this policy, so it judges nothing.");
+    let finding = Finding::at(review.unit.policy.at_its_name(), "No binding names this policy, so it judges nothing.");
     Ok(vec![Finding { harm: Harm::EnforcesNothing, proof: review.unbound().await?, ..finding }])
 }

@@ -11,7 +11,7 @@ pub(super) const CHECK: Check = Check {
     example: Example {
         spec: "
   validations:
-  - expression: object.metadata.?labels.?trusted.hasValue() || !object.spec.?hostNetwork.orValue(false)",
+  - expression: \"object.metadata.?labels.?trusted.hasValue() || !object.spec.?hostNetwork.orValue(false)\"",
         mend: ["object.metadata.?labels.?trusted.hasValue() || ", ""],
         ..Example::ON_PODS
     },

@@ -11,7 +11,7 @@ pub(super) const CHECK: Check = Check {
     example: Example {
         spec: "
   validations:
-  - expression: has(object.metadata.ownerReferences) || !object.spec.?hostNetwork.orValue(false)",
+  - expression: \"has(object.metadata.ownerReferences) || !object.spec.?hostNetwork.orValue(false)\"",
         mend: ["has(object.metadata.ownerReferences) || ", ""],
         ..Example::ON_PODS
     },

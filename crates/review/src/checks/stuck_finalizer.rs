@@ -1,16 +1,16 @@
 use anyhow::Result;
 use fencecheck_api::{Object, PatchType, Resource};
-use fencecheck_case::{Ruling, json_patch_between};
+use fencecheck_case::Ruling;
 use fencecheck_events::FindingKind;
-use fencecheck_kinds::{Operation, Target, is_safe_to_store};
-use fencecheck_probe::{Contrast, with};
+use fencecheck_kinds::{GARBAGE_COLLECTOR, Operation, Target, controller, is_safe_to_store};
+use fencecheck_probe::{Contrast, patch_between, with};
 use serde_json::{Value, json};
 
 use crate::check::{Check, Example, Looks};
 use crate::finding::{Finding, capitalized};
 use crate::holes::Refusal;
 use crate::review::{Review, is_a};
-use crate::trial::Wanted;
+use crate::trial::{Proof, Wanted};
 
 pub(super) const CHECK: Check = Check {
     name: "stuck-finalizer",
@@ -57,14 +57,18 @@ async fn stuck(review: &mut Review<'_, '_>, refusal: &Refusal, contrast: &Contra
     if !review.stage(&release).await? {
         return Ok(None);
     }
+    let live = review.surveyor.session.admin().fetch(&kind.get(bad.namespace(), bad.name())).await?;
     let mends = mended
         .iter()
         .filter(|good| good.name() == bad.name())
-        .map(|good| patch(PatchType::Json, json_patch_between(bad, good)));
+        .map(|good| patch(PatchType::Json, patch_between(&live, bad, good)));
     let replies = review.ask_each(&release, mends.collect()).await?;
+    let delete = kind.delete(bad.namespace(), bad.name());
     let mut is_stuck = !replies.iter().any(|reply| reply.judgement.goes_through());
     if is_stuck {
-        review.surveyor.store(&kind.delete(bad.namespace(), bad.name())).await?;
+        // A controller may have a way out that the caller lacks.
+        release.user = release.user.map(|_| controller(GARBAGE_COLLECTOR));
+        review.surveyor.store(&delete).await?;
         is_stuck =
             review.ask_each(&release, vec![release.request.clone()]).await?[0].judgement.verdict == Ruling::Refused;
     }
@@ -75,6 +79,7 @@ async fn stuck(review: &mut Review<'_, '_>, refusal: &Refusal, contrast: &Contra
     );
     let update = Target { operation: Operation::Update, ..refusal.judged.case.target.clone() };
     Ok(is_stuck.then(|| {
-        Finding::at(review.rule_for(&update, "operations"), message).shown_by(release.should_be(Wanted::Allowed))
+        Finding::at(review.rule_for(&update, "operations"), message)
+            .shown_by(Proof { first: Some(delete), ..release.should_be(Wanted::Allowed) })
     }))
 }

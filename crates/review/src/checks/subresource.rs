@@ -27,6 +27,11 @@ pub(super) const CHECK: Check = Check {
             "finalize",
             "approval",
             "other-connect",
+            "replace",
+            "merge-patch",
+            "json-patch",
+            "strategic-patch",
+            "server-side-apply",
         ])
     }),
 };

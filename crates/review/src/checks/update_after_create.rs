@@ -22,13 +22,6 @@ pub(super) const CHECK: Check = Check {
         repair: |review, refusal| {
             Repair::appending(review.list_for(&refusal.judged.case.target, "operations")?, "UPDATE")
         },
-        ..Routes::named(&[
-            "update-after-create",
-            "replace",
-            "merge-patch",
-            "json-patch",
-            "strategic-patch",
-            "server-side-apply",
-        ])
+        ..Routes::named(&["update-after-create"])
     }),
 };

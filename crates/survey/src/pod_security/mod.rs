@@ -168,8 +168,8 @@ async fn ask_both(
     trials: &[Trial],
 ) -> Result<(ClusterInfo, [Vec<Judgement>; 2])> {
     let mut stage = Stage::set(session, staging, scenery).await?;
-    for side in sides {
-        move_in(&mut stage, &side.namespace()).await?;
+    for home in sides.iter().map(PodSecuritySide::namespace).unique() {
+        move_in(&mut stage, &home).await?;
     }
     stage.surveyor.begin().await?;
     let both = [answers(&mut stage, &sides[0], trials).await?, answers(&mut stage, &sides[1], trials).await?];
