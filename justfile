@@ -24,7 +24,7 @@ test-browser:
 lint:
     ci/lint
 
-# Run every shipped scenario, its negative control, the mutants and the probes. Flags go to fencecheck
+# Run every shipped scenario, its negative control, the mutants, the probes and the fence's review. Flags go to fencecheck
 gate *flags:
     ci/gate "$@"
 

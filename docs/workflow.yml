@@ -19,6 +19,7 @@ jobs:
         with:
           args: run --both --strict --cluster local --html report.html
       # The action has put fencecheck on PATH.
+      - run: fencecheck review policy.yaml --cluster local
       - run: fencecheck mutate --cluster local --baseline baseline.yaml
       - run: fencecheck probe --cluster local
       - uses: actions/upload-artifact@v6

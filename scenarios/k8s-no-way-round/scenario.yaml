@@ -140,7 +140,6 @@ steps:
 
 probe:
   accept:
-    - { route: create-unlabelled, reason: An object without the label is in no estate. }
     - { route: create-owned, reason: "Limit 5: owned objects are in no estate." }
     - { route: move-owned, reason: "Limit 5: owned objects are in no estate." }
     - { route: status, reason: "Limit 2: subresources are RBAC's job." }

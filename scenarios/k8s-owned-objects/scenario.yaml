@@ -83,7 +83,3 @@ steps:
           - { as: namesake, name: a controller's name in another namespace, expect: *getting }
           - { as: node-name-only, name: a node's name without its group, expect: *getting }
           - { as: node-group-only, name: the nodes' group without a node's name, expect: *getting }
-
-probe:
-  accept:
-    - { route: create-unlabelled, reason: An object without the label is in no estate. }

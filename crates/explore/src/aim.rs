@@ -21,7 +21,7 @@ pub enum Aim {
     Catching,
     /// Requests that decide what differs from the variants, or all of a policy that has none.
     Comparison,
-    /// The conditions' cases, and an error of each expression for each operation. Every answer is kept.
+    /// The conditions' cases, a refusal of each target, and an error of each expression for each operation. Every answer is kept.
     Review,
 }
 

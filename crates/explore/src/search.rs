@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use anyhow::Result;
+use fencecheck_case::Ruling;
 use fencecheck_policy::{Goal, Proposal};
 use fencecheck_runner::Surveyor;
 use itertools::Itertools;
@@ -23,7 +24,7 @@ pub async fn explore(surveyor: &mut Surveyor<'_, '_>, search: &Search) -> Result
     tracing::info!(bases = searcher.bases.len(), "the search has its starting points");
     searcher.pursue_all().await?;
     if search.aim == Aim::Review {
-        searcher.pursue(searcher.goals_of_errors()).await?;
+        searcher.pursue(searcher.goals_of_a_review()).await?;
     }
     if search.aim == Aim::NewTest && searcher.free_the_params().await? {
         searcher.pursue_all().await?;
@@ -98,15 +99,25 @@ impl Searcher<'_, '_, '_> {
         goals
     }
 
-    /// An expression can fail in one way on a create, and in another on a delete or a subresource.
-    fn goals_of_errors(&self) -> Vec<Wanted> {
-        let bases = self.bases.iter().unique_by(|base| (base.start.target.operation, &base.start.target.subresource));
-        let policies = self.subjects.searched.iter().filter(|at| !self.subjects.repeats.contains(at));
-        let from = |(base, at): (&Proposal, &usize)| {
-            let wanted = |goal: Goal| Wanted { base: Some(base.clone()), ..Wanted::new(goal, *at, None) };
-            Goal::of_errors(&self.subjects.all[*at]).into_iter().map(wanted).collect_vec()
+    /// Each kind has routes of its own, and an expression can fail in another way on a delete than on a create.
+    fn goals_of_a_review(&self) -> Vec<Wanted> {
+        let is_refused = |base: &Proposal| {
+            let mut own = self.findings.judged.iter().filter(|judged| judged.case.target == base.start.target);
+            own.any(|judged| judged.judgement.verdict == Ruling::Refused)
         };
-        bases.cartesian_product(policies).flat_map(from).collect()
+        let mut all = Vec::new();
+        for at in self.subjects.searched.iter().copied().filter(|at| !self.subjects.repeats.contains(at)) {
+            let (policy, from) = (&self.subjects.all[at], |base: &Proposal, goal: Goal| Wanted {
+                base: Some(base.clone()),
+                ..Wanted::new(goal, at, None)
+            });
+            let unrefused = self.bases.iter().filter(|base| !policy.mutates() && !is_refused(base));
+            all.extend(unrefused.map(|base| from(base, Goal::refusing(policy))));
+            let sorts =
+                self.bases.iter().unique_by(|base| (base.start.target.operation, &base.start.target.subresource));
+            all.extend(sorts.cartesian_product(Goal::of_errors(policy)).map(|(base, goal)| from(base, goal)));
+        }
+        all
     }
 
     fn goals_of_variants(&self) -> Vec<Wanted> {

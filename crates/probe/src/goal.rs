@@ -45,7 +45,8 @@ pub(crate) struct Goal {
     pub namespace_selectors: Vec<Value>,
 }
 
-pub(crate) fn harmless_change() -> Value {
+/// A merge patch that adds an annotation.
+pub fn harmless_change() -> Value {
     json!({"metadata": {"annotations": {MARK: "true"}}})
 }
 

@@ -17,6 +17,7 @@ mod workloads;
 mod writers;
 
 pub use fixes::usual_fix;
+pub use goal::harmless_change;
 pub use offence::{parts, patch_between, with};
 pub use prober::{ADMINS_PRIVILEGES, Contrast, Probed, Prober, Refused, Tried};
 pub use routes::Attempt;

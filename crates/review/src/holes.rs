@@ -3,13 +3,13 @@
 use std::rc::Rc;
 
 use anyhow::Result;
-use fencecheck_api::{Object, Resource};
+use fencecheck_api::{Object, PatchType, Resource};
 use fencecheck_case::{Case, Enforcer, Expectation, Ruling};
 use fencecheck_events::ProbeVerdict;
 use fencecheck_explore::Judged;
 use fencecheck_kinds::{Operation, pod_spec_pointer, sample};
 use fencecheck_policy::Input;
-use fencecheck_probe::{ADMINS_PRIVILEGES, Attempt, Contrast, Probed, Prober, Refused, usual_fix};
+use fencecheck_probe::{ADMINS_PRIVILEGES, Attempt, Contrast, Probed, Prober, Refused, harmless_change, usual_fix};
 use fencecheck_scenario::ADMIN;
 use itertools::Itertools;
 
@@ -126,9 +126,29 @@ impl Review<'_, '_> {
         is_a(Operation::Update, judged) && is_blind && self.judged.iter().any(is_its_create)
     }
 
+    /// Where a policy guards who may touch an object, every way to touch it is a route.
+    async fn harmless_updates(&mut self, refused: &[Judged]) -> Result<Vec<Judged>> {
+        let whole = refused.iter().filter(|it| is_a(Operation::Create, it) || is_a(Operation::Delete, it));
+        let guarded = whole
+            .filter(|it| self.reads.caller() && self.takes(&it.case.target.kind.full_name(), &[Operation::Update]));
+        let mut updates = Vec::new();
+        for mut judged in guarded.unique_by(|it| it.case.target.kind.full_name()).cloned().collect_vec() {
+            let case = &mut judged.case;
+            let Some(stored) = case.stored.clone().or(case.request.body.clone()) else { continue };
+            case.request =
+                case.target.kind.patch(stored.namespace(), stored.name(), PatchType::Merge, harmless_change());
+            (case.target.operation, case.stored) = (Operation::Update, Some(stored));
+            let trial = self.as_a_writer(Trial::from(&judged.case)).await?;
+            judged.judgement = self.ask(&trial).await?.judgement;
+            updates.extend(is_refused(&judged).then_some(judged));
+        }
+        Ok(updates)
+    }
+
     async fn probe_each(&mut self) -> Result<Probes> {
         let refused = self.judged.iter().filter(|judged| is_refused(judged) && !self.adds_nothing(judged));
         let mut refused = refused.unique_by(|judged| reasons(judged)).cloned().collect_vec();
+        refused.extend(self.harmless_updates(&refused).await?);
         if refused.len() > MOST_REFUSALS {
             self.leave_unjudged(format!(
                 "{} refusals were not probed, as the budget ran out",
@@ -178,6 +198,7 @@ impl Review<'_, '_> {
             self.leave_unjudged(format!("{} was refused only once, so it was not probed", judged.case.words()));
             return Ok(None);
         }
+        tracing::debug!(case = judged.case.words(), "probing a refusal");
         let session = &mut *self.surveyor.session;
         let user = trial.user.clone().unwrap_or_else(|| session.user_of(ADMIN).clone());
         let case =

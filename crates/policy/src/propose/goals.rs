@@ -19,7 +19,7 @@ pub enum Purpose {
     Passes,
     /// A condition decides it with this value.
     Decides(u64, bool),
-    /// One value of a list decides it, or a mutation works from another value than usual.
+    /// It is refused, one value of a list decides it, or a mutation works from another value than usual.
     Member,
     /// It makes an expression fail.
     Fails,
@@ -160,6 +160,12 @@ impl Goal {
             needs: needs.into_iter().flat_map(|need| beside(others, [need])).collect(),
             about: Vec::new(),
         }
+    }
+
+    /// A request that the policy refuses, for whatever reason.
+    pub fn refusing(policy: &BoundPolicy) -> Self {
+        let need = Need::All(vec![Need::Is(all_of(&policy.scope), true), Need::Is(all_of(&policy.validations), false)]);
+        Self { purpose: Purpose::Member, needs: vec![need], about: Vec::new() }
     }
 
     /// One for each way in which each condition can decide. `is_wanted` chooses conditions by their places.
