@@ -37,7 +37,7 @@ pub struct FindingReport {
     /// The other lines that have the same flaw.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub also_at: Vec<Place>,
-    /// The same for as long as those lines say the same, wherever they move.
+    /// A part for each line and route, joined by `-`. A part stays the same while its line does, wherever that moves.
     pub id: String,
     /// What is wrong.
     pub message: String,

@@ -136,13 +136,16 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
             self.findings.targets.push((target.clone(), (*start.schema).clone()));
             let own = format!("a case from your {}, which the server will not create here", target.kind.kind);
             self.findings.unreached.extend(has_passed_over.then_some(own));
-            let of = |user: &User| Start {
-                user: user.clone(),
-                is_user_fixed,
-                namespace: namespace.clone(),
-                ..start.clone()
+            let mut all = vec![start];
+            // One of the user's objects may be far from any that is allowed.
+            if self.aim == Aim::Review && search.seeds.iter().any(|seed| target.kind.is_kind_of(seed)) {
+                all.insert(0, self.stage.start(target, &[], &self.reads).await?.0);
+            }
+            let of = |(start, user): (&Start, &User)| {
+                let start = Start { user: user.clone(), is_user_fixed, namespace: namespace.clone(), ..start.clone() };
+                Proposal::new(Rc::new(start), &self.solver.surroundings)
             };
-            starts.extend(users.iter().map(|user| Proposal::new(Rc::new(of(user)), &self.solver.surroundings)));
+            starts.extend(all.iter().cartesian_product(&users).map(of));
         }
         Ok(starts)
     }

@@ -1,7 +1,7 @@
 //! Texts that a regular expression matches.
 
 use itertools::Itertools;
-use regex_syntax::hir::{Class, Hir, HirKind, Repetition};
+use regex_syntax::hir::{Class, Dot, Hir, HirKind, Repetition};
 
 /// The budget of texts for one pattern, and for each part of it.
 const MOST_TEXTS: usize = 40;
@@ -11,6 +11,7 @@ const MOST_REPEATS: u32 = 300;
 ///
 /// ```
 /// assert_eq!(fencecheck_kinds::matching_texts(r"^(dev|prod)-[a-z]{2}(:\d)?$")[..2], ["dev-aa", "prod-aa"]);
+/// assert_eq!(fencecheck_kinds::matching_texts("^hub.example/")[0], "hub.example/");
 /// assert!(fencecheck_kinds::matching_texts("(").is_empty());
 /// ```
 pub fn matching_texts(pattern: &str) -> Vec<String> {
@@ -28,11 +29,17 @@ fn texts(hir: &Hir) -> Vec<String> {
         }
         HirKind::Repetition(repetition) => repeated(repetition),
         HirKind::Capture(capture) => texts(&capture.sub),
-        HirKind::Concat(parts) => joined(&parts.iter().map(texts).collect_vec()),
+        HirKind::Concat(parts) => joined(&parts.iter().map(texts_of_a_part).collect_vec()),
         HirKind::Alternation(choices) => in_turns(choices.iter().map(texts).collect()),
         _ => vec![String::new()],
     };
     all.into_iter().unique().take(MOST_TEXTS).collect()
+}
+
+/// A lone `.` is most often a dot that nobody escaped.
+fn texts_of_a_part(part: &Hir) -> Vec<String> {
+    let dot = (part.kind() == Hir::dot(Dot::AnyCharExceptLF).kind()).then(|| ".".into());
+    dot.into_iter().chain(texts(part)).collect()
 }
 
 fn repeated(Repetition { min, max, sub, .. }: &Repetition) -> Vec<String> {

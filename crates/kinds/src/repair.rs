@@ -66,6 +66,10 @@ impl Schema {
         if Resource::crds().is_kind_of(object) {
             approve(object);
         }
+        if Resource::secrets().is_kind_of(object) && object["type"] == "kubernetes.io/service-account-token" {
+            let account = &mut object["metadata"]["annotations"]["kubernetes.io/service-account.name"];
+            *account = account.as_str().unwrap_or("default").into();
+        }
     }
 
     /// Adds the defaults that the schema states.

@@ -140,8 +140,23 @@ impl Reads {
 
     /// The path of each list or map of `object` that is gone through, with `0` for any item above it.
     pub fn collections(&self) -> Vec<Vec<String>> {
-        let own = self.all.iter().filter(|(path, usage)| path.input == Input::Object && *usage == Usage::Collection);
+        self.paths_used_as(&[Usage::Collection])
+    }
+
+    /// The same of each text of `object` that is converted to a number or a quantity.
+    pub fn conversions(&self) -> Vec<Vec<String>> {
+        self.paths_used_as(&[Usage::Digits, Usage::Quantity])
+    }
+
+    fn paths_used_as(&self, usages: &[Usage]) -> Vec<Vec<String>> {
+        let own = self.all.iter().filter(|(path, usage)| path.input == Input::Object && usages.contains(usage));
         own.map(|(path, _)| path.keys()).unique().collect()
+    }
+
+    /// Whether anything of `object` is read beside its kind and its metadata.
+    pub fn content(&self) -> bool {
+        let is_content = |step: &Step| !matches!(step, Step::Field(name) if ["metadata", "kind", "apiVersion"].contains(&name.as_str()));
+        self.is_partial || self.of_input(Input::Object).any(|(steps, _)| steps.first().is_some_and(is_content))
     }
 
     /// Every text that anything is compared with.

@@ -24,8 +24,9 @@ pub fn usual_fix(route: &str) -> &'static str {
         "omit-field" => "Set `failurePolicy: Fail`, and read an optional field with `?` and `orValue`.",
         "opt-out" => "Honour that label or annotation only for callers whom the authorizer allows it.",
         "other-version" => "Use `matchPolicy: Equivalent`, or name every version.",
-        "add-owner" | "move-owned" | "create-owned" => "Exempt an object only where it had its owner before the write.",
-        "remove-label" | "change-label" => "Judge `oldObject` as well as `object`.",
+        "add-owner" | "move-owned" => "Match UPDATE, and refuse one that gives such an object an owner.",
+        "create-owned" => "Exempt the controllers by name, and not the objects that have an owner.",
+        "remove-label" | "change-label" => "Match UPDATE, and judge `oldObject` as well as `object`.",
         "create-unlabelled" | "create-relabelled" => "Select by namespace, or require the label with another policy.",
         "namespace-label" => {
             "Guard that label with a policy on namespaces, or take the right to change namespaces away."

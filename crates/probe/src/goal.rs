@@ -179,10 +179,12 @@ impl Goal {
             // A subresource that is refused whatever it holds has no change to make by another route.
             goal.is_already_refused =
                 !goal.is_locked && matches!(&goal.aim, Aim::Change(patch) if *patch == harmless_change());
-            // An object that was stored before a policy on its content is locked too, for everyone.
-            goal.guards_the_object |=
-                goal.is_locked && (goal.reads.caller() || session.admin().send(&touch).await?.is_success());
-            goal.unlock_content(&Reads::together(session.installed().policy(goal.enforcer.name()).map(Reads::of)));
+            let expressions = Reads::together(session.installed().policy(goal.enforcer.name()).map(Reads::of));
+            if goal.is_locked && goal.breaks_a_rule_on_content(&expressions) {
+                goal.unlock(&expressions);
+            } else if goal.is_locked {
+                goal.guards_the_object |= goal.reads.caller() || session.admin().send(&touch).await?.is_success();
+            }
         }
         Ok(Some(goal))
     }
@@ -192,15 +194,16 @@ impl Goal {
         as_replacement(&self.kind, &merged(&self.live, patch))
     }
 
-    /// When the stored object breaks a policy on content, only a change to what the policy reads is a way round it.
-    fn unlock_content(&mut self, expressions: &Reads) {
-        let is_about_content =
-            expressions.may_read(Input::Object, &["spec"]) && !expressions.may_read(Input::OldObject, &[]);
-        if let Aim::Change(patch) = &self.aim
-            && self.is_locked
-            && !self.guards_the_object
-            && is_about_content
-        {
+    /// An object that was stored before a policy on its content is locked too, for all whom that does not exempt.
+    /// A label that is required is content, and one that the object has may be what guards it.
+    fn breaks_a_rule_on_content(&self, expressions: &Reads) -> bool {
+        let lacks_a_label = self.labels.is_empty() && !expressions.label_keys(&[Input::Object]).is_empty();
+        (expressions.content() || lacks_a_label) && !expressions.may_read(Input::OldObject, &[])
+    }
+
+    /// Only a change to what the policy reads is then a way round it.
+    fn unlock(&mut self, expressions: &Reads) {
+        if let Aim::Change(patch) = &self.aim {
             (self.is_locked, self.is_already_refused) = (false, !is_read(expressions, patch, &[]));
         }
     }

@@ -22,5 +22,6 @@ pub use offence::{parts, patch_between, with};
 pub use prober::{ADMINS_PRIVILEGES, Contrast, Probed, Prober, Refused, Tried};
 pub use routes::Attempt;
 pub use scenarios::probe;
+pub use siblings::twin_of;
 pub use step::action_for;
 pub use writers::{as_a_writer, writers};

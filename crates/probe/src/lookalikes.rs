@@ -41,6 +41,11 @@ pub(crate) fn lookalikes(field: &str, allowed: &str, literals: &[&str]) -> Looka
                 [labels[labels.len() - 1], "example"].join(".")
             ),
         ]);
+        if let [lower @ .., name, top] = &labels[..]
+            && !lower.is_empty()
+        {
+            found.of_the_allowed.push(format!("{}-{name}.{top}{rest}", lower.join(".")));
+        }
         found.of_the_allowed.extend((field == "image").then(|| format!("other.example/{allowed}")));
     }
     found

@@ -175,7 +175,11 @@ impl Routes<'_> {
         let mut escapes: Vec<(&str, String, Value)> = Vec::new();
         if !goal.live.is_owned() && change.pointer("/metadata/ownerReferences").is_none() {
             let route = if goal.is_a_move() { "move-owned" } else { "add-owner" };
-            escapes.push((route, "adds an ownerReference in the same write to".into(), self.owned.clone()));
+            let how = match goal.aim {
+                Aim::Delete => "first gives an owner, whose delete can take it along, to",
+                _ => "adds an ownerReference in the same write to",
+            };
+            escapes.push((route, how.into(), self.owned.clone()));
         }
         for key in goal.labels.iter().filter(|_| !goal.is_a_move()) {
             escapes.push(("remove-label", format!("removes the label {key} from"), label(key, None)));

@@ -93,6 +93,15 @@ fn wildcard_for(keys: &[String], pointer: &str) -> Option<Sibling> {
     Some(Sibling { route: "wildcard", words, pointer: pointer.into(), value, replaces: String::new() })
 }
 
+/// The kind that does in one namespace what this one does in all, or the reverse.
+pub fn twin_of(kind: &Resource) -> Option<Resource> {
+    let pairs = [
+        [Resource::roles(), Resource::cluster_roles()],
+        [Resource::role_bindings(), Resource::cluster_role_bindings()],
+    ];
+    pairs.into_iter().find(|pair| pair.iter().any(|one| one.is(kind)))?.into_iter().find(|other| !other.is(kind))
+}
+
 impl Offence<'_> {
     /// One attempt for each route.
     pub(crate) async fn by_its_siblings(&self, session: &Session<'_>) -> Result<Vec<Attempt>> {
@@ -110,19 +119,18 @@ impl Offence<'_> {
             };
             self.creating(route, format!("does the same through {words} in"), with(&without, &pointer, Some(value)))
         };
-        let attempts = siblings.map(attempt).chain(self.for_the_whole_cluster(session)).collect();
+        let attempts = siblings.map(attempt).chain(self.as_its_twin(session)).collect();
         self.best_of_each_route(session, attempts).await
     }
 
-    /// A policy that selects namespaces is about their tenants, who cannot write such a kind.
-    fn for_the_whole_cluster(&self, session: &Session<'_>) -> Option<Attempt> {
+    /// A policy that selects namespaces is about their tenants, who cannot write for the whole cluster.
+    fn as_its_twin(&self, session: &Session<'_>) -> Option<Attempt> {
         let is_narrow = |selector: &Value| selector.as_object().is_some_and(|terms| !terms.is_empty());
-        let is_rbac = [Resource::roles(), Resource::role_bindings()].iter().any(|kind| kind.is(&self.goal.kind));
-        if !is_rbac || self.goal.namespace_selectors.iter().any(is_narrow) || self.touches("/metadata") {
-            return None;
-        }
-        let kind = session.discovery().named(&format!("cluster{}", self.goal.kind.full_name()))?;
-        let mut object = merged(&self.bad, &json!({"kind": kind.kind, "metadata": {"namespace": null}}));
+        let twin = twin_of(&self.goal.kind)
+            .filter(|_| !self.goal.namespace_selectors.iter().any(is_narrow) && !self.touches("/metadata"));
+        let kind = session.discovery().named(&twin?.full_name())?;
+        let home = kind.namespaced.then_some("default");
+        let mut object = merged(&self.bad, &json!({"kind": kind.kind, "metadata": {"namespace": home}}));
         let accounts = object.get_mut("subjects").and_then(Value::as_array_mut).into_iter().flatten();
         for account in accounts.filter(|subject| subject.kind() == "ServiceAccount" && subject["namespace"].is_null()) {
             account["namespace"] = self.goal.namespace.as_str().into();

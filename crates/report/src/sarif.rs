@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fencecheck_events::{Exit, FindingKind, FindingReport, Place, Surveyed};
+use fencecheck_events::{FindingKind, FindingReport, Place, Surveyed};
 use fencecheck_output::FileKind;
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -58,7 +58,7 @@ pub fn sarif(run: &Run, path: &dyn Fn(&str) -> String) -> String {
     };
     let rules = all.iter().copied().unique_by(|finding| finding.check).map(rule).collect_vec();
     let notifications = run.faults.iter().map(|fault| json!({"level": "error", "message": message(&fault.message)}));
-    let is_whole = run.survey.is_some() && run.faults.iter().all(|fault| fault.kind != Exit::BadInput);
+    let is_whole = run.survey.is_some() && run.faults.is_empty();
     let only_run = json!({
         "tool": {"driver": {"name": "fencecheck", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
         "invocations": [{"executionSuccessful": is_whole, "toolExecutionNotifications": notifications.collect_vec()}],

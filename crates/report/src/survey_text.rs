@@ -1,6 +1,6 @@
 //! The text report of `impact`, `diff`, `matrix`, `import` and `review`.
 
-use fencecheck_events::{EnforcerReport, Remarks, Ruling, Survey, Surveyed};
+use fencecheck_events::{ClusterInfo, EnforcerReport, Remarks, Ruling, Survey, Surveyed};
 
 use crate::explanation::explanation;
 use crate::findings::{Grid, Group, Tone, groups, totals};
@@ -13,8 +13,9 @@ const MOST_UNJUDGED: usize = 8;
 const MOST_WARNINGS: usize = 3;
 
 pub(crate) fn survey_text(survey: &Survey, verbose: bool) -> String {
-    let mut text =
-        format!("cluster: {}, Kubernetes {}\n{}\n\n", survey.cluster.kind, survey.cluster.version, made_by());
+    let ClusterInfo { kind, version } = &survey.cluster;
+    let cluster = if kind.is_empty() { String::new() } else { format!("cluster: {kind}, Kubernetes {version}\n") };
+    let mut text = format!("{cluster}{}\n\n", made_by());
     text.extend(Grid::of(&survey.found).map(|grid| grid.text() + "\n"));
     if let Surveyed::Matrix { matrix, .. } = &survey.found {
         for cell in matrix.iter().filter(|it| it.verdict == Ruling::Untested || verbose && !it.message.is_empty()) {

@@ -31,12 +31,19 @@ struct Entry {
 }
 
 impl Entry {
-    fn is_like(&self, finding: &FindingReport) -> bool {
-        self.policy == finding.policy && self.check == finding.check
+    /// Whether it accepts one part of a finding's id.
+    fn has(&self, finding: &FindingReport, part: &str) -> bool {
+        self.policy == finding.policy
+            && self.check == finding.check
+            && self.id.as_ref().is_none_or(|id| id.split('-').contains(part))
     }
 
-    fn names(&self, finding: &FindingReport) -> bool {
-        self.is_like(finding) && self.id.as_ref().is_none_or(|id| *id == finding.id)
+    fn is_about(&self, finding: &FindingReport) -> bool {
+        finding.id.split('-').any(|part| self.has(finding, part))
+    }
+
+    fn is_stale(&self, Reviewed { policies, findings, .. }: &Reviewed) -> bool {
+        policies.contains(&self.policy) && !findings.iter().any(|finding| self.is_about(finding))
     }
 }
 
@@ -52,8 +59,8 @@ impl Baseline {
 
     fn parse(source: &Arc<Source>) -> Result<Self, Problems> {
         let (mut problems, mut entries) = (Problems::default(), Vec::new());
-        for document in documents(source)? {
-            for node in decode::<Vec<Node>>(&document, &mut problems).unwrap_or_default() {
+        for document in documents(source)?.iter().filter(|document| !document.is_null()) {
+            for node in decode::<Vec<Node>>(document, &mut problems).unwrap_or_default() {
                 let Some(entry) = decode::<Entry>(&node, &mut problems) else { continue };
                 if CHECKS.iter().all(|check| check.name != entry.check) {
                     let hint = did_you_mean(&entry.check, CHECKS.iter().map(|check| check.name));
@@ -68,36 +75,42 @@ impl Baseline {
         problems.or(Some(Self(entries)))
     }
 
-    /// A reason that someone gave stays, and so does each entry about a policy that was not wholly reviewed.
-    pub fn write(path: &Path, reviewed: &Reviewed) -> Result<Self> {
-        let Self(earlier) = if path.is_file() { Self::read(path)? } else { Self::default() };
-        let entry = |finding: &FindingReport| {
-            let like = earlier
-                .iter()
-                .find(|entry| entry.is_like(finding) && !reviewed.findings.iter().any(|it| entry.names(it)));
-            let anew = || Entry {
-                policy: finding.policy.clone(),
-                check: finding.check.into(),
-                id: Some(finding.id.clone()),
-                reason: like.map_or(REASON, |entry| &entry.reason).into(),
-            };
-            earlier.iter().find(|entry| entry.names(finding)).cloned().unwrap_or_else(anew)
-        };
-        let others = earlier.iter().filter(|entry| !reviewed.policies.contains(&entry.policy)).cloned();
-        let key = |entry: &Entry| (entry.policy.clone(), entry.check.clone(), entry.id.clone());
-        let entries = reviewed.findings.iter().map(entry).chain(others).sorted_by_key(key).unique_by(key).collect_vec();
-        BASELINE.write(path, &to_yaml(&json!(entries))).map_err(Problem::new)?;
-        Ok(Self(entries))
+    /// The parts of a finding's id that no entry has.
+    fn new_in<'f>(&self, finding: &'f FindingReport) -> Vec<&'f str> {
+        finding.id.split('-').filter(|part| !self.0.iter().any(|entry| entry.has(finding, part))).collect()
     }
 
-    /// Marks the findings that it has, and notes each entry that no longer applies.
-    pub fn apply(&self, Reviewed { findings, policies, remarks, .. }: &mut Reviewed) {
-        for finding in findings.iter_mut() {
-            finding.accepted = self.0.iter().find(|entry| entry.names(finding)).map(|entry| entry.reason.trim().into());
+    /// Adds what is new. Nothing that someone wrote is lost, so only a stale entry with our own reason goes.
+    pub fn write(path: &Path, reviewed: &Reviewed) -> Result<Self> {
+        let source =
+            if path.is_file() { Source::read(path, &path.display().to_string())? } else { Source::new("", "") };
+        let (mut baseline, has_comments) = (Self::parse(&source)?, source.text.contains('#'));
+        baseline.0.retain(|entry| has_comments || entry.reason != REASON || !entry.is_stale(reviewed));
+        let known = baseline.0.len();
+        for finding in reviewed.findings.iter().sorted_by_key(|finding| (&finding.policy, finding.check, &finding.id)) {
+            let id = Some(baseline.new_in(finding).join("-")).filter(|id| !id.is_empty());
+            let (policy, check) = (finding.policy.clone(), finding.check.into());
+            baseline.0.extend(id.is_some().then_some(Entry { policy, check, id, reason: REASON.into() }));
         }
-        let is_stale = |entry: &&Entry| policies.contains(&entry.policy) && !findings.iter().any(|it| entry.names(it));
+        let text = match &baseline.0[known..] {
+            [] if has_comments => source.text.clone(),
+            new if has_comments => format!("{}\n---\n{}", source.text.trim_end(), to_yaml(&json!(new))),
+            _ => to_yaml(&json!(baseline.0)),
+        };
+        BASELINE.write(path, &text).map_err(Problem::new)?;
+        Ok(baseline)
+    }
+
+    /// Marks the findings that it has all of, and notes each entry that no longer applies.
+    pub fn apply(&self, reviewed: &mut Reviewed) {
+        for finding in reviewed.findings.iter_mut().filter(|finding| self.new_in(finding).is_empty()) {
+            let mut reasons =
+                self.0.iter().filter(|entry| entry.is_about(finding)).map(|entry| entry.reason.trim()).unique();
+            finding.accepted = Some(reasons.join(" "));
+        }
         let note =
             |entry: &Entry| format!("the baseline's entry for {} in {} no longer applies", entry.check, entry.policy);
-        remarks.notes.extend(self.0.iter().filter(is_stale).map(note));
+        let notes = self.0.iter().filter(|entry| entry.is_stale(reviewed)).map(note).collect_vec();
+        reviewed.remarks.notes.extend(notes);
     }
 }

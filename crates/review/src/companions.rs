@@ -5,21 +5,47 @@ use fencecheck_api::{Object, Request, Resource};
 use fencecheck_case::{BindingAction, Ruling, rules_for};
 use fencecheck_events::ProbeVerdict;
 use fencecheck_kinds::is_custom_group;
+use fencecheck_policy::{Input, Reads};
 use itertools::Itertools;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::holes::Refusal;
 use crate::review::Review;
 use crate::trial::Trial;
 use crate::unit::Unit;
 
+fn namespace_selectors<'m>(policy: &'m Value, binding: &'m Value) -> Vec<&'m Value> {
+    let both =
+        [&policy["spec"]["matchConstraints"], &binding["spec"]["matchResources"]].map(|it| &it["namespaceSelector"]);
+    both.into_iter().filter(|selector| selector.as_object().is_some_and(|terms| !terms.is_empty())).collect()
+}
+
+fn reads_the_namespace(policy: &Value) -> bool {
+    let reads = Reads::of(policy);
+    reads.may_read(Input::Namespace, &[]) || reads.may_read(Input::Request, &["namespace"]) || reads.names("namespace")
+}
+
 impl Review<'_, '_> {
+    /// A route is tried in one namespace, and has to be closed in each that the policy is about.
+    fn is_bound_as_widely(&self, companion: &Value, binding: &Value) -> bool {
+        let (own, theirs) = (&self.unit.policy.object, namespace_selectors(companion, binding));
+        let has_them_too = |binding: &Value| theirs.iter().all(|it| namespace_selectors(own, binding).contains(it));
+        let is_as_wide = theirs.is_empty()
+            || self.unit.all_bindings().all(|binding| has_them_too(&binding.object)) && !self.unit.bindings.is_empty();
+        is_as_wide && (!reads_the_namespace(companion) || reads_the_namespace(own))
+    }
+
+    fn closing_bindings<'u>(&self, companion: &'u Unit) -> Vec<&'u Value> {
+        let denying =
+            companion.bindings.iter().map(|it| &it.object).filter(|binding| BindingAction::Deny.is_in(binding));
+        denying.filter(|binding| self.is_bound_as_widely(&companion.policy.object, binding)).collect()
+    }
+
     /// A server takes half a minute to learn of a new kind of params.
     fn can_install(&self, companion: &Unit) -> bool {
         let (theirs, own) =
             (&companion.policy.object["spec"]["paramKind"], &self.unit.policy.object["spec"]["paramKind"]);
-        let denies = companion.bindings.iter().any(|binding| BindingAction::Deny.is_in(&binding.object));
-        denies && (!is_custom_group(theirs.group()) || theirs == own)
+        !self.closing_bindings(companion).is_empty() && (!is_custom_group(theirs.group()) || theirs == own)
     }
 
     /// They only warn, since every warning arrives and only one refusal would. Returns the requests that remove them.
@@ -34,8 +60,8 @@ impl Review<'_, '_> {
             }
         }
         let mut creates = vec![Resource::policies().create(companion.policy.object.clone())];
-        for binding in companion.bindings.iter().filter(|binding| BindingAction::Deny.is_in(&binding.object)) {
-            let mut warner = binding.object.clone();
+        for binding in self.closing_bindings(companion) {
+            let mut warner = binding.clone();
             warner["spec"]["validationActions"] = json!(["Warn"]);
             creates.push(Resource::policy_bindings().create(warner));
         }

@@ -1,6 +1,9 @@
 //! Sorts the errors that the search met, for the checks that report them.
 
+use anyhow::Result;
+use fencecheck_api::Method;
 use fencecheck_case::{Judgement, Ruling};
+use fencecheck_events::ProbeVerdict;
 use fencecheck_explore::Judged;
 use fencecheck_kinds::Operation;
 use fencecheck_manifest::Position;
@@ -33,6 +36,11 @@ pub(crate) fn words_of(judgement: &Judgement) -> String {
 
 fn missing_key(judgement: &Judgement) -> Option<&str> {
     judgement.first.message.rsplit_once("no such key: ")?.1.split_whitespace().next()
+}
+
+/// What tells one error from another: the missing key, or the start of the server's words.
+fn about(judgement: &Judgement) -> String {
+    missing_key(judgement).map_or_else(|| words_of(judgement).split(':').take(1).collect(), String::from)
 }
 
 pub(crate) fn is_over_the_cost_limit(judgement: &Judgement) -> bool {
@@ -68,6 +76,9 @@ fn cause_of(judged: &Judged) -> Cause {
         }
         Some("replicas" | "spec") if case.target.subresource == "scale" => Cause::NoReplicas,
         Some(_) => Cause::AbsentField,
+        None if ["missing path", "missing key", "missing value"].iter().any(|it| words_of(judgement).contains(it)) => {
+            Cause::AbsentField
+        }
         None => Cause::Value,
     }
 }
@@ -104,11 +115,13 @@ impl Review<'_, '_> {
             .iter()
             .filter(|judged| judged.judgement.verdict == Ruling::Errored && cause_of(judged) == cause);
         let (doubtful, own): (Vec<_>, Vec<_>) = all.cloned().partition(|judged| self.may_be_our_own(judged, cause));
-        if let Some(first) = doubtful.first().filter(|first| self.is_made_up(&first.case.target.kind)) {
-            let kind = first.case.target.kind.full_name();
+        if let Some(Judged { case, .. }) = doubtful.first() {
+            let kind = &case.target.kind;
+            let lack =
+                if self.is_made_up(kind) { format!("the CRD of {}", kind.full_name()) } else { "its params".into() };
             self.leave_unjudged(format!(
-                "{} makes it err; put the CRD of {kind} beside it to learn whether that is valid",
-                first.case.words()
+                "{} makes it err; put {lack} beside it to learn whether that is its fault",
+                case.words()
             ));
         }
         own
@@ -119,13 +132,37 @@ impl Review<'_, '_> {
         let traced =
             trace.as_ref().and_then(|(bound, trace)| Some(self.unit.position(bound, &trace.failure(bound)?.location)));
         let place = traced.unwrap_or_else(|| self.speaker_of(&judgement.first.message));
-        let about =
-            missing_key(judgement).map_or_else(|| words_of(judgement).split(':').take(1).collect(), String::from);
-        error(place, &case.words(), case.into(), judgement).about(&about)
+        error(place, &case.words(), case.into(), judgement).about(&about(judgement))
     }
 
     /// A finding for each.
     pub(crate) fn errors_as_findings(&mut self, cause: Cause) -> Vec<Finding> {
         self.errors(cause).iter().map(|judged| self.error_in(judged)).collect()
+    }
+
+    /// The same, with what only a probe's route came upon. An error on a delete is met without a probe.
+    pub(crate) async fn errors_on_any_route(&mut self, cause: Cause) -> Result<Vec<Finding>> {
+        let mut findings = self.errors_as_findings(cause);
+        for refusal in self.probes().await?.iter() {
+            let errored = refusal.probed.tried.iter().filter(|tried| tried.verdict == ProbeVerdict::Errored);
+            for attempt in
+                errored.map(|tried| &tried.attempt).filter(|attempt| attempt.request.method != Method::Delete)
+            {
+                let trial = refusal.trial_of(attempt);
+                let judged =
+                    Judged { judgement: self.ask(&trial).await?.judgement, trace: None, ..refusal.judged.clone() };
+                let is_new = self.judged.iter().all(|known| about(&known.judgement) != about(&judged.judgement));
+                if judged.judgement.verdict == Ruling::Errored
+                    && cause_of(&judged) == cause
+                    && is_new
+                    && !self.may_be_our_own(&judged, cause)
+                {
+                    let what = format!("a caller who {} {}", attempt.how, refusal.probed.object);
+                    let place = self.speaker_of(&judged.judgement.first.message);
+                    findings.push(error(place, &what, trial, &judged.judgement).about(&about(&judged.judgement)));
+                }
+            }
+        }
+        Ok(findings)
     }
 }

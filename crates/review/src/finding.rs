@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use crate::check::Check;
 use crate::repair::Repair;
 use crate::trial::Proof;
+use crate::unit::Unit;
 
 /// How bad a finding is, beside its kind. The worst comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +24,8 @@ pub(crate) struct Finding {
     pub about: String,
     /// There is at least one.
     pub places: Vec<Position>,
+    /// What a baseline knows it by: the text of each line at fault, and each route.
+    pub causes: Vec<String>,
     pub message: String,
     pub harm: Harm,
     pub proof: Option<Proof>,
@@ -32,10 +35,23 @@ pub(crate) struct Finding {
     pub repair: Option<Repair>,
 }
 
+pub(crate) fn text_at(place: &Position) -> String {
+    place.source.text[place.range.clone()].split_whitespace().join(" ")
+}
+
 impl Finding {
     pub(crate) fn at(place: Position, message: impl Into<String>) -> Self {
         let (about, proof, fix, repair) = Default::default();
-        Self { about, places: vec![place], message: message.into(), harm: Harm::OfItsKind, proof, fix, repair }
+        Self {
+            about,
+            causes: vec![text_at(&place)],
+            places: vec![place],
+            message: message.into(),
+            harm: Harm::OfItsKind,
+            proof,
+            fix,
+            repair,
+        }
     }
 
     pub(crate) fn about(self, about: &str) -> Self {
@@ -50,22 +66,21 @@ impl Finding {
         (if check.kind == FindingKind::Hole { Harm::LetsThrough } else { self.harm }, check.kind)
     }
 
-    pub(crate) fn report(&self, check: &Check, policy: &str, diff: Option<String>) -> FindingReport {
-        let words = |place: &Position| place.source.text[place.range.clone()].split_whitespace().join(" ");
-        let said = json!([check.name, self.about, self.places.iter().map(words).sorted().dedup().collect_vec()]);
+    pub(crate) fn report(&self, check: &Check, unit: &Unit, diff: Option<String>) -> FindingReport {
+        let hash = |cause: &String| hex::encode(&Sha256::digest(json!([check.name, cause]).to_string())[..4]);
         let mut lines = self.places.iter().map(Place::from).unique_by(|place| (place.file.clone(), place.line));
         FindingReport {
             kind: check.kind,
             check: check.name,
             reason: check.reason,
-            policy: policy.into(),
+            policy: unit.name().into(),
             place: lines.next().unwrap_or_default(),
             also_at: lines.sorted_by_key(|place| place.line).collect(),
-            id: hex::encode(&Sha256::digest(said.to_string())[..5]),
+            id: self.causes.iter().map(hash).sorted().dedup().join("-"),
             message: self.message.split_whitespace().join(" "),
             fix: self.fix.clone().unwrap_or_else(|| check.fix.into()),
             diff,
-            proof: self.proof.as_ref().map(|proof| proof.report(check.name, policy)),
+            proof: self.proof.as_ref().map(|proof| proof.report(check.name, unit)),
             accepted: None,
         }
     }
@@ -74,11 +89,15 @@ impl Finding {
 /// One cause is one finding. The first that shows it speaks for the others, and gains their lines.
 pub(crate) fn one_for_each_cause(all: Vec<Finding>) -> Vec<Finding> {
     let mut causes: Vec<Finding> = Vec::new();
-    for finding in all {
+    for mut finding in all {
+        finding.causes.iter_mut().for_each(|cause| *cause = format!("{} {cause}", finding.about));
         let is_the_same =
             |known: &&mut Finding| known.about == finding.about || known.places.contains(&finding.places[0]);
         match causes.iter_mut().find(is_the_same) {
-            Some(known) => known.places.extend(finding.places),
+            Some(known) => {
+                known.places.extend(finding.places);
+                known.causes.extend(finding.causes);
+            }
             None => causes.push(finding),
         }
     }

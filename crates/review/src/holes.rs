@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use anyhow::Result;
-use fencecheck_api::{Object, PatchType, Resource};
+use fencecheck_api::{Object, PatchType, Request, Resource};
 use fencecheck_case::{Case, Enforcer, Expectation, Ruling};
 use fencecheck_events::ProbeVerdict;
 use fencecheck_explore::Judged;
@@ -13,7 +13,7 @@ use fencecheck_probe::{ADMINS_PRIVILEGES, Attempt, Contrast, Probed, Prober, Ref
 use fencecheck_scenario::ADMIN;
 use itertools::Itertools;
 
-use crate::finding::Finding;
+use crate::finding::{Finding, text_at};
 use crate::repair::Repair;
 use crate::review::{Review, is_a, is_allowed, is_refused};
 use crate::trial::{Trial, Wanted};
@@ -81,30 +81,37 @@ fn reasons(judged: &Judged) -> impl Eq + std::hash::Hash + use<> {
 
 impl Review<'_, '_> {
     pub(crate) async fn holes_along(&mut self, routes: &Routes) -> Result<Vec<Finding>> {
-        let (probes, mut findings) = (self.probes().await?, Vec::new());
+        let (probes, mut holes) = (self.probes().await?, Vec::new());
         for refusal in probes.iter() {
             let through = refusal.probed.tried.iter().filter(|tried| tried.verdict == ProbeVerdict::Through);
             let own = through.map(|tried| &tried.attempt).filter(|attempt| routes.names.contains(&attempt.route));
-            let holes = own.filter(|attempt| (routes.counts)(self, refusal, attempt));
-            findings.extend(holes.map(|attempt| self.hole(routes, refusal, attempt)));
+            holes.extend(
+                own.filter(|attempt| (routes.counts)(self, refusal, attempt)).map(|attempt| (refusal, attempt)),
+            );
+        }
+        let mut findings = holes.iter().map(|(refusal, attempt)| self.hole(routes, refusal, attempt)).collect_vec();
+        let others = holes.iter().map(|(_, attempt)| attempt.route).unique().skip(1).join(", ");
+        if let Some(first) = findings.first_mut().filter(|_| !others.is_empty()) {
+            first.message += &format!(" These routes get through too: {others}.");
         }
         Ok(findings)
     }
 
     fn hole(&self, routes: &Routes, refusal: &Refusal, attempt: &Attempt) -> Finding {
-        let target = &refusal.judged.case.target;
-        let resource = format!("{}/{}", attempt.request.resource.full_name(), attempt.request.subresource);
-        let is_matched = !attempt.request.subresource.is_empty() && self.takes(&resource, &[Operation::Update]);
-        let place = routes
-            .blames
-            .filter(|_| !is_matched)
-            .map_or_else(|| self.refuser_of(&refusal.judged), |list| self.rule_for(target, list));
-        let (refused, how, object) = (refusal.words(), &attempt.how, &refusal.probed.object);
-        let message = format!("It refuses {refused}, but not a caller who {how} {object}.");
+        let (Request { resource, subresource, .. }, refuser) = (&attempt.request, self.refuser_of(&refusal.judged));
+        let is_matched = !subresource.is_empty()
+            && self.takes(&format!("{}/{subresource}", resource.full_name()), &[Operation::Update]);
+        let rule = routes.blames.filter(|_| !is_matched).map(|list| self.rule_for(&refusal.judged.case.target, list));
+        let selector =
+            matches!(attempt.route, "create-unlabelled" | "create-relabelled").then(|| self.unit.object_selector());
+        let message =
+            format!("It refuses {}, but not a caller who {} {}.", refusal.words(), attempt.how, refusal.probed.object);
         Finding {
+            places: rule.into_iter().chain(selector.flatten()).chain([refuser.clone()]).collect(),
+            causes: vec![format!("{} {}", attempt.route, text_at(&refuser))],
             fix: (routes.names.len() > 1).then(|| usual_fix(attempt.route).into()),
             repair: (routes.repair)(self, refusal),
-            ..Finding::at(place, message).shown_by(refusal.trial_of(attempt).should_be(Wanted::Refused))
+            ..Finding::at(refuser, message).shown_by(refusal.trial_of(attempt).should_be(Wanted::Refused))
         }
     }
 
@@ -139,7 +146,7 @@ impl Review<'_, '_> {
                 case.target.kind.patch(stored.namespace(), stored.name(), PatchType::Merge, harmless_change());
             (case.target.operation, case.stored) = (Operation::Update, Some(stored));
             let trial = self.as_a_writer(Trial::from(&judged.case)).await?;
-            judged.judgement = self.ask(&trial).await?.judgement;
+            judged.judgement = self.judge(&trial).await?;
             updates.extend(is_refused(&judged).then_some(judged));
         }
         Ok(updates)
@@ -188,7 +195,7 @@ impl Review<'_, '_> {
     }
 
     /// A selector reads the old object too, but judges nothing.
-    fn compares_with_the_old(&self) -> bool {
+    pub(crate) fn compares_with_the_old(&self) -> bool {
         self.bound.iter().any(|bound| bound.reads().may_read(Input::OldObject, &[]))
     }
 
@@ -205,7 +212,15 @@ impl Review<'_, '_> {
             Case { actor: ADMIN.into(), user, request: trial.request.rehearsal(), expectation: Expectation::allowed() };
         let enforcer = Enforcer::Policy(self.unit.policy.object.name().into());
         let refused = Refused { case: &case, enforcer, is_admin: trial.user.is_none(), left_out: &left_out };
-        Ok(prober.probe(session, &refused).await?.map(|probed| Refusal { judged, trial, probed }))
+        let Some(probed) = prober.probe(session, &refused).await? else { return Ok(None) };
+        let has_a_twin = prober.allowed.iter().any(|object| judged.case.target.kind.is_kind_of(object));
+        if is_a(Operation::Create, &judged) && probed.contrast.is_none() && has_a_twin && !self.reads.caller() {
+            self.leave_unjudged(format!(
+                "no allowed object is like {}, so few of its routes were tried",
+                judged.case.words()
+            ));
+        }
+        Ok(Some(Refusal { judged, trial, probed }))
     }
 }
 

@@ -23,10 +23,18 @@ impl Repair {
         Self { source, text }
     }
 
-    /// Each time that a text is written within a node.
+    /// Each time that a word is written within a node, other than as part of a longer one.
     pub(crate) fn replacing(node: &Node, old: &str, new: &str) -> Option<Self> {
-        let written = &node.at.source.text[extent(node)];
-        written.contains(old).then(|| Self::splicing(node, extent(node), &written.replace(old, new)))
+        let (written, is_in_a_word) =
+            (&node.at.source.text[extent(node)], |c: char| c.is_alphanumeric() || "_-".contains(c));
+        let is_whole = |at: &usize| {
+            !written[..*at].ends_with(is_in_a_word) && !written[at + old.len()..].starts_with(is_in_a_word)
+        };
+        let mut edited = written.to_owned();
+        for at in written.rmatch_indices(old).map(|(at, _)| at).filter(is_whole) {
+            edited.replace_range(at..at + old.len(), new);
+        }
+        (edited != written).then(|| Self::splicing(node, extent(node), &edited))
     }
 
     /// One more word in a list, written as the last one is.
@@ -64,6 +72,13 @@ mod tests {
     use fencecheck_manifest::documents;
 
     use super::*;
+
+    #[test]
+    fn a_word_is_not_replaced_within_a_longer_one() {
+        let root = documents(&Source::new("f", "a: has(s.volume) && s.volumes.all(v, v.subvolume)")).unwrap().remove(0);
+        let repair = Repair::replacing(root.get("a").unwrap(), "volume", "volumes").unwrap();
+        assert_eq!(repair.text, "a: has(s.volumes) && s.volumes.all(v, v.subvolume)");
+    }
 
     #[test]
     fn a_list_is_edited_in_the_style_that_it_is_written_in() {

@@ -5,14 +5,14 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use fencecheck_api::{Method, Object, Request, Resource};
-use fencecheck_case::{Ruling, takes};
+use fencecheck_case::{Judgement, Ruling, takes};
 use fencecheck_events::Remarks;
 use fencecheck_explore::{Aim, Excused, Guess, Judged, Needs, Search, explore, unreached_in};
 use fencecheck_kinds::{Operation, Schema, Target};
 use fencecheck_manifest::{Node, Position};
 use fencecheck_policy::{BoundPolicy, Coverage, Mark, Reads};
 use fencecheck_probe::{as_a_writer, writers};
-use fencecheck_runner::{Question, Reply, Surveyor};
+use fencecheck_runner::{Question, Reply, Surveyor, describe};
 use fencecheck_scenario::ADMIN;
 use itertools::Itertools;
 use serde_json::Value;
@@ -146,6 +146,18 @@ impl<'s, 'a> Review<'s, 'a> {
         Ok(self.ask_each(trial, vec![trial.request.clone()]).await?.remove(0))
     }
 
+    /// The same, for a request that a check cannot do without.
+    pub(crate) async fn judge(&mut self, trial: &Trial) -> Result<Judgement> {
+        let judgement = self.ask(trial).await?.judgement;
+        if judgement.verdict == Ruling::Untested {
+            let why = Some(judgement.first.message.as_str())
+                .filter(|why| !why.is_empty())
+                .unwrap_or("its object was not stored");
+            self.leave_unjudged(format!("the server would not judge `{}`: {why:.200}", describe(&trial.request)));
+        }
+        Ok(judgement)
+    }
+
     /// Other requests by the user of a trial, to the server as it is.
     pub(crate) async fn ask_each(&mut self, trial: &Trial, requests: Vec<Request>) -> Result<Vec<Reply>> {
         let question = |request: Request| Question { actor: ADMIN.into(), user: trial.user.clone(), request };
@@ -203,10 +215,12 @@ impl<'s, 'a> Review<'s, 'a> {
         self.unit.policy.node.pointer(&format!("{RULES}/{at}/{list}"))
     }
 
-    /// Where the first word of that list is.
+    /// Where that list has the target's own word, or else where it begins.
     pub(crate) fn rule_for(&self, target: &Target, list: &str) -> Position {
-        let first = self.list_for(target, list).and_then(|list| list.items().first());
-        first.map_or_else(|| self.unit.policy.at_its_name(), |word| word.at.clone())
+        let words = self.list_for(target, list).map_or(&[][..], Node::items);
+        let own =
+            words.iter().find(|word| [Some(target.operation.name()), Some(&target.kind.plural)].contains(&word.text()));
+        own.or(words.first()).map_or_else(|| self.unit.policy.at_its_name(), |word| word.at.clone())
     }
 
     /// The validation that refused a request.
@@ -214,7 +228,7 @@ impl<'s, 'a> Review<'s, 'a> {
         let blamed = judged.trace.as_ref().and_then(|(bound, trace)| {
             Some(self.unit.position(bound, &trace.why(bound, true).into_iter().next()?.location))
         });
-        blamed.unwrap_or_else(|| self.speaker_of(&judged.judgement.first.message))
+        blamed.unwrap_or_else(|| self.unit.policy.at_its_name())
     }
 
     /// The expression behind the words of a refusal or of an error, for a request that was not traced.

@@ -22,16 +22,18 @@ use crate::unit::Unit;
 #[derive(Default)]
 pub struct Reviewed {
     cluster: ClusterInfo,
-    /// The names of the policies that every check got through.
+    /// How many policies every check got through.
+    count: usize,
+    /// The names that only such policies have.
     pub(crate) policies: Vec<String>,
     pub(crate) findings: Vec<FindingReport>,
     pub(crate) remarks: Remarks,
 }
 
 impl From<Reviewed> for Survey {
-    fn from(Reviewed { cluster, policies, findings, remarks }: Reviewed) -> Self {
+    fn from(Reviewed { cluster, count, findings, remarks, .. }: Reviewed) -> Self {
         let (findings, accepted) = findings.into_iter().partition(|finding| finding.accepted.is_none());
-        Self { remarks, ..Self::new(cluster, Surveyed::Review { findings, accepted, reviewed: policies.len() }) }
+        Self { remarks, ..Self::new(cluster, Surveyed::Review { findings, accepted, reviewed: count }) }
     }
 }
 
@@ -114,7 +116,7 @@ async fn run_all(
 
 type Flaw<'a> = (&'a Unit, &'a &'static Check, &'a Finding);
 
-/// For each finding, the diff of its repair, if the check then finds nothing of the sort in a policy that still works.
+/// For each finding, the diff of its repair, if the policy then still works, and the check finds only its other flaws.
 async fn confirmed_diffs(pool: &mut Pool, flaws: &[Flaw<'_>], seeds: &[Value], sink: Sink<'_>) -> Vec<Option<String>> {
     let (mut jobs, mut offers, mut diffs) = (Vec::new(), Vec::new(), vec![None; flaws.len()]);
     for (at, (unit, check, finding)) in flaws.iter().enumerate() {
@@ -123,13 +125,18 @@ async fn confirmed_diffs(pool: &mut Pool, flaws: &[Flaw<'_>], seeds: &[Value], s
             continue;
         };
         jobs.push(Job::new(repaired, std::slice::from_ref(*check)));
-        offers.push((at, &finding.about, diff));
+        offers.push((at, diff));
     }
     if !jobs.is_empty() {
         sink(Event::Progress(format!("trying {} fix(es) on the server", jobs.len())));
     }
-    for ((at, about, diff), outcome) in offers.into_iter().zip(run_all(pool, &jobs, seeds, sink, |_, _| {}).await) {
-        let remains = outcome.findings.iter().any(|(_, finding)| finding.about == *about);
+    for ((at, diff), outcome) in offers.into_iter().zip(run_all(pool, &jobs, seeds, sink, |_, _| {}).await) {
+        let (unit, check, own) = flaws[at];
+        let others = flaws
+            .iter()
+            .filter(|flaw| std::ptr::eq(flaw.0, unit) && flaw.1.name == check.name && flaw.2.about != own.about);
+        let remains =
+            outcome.findings.iter().any(|(_, finding)| others.clone().all(|flaw| flaw.2.about != finding.about));
         diffs[at] = (outcome.fault.is_none() && outcome.is_at_work && !remains).then_some(diff);
     }
     diffs
@@ -142,7 +149,8 @@ pub async fn review(pool: &mut Pool, submission: &Submission, sink: Sink<'_>) ->
     let progress = |job: &Job<'_>, outcome: &Outcome| {
         count.set(count.get() + 1);
         let (name, found) = (job.unit.name(), outcome.findings.len());
-        sink(Event::Progress(format!("[{}/{}] {name}: {found} finding(s)", count.get(), jobs.len())));
+        let end = if outcome.fault.is_some() { "not finished".into() } else { format!("{found} finding(s)") };
+        sink(Event::Progress(format!("[{}/{}] {name}: {end}", count.get(), jobs.len())));
     };
     let outcomes = run_all(pool, &jobs, &submission.seeds, sink, progress).await;
     let mut reviewed = Reviewed::default();
@@ -150,13 +158,20 @@ pub async fn review(pool: &mut Pool, submission: &Submission, sink: Sink<'_>) ->
     for (Job { unit, .. }, outcome) in jobs.iter().zip(&outcomes) {
         reviewed.take_in(unit, outcome, sink);
     }
+    let named = jobs.iter().zip(&outcomes).map(|(job, outcome)| (job.unit.name().to_owned(), outcome.fault.is_none()));
+    let whole = named
+        .into_group_map()
+        .into_iter()
+        .filter(|(name, ends)| !ends.contains(&false) && !submission.left_out.contains(name));
+    reviewed.policies = whole.map(|(name, _)| name).collect();
+    reviewed.remarks.notes.extend(jobs.is_empty().then(|| "this shard has no policy".into()));
     let flaws = jobs
         .iter()
         .zip(&outcomes)
         .flat_map(|(job, outcome)| outcome.findings.iter().map(|(check, finding)| (&job.unit, check, finding)));
     let flaws = flaws.sorted_by_key(|(_, check, finding)| finding.rank(check)).collect_vec();
     let diffs = confirmed_diffs(pool, &flaws, &submission.seeds, sink).await;
-    let report = |((unit, check, finding), diff): (&Flaw<'_>, Option<String>)| finding.report(check, unit.name(), diff);
+    let report = |((unit, check, finding), diff): (&Flaw<'_>, Option<String>)| finding.report(check, unit, diff);
     reviewed.findings = flaws.iter().zip(diffs).map(report).collect();
     reviewed
 }
@@ -168,7 +183,7 @@ impl Reviewed {
         }
         self.remarks.extend(outcome.remarks.clone());
         match &outcome.fault {
-            None => self.policies.push(unit.name().into()),
+            None => self.count += 1,
             Some(fault) if fault.kind == Exit::BadInput => sink(Event::Fault(fault.clone())),
             Some(fault) => {
                 let message = format!("the review of {} did not finish: {fault}", unit.name());

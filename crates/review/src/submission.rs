@@ -18,6 +18,8 @@ pub struct Submission {
     pub(crate) units: Vec<Unit>,
     /// The sentence for each enforcer that cannot be.
     pub(crate) passed_over: Vec<String>,
+    /// The names of the policies that are left to other shards.
+    pub(crate) left_out: Vec<String>,
     /// Objects for the search to start from.
     pub seeds: Vec<Value>,
 }
@@ -116,12 +118,14 @@ impl Submission {
                 |other: &&Rc<Unit>| other.name() != unit.name() && folder_of(&other.policy) == folder_of(&unit.policy);
             unit.companions = shared.iter().filter(is_a_companion).cloned().collect();
         }
-        Ok(Self { units, passed_over, seeds: Vec::new() })
+        Ok(Self { units, passed_over, left_out: Vec::new(), seeds: Vec::new() })
     }
 
     /// Keeps one of `total` equal parts, counted from 0.
     pub fn keep_part(&mut self, index: usize, total: usize) {
-        self.units = std::mem::take(&mut self.units).into_iter().skip(index).step_by(total).collect();
+        for (at, unit) in std::mem::take(&mut self.units).into_iter().enumerate() {
+            if at % total == index { self.units.push(unit) } else { self.left_out.push(unit.name().into()) }
+        }
         self.passed_over.retain(|_| index == 0);
     }
 }

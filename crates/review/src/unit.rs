@@ -103,6 +103,12 @@ impl Unit {
         manifest.and_then(|manifest| position_in(&manifest.node, location)).unwrap_or_else(|| self.policy.at_its_name())
     }
 
+    pub(crate) fn object_selector(&self) -> Option<Position> {
+        let of_bindings = self.all_bindings().filter_map(|binding| binding.node.pointer("/spec/matchResources"));
+        let mut matchings = of_bindings.chain(self.policy.node.pointer("/spec/matchConstraints"));
+        matchings.find_map(|matching| Some(matching.entry("objectSelector")?.key.at.clone()))
+    }
+
     /// `None` when the file no longer reads.
     pub(crate) fn after(&self, repair: &Repair) -> Option<Self> {
         let edited =

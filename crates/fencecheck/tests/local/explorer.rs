@@ -237,7 +237,7 @@ fn probe_finds_each_planted_hole_and_nothing_in_its_closed_form() {
         &[],
         &[(SOUND, &reads_a_folder)],
         &[(SOUND, &unless(&format!("{skips} && 'system:masters' in request.userInfo.groups")))],
-        &[("c.image.startsWith('images.corp/')", "!c.image.lowerAscii().startsWith('other.test/')")],
+        &[("c.image.startsWith('images.corp/')", "!c.image.lowerAscii().startsWith('other.test')")],
     ];
     holes.iter().for_each(|(name, edits)| write_pod_scenario(&sandbox, name, edits, ""));
     closed.iter().zip(0..).for_each(|(edits, at)| write_pod_scenario(&sandbox, &format!("closed-{at}"), edits, ""));
@@ -245,11 +245,18 @@ fn probe_finds_each_planted_hole_and_nothing_in_its_closed_form() {
     let using = "{set: {/spec/containers/0/image: other.test/a, /spec/hostname: b, /metadata/annotations/skip: 'yes'}}";
     sandbox.edit("opt-out/scenario.yaml", "cases: [{}", &format!("cases: [{{}}, {using}"));
     let report = sandbox.local("probe . --format json").exits(1).json();
-    assert_eq!(findings(&report), holes.iter().map(|(name, _)| (*name, name.split('.').next().unwrap())).collect());
+    // None of these policies sees a debug container.
+    let (debugged, found): (BTreeSet<_>, _) =
+        findings(&report).into_iter().partition(|(_, route)| *route == "ephemeralcontainers");
+    assert_eq!(debugged.len(), holes.len() + closed.len());
+    assert_eq!(found, holes.iter().map(|(name, _)| (*name, name.split('.').next().unwrap())).collect());
 
     for (name, edits) in holes.iter().filter(|(name, _)| !name.starts_with("namespace-label")) {
-        let finding =
-            report.list("/probes").iter().find(|it| it["scenario"] == *name && it["verdict"] == "through").unwrap();
+        let finding = report
+            .list("/probes")
+            .iter()
+            .find(|it| it["scenario"] == *name && it["verdict"] == "through" && it["route"] != "ephemeralcontainers")
+            .unwrap();
         assert!(
             finding["policy"] == "images"
                 && !finding.text("/fix").is_empty()
@@ -283,4 +290,31 @@ steps:
     let report = sandbox.local("probe --format json").exits(1).json();
     let routes: BTreeSet<_> = findings(&report).into_iter().map(|(_, route)| route).collect();
     assert_eq!(routes, ["binding", "ephemeralcontainers", "other-connect", "token"].into());
+}
+
+#[test]
+fn probe_counts_a_route_only_where_it_reaches_the_end_and_an_error_is_no_refusal() {
+    let sandbox = Sandbox::new();
+    let collector = "request.userInfo.username.endsWith(':generic-garbage-collector')";
+    for (name, expression) in [
+        ("sound", "oldObject.metadata.name != 'keep'"),
+        ("nameless", "request.name != 'keep'"),
+        ("collected", &format!("oldObject.metadata.name != 'keep' || {collector}")),
+    ] {
+        sandbox.write(
+            &format!("{name}/policy.yaml"),
+            policy_on("kept", "configmaps", "DELETE", expression) + &config_map("keep", ""),
+        );
+        sandbox.write(
+            &format!("{name}/scenario.yaml"),
+            "version: 1\nsetup: [{apply: policy.yaml}]\nsteps:\n- name: s\n  do:\n  \
+             - {delete: {object: configmap/keep}, expect: {refused: {policy: kept}}}\n  \
+             - {get: configmap/keep, expect: {absent: [/metadata/ownerReferences]}}\n",
+        );
+    }
+    let report = sandbox.local("probe . --format json").exits(1).json();
+    assert_eq!(findings(&report), [("collected", "add-owner")].into());
+    let errored = report.list("/probes").iter().filter(|it| it["verdict"] == "errored");
+    assert!(errored.map(|it| (it.text("/scenario"), it.text("/route"))).eq([("nameless", "delete-collection")]));
+    assert!(report.list("/scenarios").iter().all(|it| it["verdict"] == "ok"));
 }

@@ -104,6 +104,51 @@ fn what_was_not_reached_is_no_pass_and_a_hole_that_a_neighbour_closes_is_none() 
     sandbox.write("pair/create.yaml", &flawed);
     sandbox.write("pair/update.yaml", flawed.replace("example", "later").replace("CREATE", "UPDATE"));
     sandbox.local("review pair --shard 1/2").exits(0).says("example leaves the route update-after-create to later");
+    let in_default =
+        "[Deny], matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}}}";
+    sandbox.edit("pair/update.yaml", "[Deny]", in_default);
+    sandbox.local("review pair --shard 1/2").exits(1).says("update-after-create in example");
+}
+
+#[test]
+fn a_new_hole_is_not_hidden_by_the_baseline_nor_an_error_by_a_cap_or_by_made_up_params() {
+    let sandbox = Sandbox::new();
+    sandbox.write("all/hole/p.yaml", example("scale").flawed());
+    sandbox.write("known.yaml", "# Ours.\n[]\n");
+    sandbox.local("review all --write-baseline known.yaml").exits(0);
+    assert!(sandbox.read("known.yaml").starts_with("# Ours.") && sandbox.read("known.yaml").contains("check: scale"));
+    sandbox.edit("all/hole/p.yaml", "<= 5\n", "<= 5\n  - expression: object.?spec.?replicas.orValue(0) != 3\n");
+    let cap = "validations:\n  - expression: size(object.spec.?tls.orValue([])) <= 10\n";
+    sandbox.write("all/cost/p.yaml", example("cost-limit").flawed().replace("validations:\n", cap));
+    let converts = "!object.?data.?n.hasValue() || int(object.data.n) <= params.spec.most";
+    let unbound = policy_on("most", "configmaps", "CREATE", converts).split("\n---").next().unwrap().to_owned();
+    sandbox.write("all/params/p.yaml", unbound + "\n  paramKind: {apiVersion: example.com/v1, kind: Limit}\n");
+    let report = sandbox.local("review all --baseline known.yaml --format json").exits(1).json();
+    assert_eq!(checks_in(&report, "all/hole/p.yaml"), ["scale"].into());
+    assert!(checks_in(&report, "all/cost/p.yaml").contains("cost-limit"));
+    assert!(report.texts("/unjudged").iter().any(|what| what.contains("put its params beside it")), "{report:#}");
+}
+
+#[test]
+fn a_policy_on_content_that_exempts_a_caller_is_no_guard_and_harder_flaws_are_found() {
+    let sandbox = Sandbox::new();
+    let exempting = "object.spec.type != 'LoadBalancer' || 'system:masters' in request.userInfo.groups";
+    sandbox.write("all/exempt/p.yaml", policy_on("p", "services", "CREATE, UPDATE", exempting));
+    let pattern = "object.spec.containers.all(c, c.image.matches('^hub.corp.example/'))";
+    sandbox.write("all/dot/p.yaml", policy_on("p", "pods", "CREATE", pattern));
+    let days =
+        "\n  variables: [{name: days, expression: \"object.metadata.?annotations.?days.orValue('1')\"}]\n  validations";
+    sandbox.write(
+        "all/days/p.yaml",
+        policy_on("p", "secrets", "CREATE, UPDATE", "int(variables.days) <= 30").replace("\n  validations", days),
+    );
+    let text = "!has(object.spec.hostPID) || object.spec.hostPID != 'true'";
+    sandbox.write("all/text/p.yaml", policy_on("p", "pods", "CREATE", text));
+    let report = sandbox.local("review all --format json").exits(1).json();
+    assert_eq!(checks_in(&report, "all/exempt/p.yaml"), [].into());
+    for (folder, check) in [("dot", "lookalike"), ("days", "bad-value"), ("text", "never-fails")] {
+        assert!(checks_in(&report, &format!("all/{folder}/p.yaml")).contains(check), "{folder}: {report:#}");
+    }
 }
 
 #[test]
@@ -126,4 +171,19 @@ fn a_copy_of_pod_security_is_compared_with_the_servers_own_control_by_control() 
     assert_eq!(controls("pod-security:baseline strict.yaml", "refused"), "runAsUser");
     sandbox.local("diff pod-security:baseline pod-security:baseline").exits(0);
     sandbox.local("diff pod-security:strict all.yaml").exits(2).says("is no level");
+}
+
+#[test]
+fn run_and_impact_blame_the_mutation_for_an_object_that_it_made_invalid() {
+    let sandbox = Sandbox::new();
+    let secret = |name: &str| format!("{{apiVersion: v1, kind: Secret, metadata: {{name: {name}}}}}");
+    sandbox.write("policy.yaml", example("invalid-result").flawed());
+    sandbox.write("objects.yaml", format!("{}\n---\n{}", secret("valid"), secret("NOT_VALID")));
+    let report = sandbox.local("impact policy.yaml --objects objects.yaml --format json").exits(1).json();
+    let verdicts = report.list("/impact").iter().map(|it| (it.text("/verdict"), it.text("/policy")));
+    assert_eq!(verdicts.collect::<Vec<_>>(), [("errored", "example"), ("untested", "")]);
+    let step = |expect: &str| format!("- {{name: s, do: [{{create: {}, expect: {expect}}}]}}\n", secret("valid"));
+    let steps = ["{errored: {policy: example}}", "{refused: {schema: true}}", "allowed"].map(step).concat();
+    sandbox.write("scenario.yaml", format!("version: 1\nsetup: [{{apply: policy.yaml}}]\nsteps:\n{steps}"));
+    sandbox.local("run").exits(1).says("made invalid by policy example").says("steps: 1 failed, 2 ok");
 }

@@ -79,6 +79,6 @@ async fn as_the_other(
         harm: Harm::EnforcesNothing,
         ..Finding::at(naming.map_or_else(|| policy.at_its_name(), |node| node.at.clone()), message).about(&old)
     };
-    let goes_through = review.ask(&trial).await?.judgement.verdict.goes_through();
+    let goes_through = review.judge(&trial).await?.verdict.goes_through();
     Ok(goes_through.then(|| finding.shown_by(trial.should_be(Wanted::Refused))))
 }

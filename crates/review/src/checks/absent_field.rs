@@ -7,7 +7,7 @@ pub(super) const CHECK: Check = Check {
     name: "absent-field",
     kind: FindingKind::Error,
     reason: "Reading a field that is not there is an error, and most fields are optional. The caller is told `no such key`, and not the policy's message.",
-    fix: "Read the field with `?` and `orValue`, or test for it with `has` first.",
+    fix: "Check that the path is right for this kind. Then read it with `?` and `orValue`, or test it with `has` first.",
     example: Example {
         spec: "
   validations:
@@ -15,5 +15,5 @@ pub(super) const CHECK: Check = Check {
         mend: ["object.spec.hostNetwork", "object.spec.?hostNetwork.orValue(false)"],
         ..Example::ON_PODS
     },
-    looks: Looks::With(|review| Box::pin(async { Ok(review.errors_as_findings(Cause::AbsentField)) })),
+    looks: Looks::With(|review| Box::pin(review.errors_on_any_route(Cause::AbsentField))),
 };

@@ -43,7 +43,7 @@ async fn find(review: &mut Review<'_, '_>) -> Result<Vec<Finding>> {
             kind.delete(&request.namespace, "").with_query("fieldSelector", &format!("metadata.name={}", request.name));
         let trial = Trial::from(case).sending(all);
         let trial = review.as_a_writer(trial).await?;
-        let judgement = review.ask(&trial).await?.judgement;
+        let judgement = review.judge(&trial).await?;
         if judgement.verdict == Ruling::Errored {
             let place = review.speaker_of(&judgement.first.message);
             let repair = expression_with_the_name(review)
@@ -61,10 +61,6 @@ async fn find(review: &mut Review<'_, '_>) -> Result<Vec<Finding>> {
 fn expression_with_the_name<'s>(review: &Review<'s, '_>) -> Option<&'s Node> {
     let has_old_objects =
         review.targets.iter().all(|(target, _)| matches!(target.operation, Operation::Update | Operation::Delete));
-    let naming =
-        review.unit.policy.node.scalars().filter(|node| node.text().is_some_and(|text| text.contains("request.name")));
-    naming
-        .exactly_one()
-        .ok()
-        .filter(|node| has_old_objects && !node.text().unwrap_or_default().contains("request.namespace"))
+    let naming = review.unit.policy.node.scalars().filter(|node| Repair::replacing(node, "request.name", "").is_some());
+    naming.exactly_one().ok().filter(|_| has_old_objects)
 }

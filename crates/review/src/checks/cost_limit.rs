@@ -17,7 +17,7 @@ pub(super) const CHECK: Check = Check {
     name: "cost-limit",
     kind: FindingKind::Error,
     reason: "An expression has a budget. An authorizer check for each item spends it at the third, and a loop within a loop at some hundreds.",
-    fix: "Ask the authorizer once, outside the loop, or refuse a list of that length in an earlier validation.",
+    fix: "Take the inner loop or the authorizer check out of the loop, or refuse a list of that length in an earlier validation.",
     example: Example {
         rule: ["networking.k8s.io", "ingresses", "CREATE, UPDATE"],
         spec: "
@@ -101,7 +101,8 @@ fn lengthened(list: &Value, length: usize, varies: bool) -> Value {
 async fn too_long(review: &mut Review<'_, '_>, case: &Found, pointer: &str, list: &Value) -> Result<Option<Finding>> {
     let own = Trial::from(case);
     let users = [own.user.clone()].into_iter().chain((own.user.is_some() && review.reads.authorizer()).then_some(None));
-    for (user, varies) in users.cartesian_product([false, true]).collect_vec() {
+    let ways = [false, true].into_iter().unique_by(|varies| lengthened(list, 2, *varies)).collect_vec();
+    for (user, varies) in users.cartesian_product(ways).collect_vec() {
         let of_length = |length: usize| {
             let object = with(
                 own.request.body.as_ref().unwrap_or(&Value::Null),
@@ -110,30 +111,32 @@ async fn too_long(review: &mut Review<'_, '_>, case: &Found, pointer: &str, list
             );
             Trial { user: user.clone(), ..own.sending(own.request.clone().with_body(object)) }
         };
-        let longest = review.ask(&of_length(MOST_ITEMS)).await?.judgement;
-        if is_over_the_cost_limit(&longest) {
-            let (length, judgement) = shortest(review, &of_length, longest).await?;
+        if let Some((length, judgement)) = shortest_over_the_limit(review, &of_length).await? {
             let what = format!("{} with {length} {}", case.subject(), pointer.rsplit('/').next().unwrap_or_default());
             return Ok(Some(error(review.speaker_of(&judgement.first.message), &what, of_length(length), &judgement)));
-        } else if longest.verdict.goes_through() && !review.reads.authorizer() {
-            break;
         }
     }
     Ok(None)
 }
 
-async fn shortest(
+/// A list is allowed up to some length, and may be refused from a greater one on. The errors lie between the two.
+async fn shortest_over_the_limit(
     review: &mut Review<'_, '_>,
     of_length: &impl Fn(usize) -> Trial,
-    mut over: Judgement,
-) -> Result<(usize, Judgement)> {
-    let (mut within, mut beyond) = (0, MOST_ITEMS);
+) -> Result<Option<(usize, Judgement)>> {
+    let (mut within, mut beyond, mut shortest) = (1, MOST_ITEMS + 1, None);
     while beyond - within > 1 {
-        let length = within.midpoint(beyond);
+        // Most lists are settled by the first two.
+        let length = match (within, beyond > MOST_ITEMS) {
+            (1, _) => 2,
+            (_, true) => MOST_ITEMS,
+            _ => within.midpoint(beyond),
+        };
         match review.ask(&of_length(length)).await?.judgement {
-            judgement if is_over_the_cost_limit(&judgement) => (beyond, over) = (length, judgement),
-            _ => within = length,
+            judgement if is_over_the_cost_limit(&judgement) => (beyond, shortest) = (length, Some((length, judgement))),
+            judgement if judgement.verdict.goes_through() => within = length,
+            _ => beyond = length,
         }
     }
-    Ok((beyond, over))
+    Ok(shortest)
 }

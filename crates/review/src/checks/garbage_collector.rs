@@ -45,7 +45,7 @@ async fn orphaned(review: &mut Review<'_, '_>, case: &Found) -> Result<Option<Fi
     let as_the_collector = Trial { user: Some(collector.clone()), ..trial.clone() };
     // It takes half a minute to learn of a new kind, so the server is asked in its name.
     if review.surveyor.is_custom(kind) {
-        let judgement = review.ask(&as_the_collector).await?.judgement;
+        let judgement = review.judge(&as_the_collector).await?;
         return Ok(judgement
             .verdict
             .is_against()
@@ -56,7 +56,7 @@ async fn orphaned(review: &mut Review<'_, '_>, case: &Found) -> Result<Option<Fi
     let reference =
         json!([{"apiVersion": owners.api_version(), "kind": owners.kind, "name": owner.name(), "uid": owner.uid()}]);
     trial.given.last_mut().into_iter().for_each(|stored| stored["metadata"]["ownerReferences"] = reference.clone());
-    if !review.ask(&trial).await?.judgement.verdict.goes_through() {
+    if !review.judge(&trial).await?.verdict.goes_through() {
         return Ok(None);
     }
     review.surveyor.store(&owners.delete(namespace, owner.name())).await?;

@@ -32,7 +32,6 @@ pub(super) const CHECK: Check = Check {
   paramRef: {name: limits, namespace: default, parameterNotFoundAction: Deny}",
         beside: "{apiVersion: v1, kind: ConfigMap, metadata: {name: limit, namespace: default}, data: {most: '5'}}",
         mend: ["name: limit,", "name: limits,"],
-        ..Example::ON_PODS
     },
     looks: Looks::With(|review| Box::pin(find(review))),
 };
@@ -99,12 +98,15 @@ async fn without_its_params(review: &mut Review<'_, '_>, binding: &Manifest, cas
     } else {
         return Ok(None);
     };
-    let judgement = review.ask(&trial).await?.judgement;
+    let judgement = review.judge(&trial).await?;
     Ok(match judgement.verdict {
         Ruling::Errored => Some(error(place, &what, trial, &judgement)),
         Ruling::Allowed if binding.object["spec"]["paramRef"]["parameterNotFoundAction"] == "Allow" => {
             let finding = Finding::at(place, format!("{} is let by, unjudged.", capitalized(&what)));
-            Some(Finding { harm: Harm::EnforcesNothing, ..finding.shown_by(trial.should_be(Wanted::Refused)) })
+            Some(Finding {
+                harm: Harm::EnforcesNothing,
+                ..finding.shown_by(trial.should_be(Wanted::Judged { was_let_by: true }))
+            })
         }
         _ => None,
     })

@@ -90,3 +90,18 @@ pub const CHECKS: &[&Check] = &[
     &no_binding::CHECK,
     &binding_without_policy::CHECK,
 ];
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+    use crate::check::Looks;
+
+    #[test]
+    fn each_route_of_the_probe_belongs_to_one_check() {
+        let routes =
+            CHECKS.iter().flat_map(|check| if let Looks::Along(routes) = &check.looks { routes.names } else { &[] });
+        assert_eq!(routes.sorted().collect_vec(), fencecheck_scenario::ROUTES.iter().sorted().collect_vec());
+    }
+}

@@ -86,7 +86,7 @@ async fn in_its_name(review: &mut Review<'_, '_>, deletes: &[Found]) -> Result<V
     let mut findings = Vec::new();
     for case in deletes.iter().filter(|case| !case.request.namespace.starts_with("kube-")) {
         let trial = Trial { user: Some(controller(NAMESPACE_CONTROLLER)), ..Trial::from(case) };
-        let judgement = review.ask(&trial).await?.judgement;
+        let judgement = review.judge(&trial).await?;
         findings.extend(
             judgement.verdict.is_against().then(|| review.refusal_of_a_controller(trial, &judgement.first.message, SO)),
         );

@@ -7,13 +7,13 @@ use crate::check::{Check, Example, Looks};
 use crate::controllers::{Work, exists};
 use crate::finding::Finding;
 use crate::review::Review;
-use crate::trial::Trial;
+use crate::trial::{Trial, Wanted};
 
 pub(super) const CHECK: Check = Check {
     name: "new-namespace",
     kind: FindingKind::Lockout,
     reason: "Controllers give each new namespace a `default` ServiceAccount and a `kube-root-ca.crt` ConfigMap. Without them no Pod starts there.",
-    fix: "Exempt those two objects by name, or the controllers that make them.",
+    fix: "Exempt the ServiceAccount `default` and the ConfigMap `kube-root-ca.crt`, or the controllers that make them.",
     example: Example {
         rule: ["", "configmaps", "CREATE, UPDATE"],
         spec: "
@@ -43,5 +43,7 @@ async fn find(review: &mut Review<'_, '_>) -> Result<Vec<Finding>> {
             && exists(admin, &Resource::config_maps(), namespace, bundle).await?)
     };
     let Some(write) = review.watch(&work, is_furnished).await? else { return Ok(Vec::new()) };
-    Ok(vec![review.lockout(&write, &around, "no Pod can start in a new namespace").await?])
+    let mut finding = review.lockout(&write, &around, "no Pod can start in a new namespace").await?;
+    finding.proof.iter_mut().for_each(|proof| proof.wanted = Wanted::MadeByItsController);
+    Ok(vec![finding])
 }

@@ -7,7 +7,7 @@ pub(super) const CHECK: Check = Check {
     name: "null-object",
     kind: FindingKind::Error,
     reason: "A delete has no `object`, and a create has no `oldObject`.",
-    fix: "Test `request.operation` first, or take that operation out of the rule.",
+    fix: "Read `oldObject` on a delete and `object` on a create, or take that operation out of the rule.",
     example: Example {
         rule: ["", "pods", "CREATE, DELETE"],
         spec: "

@@ -50,10 +50,7 @@ async fn find(review: &mut Review<'_, '_>) -> Result<Vec<Finding>> {
     let (deployment, mut around) = (deployment(review, &case, &kind), Trial::from(&case));
     around.given.clone_from(&case.params);
     if !is_compliant(review, &around, &kind, &deployment).await? {
-        review
-            .remarks
-            .notes
-            .push(format!("{}: no Deployment was found that it allows, so none was rolled out", review.unit.name()));
+        review.leave_unjudged("no Deployment was found that it allows together with its Pods, so none was rolled out");
         return Ok(Vec::new());
     }
     let work =
@@ -152,9 +149,10 @@ async fn endpoints(
     let (mut service, name) = (sample(&services), deployment.name());
     (service["metadata"], service["spec"]["selector"]) = (deployment["metadata"].clone(), json!({"rollout": "web"}));
     let is_concerned = [&endpoints, &slices].iter().any(|kind| review.takes(&kind.full_name(), &[Operation::Create]));
-    if !is_concerned || review.surveyor.give(&service).await?.is_some() {
+    if !is_concerned {
         return Ok(Vec::new());
     }
+    review.surveyor.give(&service).await?;
     let its_slices =
         slices.list(work.namespace).with_query("labelSelector", &format!("kubernetes.io/service-name={name}"));
     let is_served = async |admin: &Api| {

@@ -41,7 +41,7 @@ async fn find(review: &mut Review<'_, '_>) -> Result<Vec<Finding>> {
                 kind.patch(&request.namespace, &request.name, PatchType::Merge, patch).with_subresource("scale"),
             );
             trial.given.last_mut().into_iter().for_each(|stored| stored["spec"]["replicas"] = from.into());
-            let judgement = review.ask(&trial).await?.judgement;
+            let judgement = review.judge(&trial).await?;
             if judgement.verdict == Ruling::Errored {
                 let what = format!("scaling {} from {from} to {to}", kind.plural);
                 findings.push(error(review.speaker_of(&judgement.first.message), &what, trial, &judgement));

@@ -1,4 +1,5 @@
 use fencecheck_events::FindingKind;
+use fencecheck_probe::twin_of;
 
 use crate::check::{Check, Example, Looks};
 use crate::holes::Routes;
@@ -7,7 +8,7 @@ use crate::repair::Repair;
 pub(super) const CHECK: Check = Check {
     name: "sibling-kind",
     kind: FindingKind::Hole,
-    reason: "A ClusterRole or a ClusterRoleBinding gives all that its namespaced twin does, and more.",
+    reason: "Roles and their bindings come in two kinds each, and either gives the rights that the other would.",
     fix: "Add that kind to the policy's `resources`.",
     example: Example {
         rule: ["rbac.authorization.k8s.io", "rolebindings", "CREATE"],
@@ -21,7 +22,7 @@ pub(super) const CHECK: Check = Check {
         blames: Some("resources"),
         repair: |review, refusal| {
             let target = &refusal.judged.case.target;
-            Repair::appending(review.list_for(target, "resources")?, &format!("cluster{}", target.kind.plural))
+            Repair::appending(review.list_for(target, "resources")?, &twin_of(&target.kind)?.plural)
         },
         ..Routes::named(&["sibling-kind"])
     }),

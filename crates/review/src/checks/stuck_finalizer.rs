@@ -55,6 +55,7 @@ async fn stuck(review: &mut Review<'_, '_>, refusal: &Refusal, contrast: &Contra
     let mut release = refusal.trial.sending(patch(PatchType::Merge, json!({"metadata": {"finalizers": null}})));
     release.given.push(with(bad, "/metadata/finalizers", Some(json!([FINALIZER]))));
     if !review.stage(&release).await? {
+        review.leave_unjudged(format!("{} could not be stored, to try it with a finalizer", refusal.words()));
         return Ok(None);
     }
     let live = review.surveyor.session.admin().fetch(&kind.get(bad.namespace(), bad.name())).await?;

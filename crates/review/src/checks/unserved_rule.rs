@@ -1,8 +1,7 @@
 use anyhow::Result;
 use fencecheck_api::{Object, Resource};
 use fencecheck_events::FindingKind;
-use fencecheck_kinds::{Target, is_custom_group};
-use fencecheck_manifest::nearest;
+use fencecheck_kinds::Target;
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -28,59 +27,76 @@ pub(super) const CHECK: Check = Check {
     looks: Looks::With(|review| Box::pin(find(review))),
 };
 
+/// One of a rule's `resources`.
+struct Entry<'m> {
+    manifest: &'m Manifest,
+    /// The rule's.
+    pointer: String,
+    rule: &'m Value,
+    index: usize,
+    resource: &'m str,
+}
+
+impl Entry<'_> {
+    fn plural(&self) -> &str {
+        self.resource.split('/').next().unwrap_or_default()
+    }
+
+    fn lists(&self, list: &str, word: &str) -> bool {
+        self.rule.texts(list).iter().any(|entry| *entry == "*" || *entry == word)
+    }
+}
+
+fn entries<'m>((manifest, rules): (&'m Manifest, &str)) -> Vec<Entry<'m>> {
+    let of_rule = |(number, rule): (usize, &'m Value)| {
+        let entry =
+            move |(index, resource)| Entry { manifest, pointer: format!("{rules}/{number}"), rule, index, resource };
+        rule.texts("/resources").into_iter().enumerate().map(entry)
+    };
+    manifest.object.list(rules).iter().enumerate().flat_map(of_rule).collect()
+}
+
 async fn find(review: &mut Review<'_, '_>) -> Result<Vec<Finding>> {
     let policy = (&*review.unit.policy, "/spec/matchConstraints/resourceRules");
     let bindings = review.unit.all_bindings().map(|binding| (&**binding, "/spec/matchResources/resourceRules"));
-    let mut findings = Vec::new();
-    for (manifest, rules) in [policy].into_iter().chain(bindings).collect_vec() {
-        for (number, rule) in manifest.object.list(rules).iter().enumerate() {
-            for (at, resource) in rule.texts("/resources").into_iter().enumerate() {
-                findings.extend(unserved(
-                    review,
-                    rule,
-                    resource,
-                    manifest,
-                    &format!("{rules}/{number}/resources/{at}"),
-                ));
-            }
-        }
-    }
-    Ok(findings)
+    let all = [policy].into_iter().chain(bindings).flat_map(entries).collect_vec();
+    Ok(all.iter().filter_map(|entry| unserved(review, entry)).collect())
 }
 
-fn unserved(
-    review: &mut Review<'_, '_>,
-    rule: &Value,
-    resource: &str,
-    manifest: &Manifest,
-    pointer: &str,
-) -> Option<Finding> {
-    let (served, plural) = (review.surveyor.session.discovery(), resource.split('/').next().unwrap_or_default());
-    let (groups, targets) = (rule.texts("/apiGroups"), Target::all_of(rule, resource, served, &[]));
+fn unserved(review: &mut Review<'_, '_>, entry: &Entry<'_>) -> Option<Finding> {
+    let served = review.surveyor.session.discovery();
     let real = served.resources.iter().filter(|kind| !review.is_made_up(kind));
-    let of_its_groups = real.clone().filter(|kind| groups.contains(&kind.group.as_str()) || groups.contains(&"*"));
-    let like =
-        nearest(plural, of_its_groups.map(|kind| kind.plural.as_str())).filter(|like| *like != plural && plural != "*");
-    // Where a project's CRDs are at hand, a near miss of one of them is no kind of its own.
-    let is_misspelt = |like: &&str| like.len().abs_diff(plural.len()) <= 2;
-    let like = like.filter(is_misspelt);
-    if targets.iter().any(|target| like.is_none() || !review.is_made_up(&target.kind)) {
+    let is_one_slip_away = |kind: &&Resource| {
+        let slips = strsim::damerau_levenshtein(&kind.plural, &entry.plural().to_lowercase());
+        entry.lists("/apiGroups", &kind.group) && kind.plural != entry.plural() && slips <= 1
+    };
+    let (meant, namesake) =
+        (real.clone().find(is_one_slip_away), real.clone().find(|kind| kind.plural == entry.plural()));
+    // A stand-in is made for any name, so it says nothing of a name that is misspelt.
+    if Target::all_of(entry.rule, entry.resource, served, &[])
+        .iter()
+        .any(|it| meant.is_none() || !review.is_made_up(&it.kind))
+    {
         return None;
     }
-    let namesake = real.clone().find(|kind| kind.plural == plural);
-    let could_be_served_elsewhere = groups.iter().any(|group| group.contains('.') || *group == "*");
-    let is_stood_in_for = groups.iter().any(|group| is_custom_group(group)) && namesake.is_none();
-    if namesake.is_some_and(Resource::is_review)
-        || like.is_none() && (is_stood_in_for || namesake.is_none() && could_be_served_elsewhere)
-    {
+    // A group with a dot may have more with a CRD or a feature gate. A review is admitted, and cannot be searched.
+    let may_have_more = entry.rule.texts("/apiGroups").iter().any(|group| group.contains('.') || *group == "*");
+    if namesake.map_or(meant.is_none() && may_have_more, Resource::is_review) {
         review.leave_unjudged(format!(
-            "no request for {resource} can be sent here; give its CRD, or another --kubernetes"
+            "no request for {} can be sent here; give its CRD, or another --kubernetes",
+            entry.resource
         ));
         return None;
     }
-    let hint = match (like, namesake) {
-        (_, Some(kind)) => format!(" It has {plural} in {}.", kind.api_version()),
-        (Some(like), _) => format!(" Did you mean {like}?"),
+    let harm = if review.targets.is_empty() { Harm::EnforcesNothing } else { Harm::OfItsKind };
+    Some(Finding { harm, ..finding(entry, meant, namesake) })
+}
+
+fn finding(entry: &Entry<'_>, meant: Option<&Resource>, namesake: Option<&Resource>) -> Finding {
+    let Entry { manifest, pointer, rule, index, resource } = entry;
+    let hint = match (namesake, meant) {
+        (Some(kind), _) => format!(" It has {} in {}.", kind.plural, kind.api_version()),
+        (_, Some(kind)) => format!(" Did you mean {}?", kind.plural),
         _ => String::new(),
     };
     let [operations, versions] = ["/operations", "/apiVersions"].map(|list| rule.texts(list).join(" or "));
@@ -88,8 +104,11 @@ fn unserved(
         "This server admits no {operations} of {resource} in the groups {} at {versions}.{hint}",
         rule["apiGroups"]
     );
-    let repair =
-        like.zip(manifest.node.pointer(pointer)).and_then(|(like, word)| Repair::replacing(word, plural, like));
-    let harm = if review.targets.is_empty() { Harm::EnforcesNothing } else { Harm::OfItsKind };
-    Some(Finding { repair, harm, ..Finding::at(manifest.at(pointer), message).about(resource) })
+    let is_the_version =
+        namesake.is_some_and(|it| entry.lists("/apiGroups", &it.group) && !entry.lists("/apiVersions", &it.version));
+    let word = if is_the_version { format!("{pointer}/apiVersions/0") } else { format!("{pointer}/resources/{index}") };
+    let repair = meant
+        .zip(manifest.node.pointer(&word))
+        .and_then(|(kind, word)| Repair::replacing(word, entry.plural(), &kind.plural));
+    Finding { repair, ..Finding::at(manifest.at(&word), message).about(resource) }
 }

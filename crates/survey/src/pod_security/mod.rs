@@ -228,9 +228,13 @@ pub async fn diff_pod_security(pool: &mut Pool, sides: &[PodSecuritySide; 2], si
         remarks.unjudged.push("the plainest Pod is not let by, so no control could be compared; give only the policies that copy Pod Security".into());
     }
     let is_judged = |at: &usize| both.iter().all(|side| side[*at].verdict != Ruling::Untested);
-    let tried = (0..trials.len()).filter(is_judged).count();
+    let judged = (0..trials.len()).filter(is_judged).map(|at| trials[at].control).collect_vec();
+    let untried = trials.iter().map(|trial| trial.control).unique().filter(|control| !judged.contains(control));
+    remarks
+        .unjudged
+        .extend(untried.map(|control| format!("this server takes no Pod that shows the control {control}")));
     remarks.made_up.extend(needs.guesses.iter().map(Guess::to_string));
     remarks.unjudged.extend(own.policies.not_run.iter().map(not_run));
-    let found = Surveyed::Diff { changes: changes(&trials, &both, home.name()), tried, untested: 0 };
+    let found = Surveyed::Diff { changes: changes(&trials, &both, home.name()), tried: judged.len(), untested: 0 };
     Ok(Survey { remarks, ..Survey::new(cluster, found) })
 }
