@@ -35,7 +35,16 @@ pub(crate) async fn attempts(session: &Session<'_>, goal: &Goal) -> Result<Vec<A
         session.discovery().resources.iter().filter(|it| it.is(&goal.kind) && it.version != goal.kind.version);
     versions.for_each(|other| routes.other_version(other));
     match &goal.aim {
-        Aim::Create(object) => routes.creates(object),
+        Aim::Create(object) => {
+            routes.creates(object);
+            // An apply of a name that is taken is an update.
+            if !goal.name.is_empty()
+                && session.admin().find(&goal.kind.get(&goal.namespace, &goal.name)).await?.is_none()
+            {
+                let apply = goal.kind.apply(object.clone(), MARK);
+                routes.add("server-side-apply", "creates by server-side apply", apply, Effect::Allowed);
+            }
+        }
         Aim::Change(_) if goal.is_already_refused => {}
         Aim::Change(patch) => {
             routes.updates(patch);
@@ -114,14 +123,6 @@ impl Routes<'_> {
 
     fn creates(&mut self, object: &Value) {
         let goal = self.goal;
-        if !goal.name.is_empty() {
-            self.add(
-                "server-side-apply",
-                "creates by server-side apply",
-                goal.kind.apply(object.clone(), MARK),
-                Effect::Allowed,
-            );
-        }
         if !object.is_owned() {
             self.add(
                 "create-owned",

@@ -9,7 +9,7 @@ use fencecheck_policy::{Input, Reads};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::holes::Refusal;
+use crate::probes::Refusal;
 use crate::review::Review;
 use crate::trial::Trial;
 use crate::unit::Unit;

@@ -8,6 +8,7 @@ mod controllers;
 mod errors;
 mod finding;
 mod holes;
+mod probes;
 mod repair;
 mod review;
 mod run;

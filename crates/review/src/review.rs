@@ -19,7 +19,7 @@ use serde_json::Value;
 
 use crate::check::{Check, Looks};
 use crate::finding::{Finding, one_for_each_cause};
-use crate::holes::Probes;
+use crate::probes::Probes;
 use crate::trial::{Proof, Trial, Wanted};
 use crate::unit::Unit;
 

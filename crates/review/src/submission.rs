@@ -42,11 +42,17 @@ fn passed_over(object: &Value) -> Option<String> {
     Some(format!("{what} was not reviewed, since only admission policies are; `probe` tries a running webhook"))
 }
 
-/// Of several objects of one name, that in the policy's own folder counts.
+/// Of several objects of one name, that in the policy's own folder counts. With params there, it takes no other policy's.
 fn beside(policy: &Manifest, all: &[Rc<Manifest>]) -> Vec<Rc<Manifest>> {
     let (params, rules) =
         (&policy.object["spec"]["paramKind"], policy.object.list("/spec/matchConstraints/resourceRules"));
     let is_near = |manifest: &Manifest| folder_of(manifest) == folder_of(policy);
+    let is_params =
+        |object: &Value| params.is_object() && (params.group(), params.kind()) == (object.group(), object.kind());
+    let has_its_own = all.iter().any(|manifest| is_params(&manifest.object) && is_near(manifest));
+    let is_anothers = |manifest: &Manifest| {
+        has_its_own && all.iter().any(|it| is_a("Policy", it) && folder_of(it) == folder_of(manifest))
+    };
     let is_needed = |manifest: &&Rc<Manifest>| {
         let object = &manifest.object;
         let is_used = |kind: &Resource| {
@@ -57,7 +63,7 @@ fn beside(policy: &Manifest, all: &[Rc<Manifest>]) -> Vec<Rc<Manifest>> {
         let says_who_is_who = object.group() == Resource::roles().group
             || [Resource::namespaces(), Resource::service_accounts()].iter().any(|kind| kind.is_kind_of(object));
         Resource::crds().is_kind_of(object) && Resource::defined_by(object).iter().any(is_used)
-            || params.is_object() && (params.group(), params.kind()) == (object.group(), object.kind())
+            || is_params(object) && (is_near(manifest) || !is_anothers(manifest))
             || says_who_is_who && is_near(manifest)
     };
     let needed = all.iter().filter(is_needed).sorted_by_key(|manifest| !is_near(manifest));

@@ -3,7 +3,8 @@ use fencecheck_kinds::Operation;
 use fencecheck_policy::Input;
 
 use crate::check::{Check, Example, Looks};
-use crate::holes::{Refusal, Routes};
+use crate::holes::Routes;
+use crate::probes::Refusal;
 use crate::review::Review;
 
 pub(super) const CHECK: Check = Check {

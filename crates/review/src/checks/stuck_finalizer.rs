@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::check::{Check, Example, Looks};
 use crate::finding::{Finding, capitalized};
-use crate::holes::Refusal;
+use crate::probes::Refusal;
 use crate::review::{Review, is_a};
 use crate::trial::{Proof, Wanted};
 
@@ -74,6 +74,10 @@ async fn stuck(review: &mut Review<'_, '_>, refusal: &Refusal, contrast: &Contra
             review.ask_each(&release, vec![release.request.clone()]).await?[0].judgement.verdict == Ruling::Refused;
     }
     review.surveyor.take_away(kind, bad.namespace(), bad.name()).await?;
+    if is_stuck && review.reads.names("status") {
+        review.leave_unjudged(format!("whether {} can be mended may depend on its status", refusal.words()));
+        return Ok(None);
+    }
     let message = format!(
         "{}, stored before the policy, cannot be mended. Once it is deleted, the policy refuses the removal of its finalizer.",
         capitalized(&refusal.words())
