@@ -342,7 +342,7 @@ fn what_a_class_or_an_update_would_change_is_not_passed_over() {
     let ran = sandbox.local("impact policy.yaml --objects objects.yaml --format json").exits(1);
     assert_eq!(
         verdicts(&ran),
-        ["Pod runtime untested", "Pod priority allowed", "ConfigMap c refused new", "PodTemplate t untested"]
+        ["Pod runtime untested", "Pod priority allowed", "ConfigMap c refused new", "PodTemplate t errored side"]
     );
     let report = ran.json();
     let cpu = report.list("/policies").iter().find(|it| it["name"] == "cpu").unwrap();
