@@ -55,7 +55,6 @@ steps:
 
   - name: And the controllers may not adopt for him
     do:
-      - { as: bob, create: thieves.yaml }
       - as: replica-sets
         patch: { object: pod/bare, namespace: shop }
         set: { /metadata/ownerReferences: [{ apiVersion: apps/v1, kind: ReplicaSet, name: net, uid: any, controller: true }] }
@@ -66,6 +65,8 @@ steps:
         set: { /metadata/ownerReferences: [{ apiVersion: apps/v1, kind: Deployment, name: net, uid: any, controller: true }] }
         expect: *adopts
         dryRun: true
+      # Last, since without the policy the real controllers would take both objects away from those dry runs.
+      - { as: bob, create: thieves.yaml }
 
   - name: Alice's Deployment rolls out, and gets its ReplicaSets back after it is orphaned
     as: alice
