@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail};
-use fencecheck_api::{Api, Method, Object};
+use fencecheck_api::{Api, Method, Object, Resource};
 use fencecheck_case::{Answer, Case, Difference, Enforcer, Failure, Layer, Outcome};
 use fencecheck_events::ProbeVerdict;
 use fencecheck_identity::User;
@@ -84,6 +84,8 @@ pub struct Prober {
     pub allowed: Vec<Value>,
     /// Whether what it stores may stay, since nothing else will run on the cluster.
     pub may_leave_objects: bool,
+    /// The kinds of refused creates whose allowed object could not be stored, so that no update of it was tried.
+    pub unstored: Vec<Resource>,
     /// The offences whose variations have been tried.
     varied: HashSet<String>,
     schemas: Schemas,
@@ -162,6 +164,8 @@ impl Prober {
             let attempts = offence.after_storing(session, &stored).await?;
             tried.extend(self.try_all(session, &offence.api, refused, goal, attempts).await?);
             offence.remove(session, &stored).await?;
+        } else if matches!(goal.aim, Aim::Create(_)) {
+            self.unstored.push(goal.kind.clone());
         }
         session.settle().await?;
         Ok(tried)

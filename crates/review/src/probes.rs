@@ -116,6 +116,11 @@ impl Review<'_, '_> {
         for judged in refused {
             probes.extend(self.probe(&mut prober, judged).await?);
         }
+        for kind in prober.unstored.iter().map(Resource::full_name).unique() {
+            if !self.takes(&kind, &[Operation::Update]) {
+                self.leave_unjudged(format!("it matches no UPDATE of {kind}, and none could be stored to try one on"));
+            }
+        }
         Ok(probes)
     }
 

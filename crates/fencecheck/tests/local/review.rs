@@ -100,6 +100,9 @@ fn what_was_not_reached_is_no_pass_and_a_hole_that_a_neighbour_closes_is_none() 
     sandbox.write("p.yaml", policy_on("short", "secrets", "CREATE", unreachable));
     sandbox.local("review p.yaml").exits(3).says("did not reach a write that validations[0] of short refuses");
 
+    sandbox.write("p.yaml", policy_on("owned", "resourcequotas", "CREATE", "object.metadata.?labels.?team.hasValue()"));
+    sandbox.local("review p.yaml").exits(3).says("it matches no UPDATE of resourcequotas");
+
     let flawed = example("update-after-create").flawed();
     sandbox.write("pair/create.yaml", &flawed);
     sandbox.write("pair/update.yaml", flawed.replace("example", "later").replace("CREATE", "UPDATE"));
