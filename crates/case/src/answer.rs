@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::compare::Difference;
 use crate::enforcer::Enforcer;
 use crate::reach::Reach;
+use crate::translation::Gap;
 
 /// Everything that a claim can be about.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -327,6 +328,13 @@ pub enum Caveat {
     AlsoStopped(Layer),
     /// The action names this namespace, and none of its objects lives in one.
     UnusedNamespace(String),
+    /// A policy of another engine could match the request, and was not translated.
+    Untranslated {
+        /// The policy that matched in its place.
+        stand_in: Enforcer,
+        /// Why.
+        gap: Gap,
+    },
     /// RBAC refused a request in this namespace, which does not exist.
     MissingNamespace(String),
 }
@@ -367,6 +375,7 @@ impl fmt::Display for Caveat {
             Self::Recorded(writes) => write!(f, "the program recorded its attempt: {}", writes.iter().join(", ")),
             Self::AlsoStopped(layer) => write!(f, "also {layer}"),
             Self::UnusedNamespace(name) => write!(f, "`namespace: {name}` has no effect on a cluster-scoped object"),
+            Self::Untranslated { gap, .. } => gap.fmt(f),
             Self::MissingNamespace(name) => write!(f, "namespace {name} does not exist"),
         }
     }

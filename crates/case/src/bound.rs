@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use crate::enforcer::Enforcer;
 use crate::installed::Installed;
+use crate::translation::Translation;
 
 /// An enforcer with one of its bindings, both as a validating policy would have them.
 #[derive(Clone, Debug)]
@@ -72,7 +73,11 @@ fn webhooks_as_policies(configuration: &Value) -> Vec<Value> {
         });
         let (conditions, on_failure) = (&webhook["matchConditions"], &webhook["failurePolicy"]);
         let spec = json!({"matchConstraints": matching, "matchConditions": conditions, "failurePolicy": on_failure});
-        part(Resource::policies(), webhook.text("/name"), spec)
+        let mut policy = part(Resource::policies(), Enforcer::webhook(webhook.text("/name")).name(), spec);
+        if let Some(translation) = configuration["metadata"]["annotations"].get(Translation::KEY) {
+            policy["metadata"]["annotations"][Translation::KEY] = translation.clone();
+        }
+        policy
     };
     configuration.list("/webhooks").iter().map(as_policy).collect()
 }

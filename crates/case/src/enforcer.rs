@@ -5,6 +5,8 @@ use std::fmt;
 use fencecheck_manifest::{Problem, did_you_mean};
 use serde::Serialize;
 
+use crate::translation::Translation;
+
 /// A policy or a webhook, by name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,6 +21,11 @@ impl Enforcer {
     /// The one of this name among `installed`, or else a policy of this name.
     pub fn called(name: &str, installed: &[Self]) -> Self {
         installed.iter().find(|enforcer| enforcer.name() == name).cloned().unwrap_or_else(|| Self::Policy(name.into()))
+    }
+
+    /// The webhook that the server knows by this name. That of a Gatekeeper constraint goes by the constraint's.
+    pub fn webhook(name: &str) -> Self {
+        Self::Webhook(name.strip_suffix(Translation::WEBHOOK_SUFFIX).unwrap_or(name).into())
     }
 
     /// Its name.
@@ -47,6 +54,9 @@ impl Enforcer {
     pub fn require_among(&self, installed: &[Self]) -> Result<(), Problem> {
         if installed.contains(self) {
             return Ok(());
+        }
+        if self.policy().is_some() && installed.contains(&Self::Webhook(self.name().into())) {
+            return Err(Problem::new(format!("`{}` is a webhook here; write `webhook` for `policy`", self.name())));
         }
         let similar = installed.iter().filter(|other| other.noun() == self.noun()).map(Self::name);
         Err(Problem::new(format!(

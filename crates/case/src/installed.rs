@@ -10,6 +10,7 @@ use crate::enforcer::Enforcer;
 use crate::mechanism::Mechanism;
 use crate::mechanisms::MECHANISMS;
 use crate::service::Service;
+use crate::translation::Rego;
 
 /// What a validating policy's binding does with a request that fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,6 +126,13 @@ impl Installed {
         self.holders().flat_map(|(mechanism, object)| mechanism.enforcers_in(object)).collect()
     }
 
+    /// The Rego behind a constraint's webhook.
+    pub fn rego_of(&self, enforcer: &Enforcer) -> Option<Rego> {
+        self.holders()
+            .find(|(mechanism, object)| mechanism.enforcers_in(object).contains(enforcer))
+            .and_then(|(_, object)| Rego::of(object))
+    }
+
     /// Whether any enforcer is a webhook.
     pub fn has_webhooks(&self) -> bool {
         self.holders().any(|(_, object)| !object.list("/webhooks").is_empty())
@@ -203,7 +211,7 @@ impl Installed {
         let is_part = |it: &&Value| enforcer.policy() == Some(it["spec"]["policyName"].as_str().unwrap_or(it.name()));
         let specs = objects.clone().filter(is_part).filter_map(|object| object.get("spec"));
         let webhooks = objects.flat_map(|object| object.list("/webhooks"));
-        specs.chain(webhooks.filter(|webhook| *enforcer == Enforcer::Webhook(webhook.text("/name").into())))
+        specs.chain(webhooks.filter(|webhook| *enforcer == Enforcer::webhook(webhook.text("/name"))))
     }
 
     /// How many bindings have an action.

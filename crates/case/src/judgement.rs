@@ -141,6 +141,13 @@ impl Judgement {
                 }));
             }
         }
+        for caveat in &answer.caveats {
+            if let Caveat::Untranslated { stand_in, gap } = caveat {
+                // Every other enforcer may have judged an object that it would have changed.
+                said.retain(|(verdict, _)| !gap.mutates || !verdict.is_against());
+                said.push((Ruling::Untested, Objection::new(Some(stand_in), &gap.to_string())));
+            }
+        }
         let mut judgement = Self::of_all(said);
         judgement.is_let_by = judgement.verdict == Ruling::Errored && (is_taken || answer.outcome == Outcome::Allowed);
         judgement.is_made_invalid = matches!(answer.outcome.layer(), Some(Layer::MadeInvalid(_)));

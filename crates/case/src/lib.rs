@@ -22,6 +22,7 @@ mod mechanism;
 mod mechanisms;
 mod reach;
 mod service;
+mod translation;
 mod words;
 
 pub use answer::{Answer, Caveat, Failure, Layer, Outcome, Refusal, SecondPass, Stored, Warning};
@@ -43,6 +44,7 @@ pub use mechanisms::webhook::call_marker;
 pub use mechanisms::{MECHANISMS, MUTATING_POLICY, MUTATING_WEBHOOKS, VALIDATING_POLICY};
 pub use reach::{Part, Passage, Reach};
 pub use service::{Service, client_configs};
+pub use translation::{Gap, Judge, Obstacle, Rego, Translation};
 pub use words::{
     Reader, default_message, is_droppable, is_kind_unready, never_reached, split_warning, webhook_with_a_bad_patch,
 };

@@ -14,6 +14,7 @@ use crate::installed::Installed;
 use crate::mechanism::Mechanism;
 pub use crate::mechanisms::validating_policy::default_message;
 use crate::mechanisms::{MECHANISMS, validating_policy};
+use crate::translation::{Gap, Translation};
 
 const VALIDATION_FAILURE: &str = "validation.policy.admission.k8s.io/validation_failure";
 const FAILED_OPEN: &str = "failed-open.";
@@ -137,7 +138,7 @@ impl Reader<'_> {
         let outcome = self.outcome(request, &response);
         let webhook =
             outcome.layer().and_then(Layer::denier).filter(|it| it.policy().is_none() && response.code >= 500);
-        Answer {
+        let mut answer = Answer {
             caveats: webhook.cloned().map(Caveat::MayHaveCrashed).into_iter().collect(),
             outcome,
             warnings: response.warnings.iter().map(|text| self.warning(text)).collect(),
@@ -145,7 +146,29 @@ impl Reader<'_> {
             subresource: request.subresource.clone(),
             body: response.body,
             ..Answer::default()
+        };
+        self.set_stand_ins_aside(&mut answer);
+        answer
+    }
+
+    /// A stand-in's warning is no verdict. It says that the request is one that an untranslated policy could match.
+    pub fn set_stand_ins_aside(self, answer: &mut Answer) {
+        for warning in std::mem::take(&mut answer.warnings) {
+            match warning.policy.as_ref().and_then(|said| self.untranslated(said.layer.policy()?)) {
+                Some(caveat) => answer.caveats.push(caveat),
+                None => answer.warnings.push(warning),
+            }
         }
+    }
+
+    fn untranslated(self, policy: &str) -> Option<Caveat> {
+        Some(Caveat::Untranslated { stand_in: Enforcer::Policy(policy.into()), gap: Gap::of(self.0.policy(policy)?)? })
+    }
+
+    /// A violation of a constraint in Rego opens with its name in brackets.
+    fn by_constraint(self, text: &str) -> Option<Refusal> {
+        let enforcer = Enforcer::Webhook(text.strip_prefix('[')?.split_once("] ")?.0.into());
+        self.0.rego_of(&enforcer).map(|_| Refusal::by(Layer::Denied(enforcer), text))
     }
 
     /// Which layer answered a request.
@@ -233,7 +256,7 @@ impl Reader<'_> {
     /// A `Warning` header.
     pub fn warning(self, text: &str) -> Warning {
         let policy = split_warning(text).map(|[policy, binding, message]| self.by_policy(policy, binding, message));
-        Warning { text: text.into(), policy }
+        Warning { text: text.into(), policy: policy.or_else(|| self.by_constraint(text)) }
     }
 
     /// What a validating policy's message amounts to.
@@ -254,7 +277,12 @@ impl Reader<'_> {
                 let read = |it: &Value| self.by_policy(it.text("/policy"), it.text("/binding"), it.text("/message"));
                 answer.audits.extend(failures.list("").iter().map(read));
             }
-            let failed_open = Caveat::FailedOpen { enforcer: Enforcer::Webhook(value.clone()), cause: String::new() };
+            if let Some((enforcer, Translation::AUDIT_KEY)) = key.split_once('/') {
+                // The server leaves out warnings when there are many.
+                answer.caveats.extend(self.untranslated(enforcer).filter(|caveat| !answer.caveats.contains(caveat)));
+                answer.audits.extend(self.by_constraint(value));
+            }
+            let failed_open = Caveat::FailedOpen { enforcer: Enforcer::webhook(value), cause: String::new() };
             if key.starts_with(FAILED_OPEN) && !answer.caveats.contains(&failed_open) {
                 answer.caveats.push(failed_open);
             }

@@ -84,7 +84,8 @@ impl Webhooks {
         self.stop_where(|_| true);
     }
 
-    fn stop_where(&self, is_chosen: impl Fn(&str) -> bool) {
+    /// Kills those whose names are chosen.
+    pub fn stop_where(&self, is_chosen: impl Fn(&str) -> bool) {
         for (_, (_, placement)) in self.running.borrow_mut().extract_if(.., |name, _| is_chosen(name)) {
             if let Some(proxy) = &self.proxy {
                 proxy.routes().services.remove(&placement.authority);

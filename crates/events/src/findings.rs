@@ -144,7 +144,7 @@ pub struct ProbeReport {
 }
 
 /// The lines of a file that hold a mutated policy or binding.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Listing {
     /// The file's name.
     pub file: String,

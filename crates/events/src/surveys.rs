@@ -5,6 +5,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use crate::fault::Exit;
+use crate::migration::{Carrying, ConvertReport, ImportReport};
 use crate::place::Place;
 use crate::reports::ClusterInfo;
 use crate::review::FindingReport;
@@ -100,6 +101,8 @@ pub enum Surveyed {
     Matrix { matrix: Vec<MatrixCell>, differences: Vec<String> },
     /// Each case of the other tool.
     Import { imported: Vec<ImportReport> },
+    /// Each policy of an engine, or part of one.
+    Convert { converted: Vec<ConvertReport> },
     /// The flaws, the worst first, those that the baseline has, and how many policies were looked at.
     Review { findings: Vec<FindingReport>, accepted: Vec<FindingReport>, reviewed: usize },
 }
@@ -112,6 +115,7 @@ impl Surveyed {
             Self::Diff { changes, .. } => !changes.is_empty(),
             Self::Matrix { differences, .. } => !differences.is_empty(),
             Self::Import { imported } => imported.iter().any(|it| it.verdict != Carrying::Carried),
+            Self::Convert { .. } => false,
             Self::Review { findings, .. } => !findings.is_empty(),
         };
         if is_against { Exit::Against } else { Exit::Held }
@@ -223,34 +227,4 @@ impl MatrixCell {
         let verdict = if self.is_let_by { "failed open".into() } else { format!("{:?}", self.verdict).to_lowercase() };
         if self.by.is_empty() { verdict } else { format!("{verdict} by {}", self.by) }
     }
-}
-
-/// What became of another tool's case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Carrying {
-    /// It is a step, and the server agrees with it.
-    Carried,
-    /// It is a step, and the server answers otherwise than the old test expects.
-    Disagrees,
-    /// It is no step.
-    NotCarried,
-}
-
-/// One case of another tool.
-#[derive(Clone, Debug, Serialize)]
-pub struct ImportReport {
-    /// Its name.
-    pub case: String,
-    /// Where it is written.
-    #[serde(flatten)]
-    pub place: Place,
-    /// What became of it.
-    pub verdict: Carrying,
-    /// The scenario that it went into.
-    pub scenario: String,
-    /// What the server disagrees about, or why it was not carried over.
-    pub detail: String,
-    /// What was missing, and has been added.
-    pub repairs: Vec<String>,
 }

@@ -69,7 +69,8 @@ texts! {
     ImpactReport { judgement, trace, place; kind, namespace, name, actor, verb, could_match, is_on_update, through }
     ChangeReport { request, before, after, detail, command, place; actor, control, old, new }
     MatrixCell { message; actor, verb, object, namespace, verdict, by, is_let_by }
-    ImportReport { case, place, detail, repairs; verdict, scenario }
+    ImportReport { case, place, detail, repairs; verdict, cause, language, scenario }
+    ConvertReport { place, detail; policy, kind, written }
     FindingReport { place, also_at, message, fix, diff, proof, accepted; kind, check, reason, policy, id }
     ProofReport { request, command, step; actor }
     Remarks { notes, made_up, unjudged; }
@@ -94,6 +95,7 @@ impl Texts for Surveyed {
             Self::Diff { changes, .. } => changes.rewrite(new),
             Self::Matrix { matrix, .. } => matrix.rewrite(new),
             Self::Import { imported } => imported.rewrite(new),
+            Self::Convert { converted } => converted.rewrite(new),
             Self::Review { findings, accepted, .. } => {
                 [findings, accepted].into_iter().for_each(|all| all.rewrite(new))
             }

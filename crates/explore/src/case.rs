@@ -36,7 +36,7 @@ pub struct Found {
     /// The places of the variants that it is the first to tell from the policy.
     pub catches: Vec<usize>,
     /// The value of its `expect`.
-    pub(crate) expect: Value,
+    pub expect: Value,
     pub(crate) rights: Vec<Right>,
     /// What the scenario calls its user, if it has them already.
     pub(crate) principal: Option<String>,

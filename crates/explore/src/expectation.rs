@@ -34,6 +34,9 @@ fn untouched(installed: &Installed, mutators: &[&str]) -> Value {
 }
 
 fn objector(installed: &Installed, judgement: &Judgement) -> Option<Value> {
+    if judgement.first.enforcer.as_ref().is_some_and(|enforcer| installed.rego_of(enforcer).is_some()) {
+        return Some(json!({"webhook": judgement.first.policy}));
+    }
     let (policy, message) = (installed.policy(&judgement.first.policy)?, &judgement.first.message);
     let mut claim = json!({"policy": policy.name()});
     if policy.list("/spec/validations").iter().any(|validation| validation.text("/message").trim() == message) {

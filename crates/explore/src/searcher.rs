@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use fencecheck_api::{Object, Resource};
+use fencecheck_case::Rego;
 use fencecheck_identity::User;
 use fencecheck_kinds::{Schemas, Target};
 use fencecheck_output::declare_public;
@@ -17,6 +18,9 @@ use crate::aim::{Aim, Findings, Search};
 use crate::case::{Found, with_a_name_of_its_own};
 use crate::stage::Stage;
 use crate::subjects::Subjects;
+
+/// With no conditions to aim at, each of the user's objects is tried as it is.
+const MOST_SEEDS_FOR_REGO: usize = 60;
 
 pub(crate) struct Searcher<'r, 's, 'a> {
     pub aim: Aim,
@@ -131,6 +135,7 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
         let local = self.subjects.params.iter().zip(&self.subjects.are_local).find(|(_, is_local)| **is_local);
         let namespace = local.map_or("default", |(params, _)| params.object.namespace()).to_owned();
         let is_user_fixed = self.aim == Aim::Catching || !self.reads.caller();
+        let is_in_rego = self.subjects.searched().any(|bound| Rego::of(&bound.policy).is_some());
         for target in &targets {
             let (start, has_passed_over) = self.stage.start(target, &search.seeds, &self.reads).await?;
             self.findings.targets.push((target.clone(), (*start.schema).clone()));
@@ -140,6 +145,12 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
             // One of the user's objects may be far from any that is allowed.
             if self.aim == Aim::Review && search.seeds.iter().any(|seed| target.kind.is_kind_of(seed)) {
                 all.insert(0, self.stage.start(target, &[], &self.reads).await?.0);
+            }
+            let others = search.seeds.iter().filter(|seed| is_in_rego && target.kind.is_kind_of(seed)).skip(1);
+            for seed in others.unique().take(MOST_SEEDS_FOR_REGO) {
+                let (start, has_passed_over) =
+                    self.stage.start(target, std::slice::from_ref(seed), &self.reads).await?;
+                all.extend((!has_passed_over).then_some(start));
             }
             let of = |(start, user): (&Start, &User)| {
                 let start = Start { user: user.clone(), is_user_fixed, namespace: namespace.clone(), ..start.clone() };

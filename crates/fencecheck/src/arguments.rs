@@ -1,12 +1,13 @@
 //! The command line. The comments on fields become its help.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use fencecheck_api::Connection;
+use fencecheck_engines::Options;
 use fencecheck_output::FileKind;
 
 /// Proves that a Kubernetes admission policy keeps the right people out.
@@ -139,7 +140,19 @@ pub enum Question {
         #[command(flatten)]
         reports: Reports,
     },
-    /// Turn the suites of kat, kaptest and `kyverno test` into scenarios
+    /// Write Kyverno's and Gatekeeper's policies as Kubernetes' own kinds. Needs no cluster
+    Convert {
+        /// A manifest file or folder with the policies
+        policy: PathBuf,
+        /// The folder to write a file for each policy into
+        #[arg(short, long, value_name = "FOLDER", default_value = "converted")]
+        output: PathBuf,
+        #[command(flatten)]
+        reading: Reading,
+        #[command(flatten)]
+        reports: Reports,
+    },
+    /// Turn the suites of gator, kat, kaptest and `kyverno test` into scenarios
     Import {
         /// A suite, or a folder to search for them
         path: PathBuf,
@@ -179,6 +192,8 @@ pub struct Impacting {
     /// A group of that user; may be repeated
     #[arg(long, value_name = "GROUP", requires = "actor")]
     pub as_group: Vec<String>,
+    #[command(flatten)]
+    pub reading: Reading,
     #[command(flatten)]
     pub leniency: Leniency,
     #[command(flatten)]
@@ -229,7 +244,7 @@ pub struct Explaining {
 #[derive(Args)]
 #[command(group = ArgGroup::new("requests").multiple(true))]
 pub struct Diffing {
-    /// The old policies: a manifest file or folder, a scenario that installs them, or pod-security:LEVEL
+    /// The old policies: a manifest file or folder, a scenario that installs them, rego:PATH, or pod-security:LEVEL
     pub old: PathBuf,
     /// The new ones. With --base, the default is OLD as it is now
     #[arg(required_unless_present = "base")]
@@ -247,11 +262,28 @@ pub struct Diffing {
     #[arg(long, requires = "requests")]
     pub no_search: bool,
     #[command(flatten)]
+    pub reading: Reading,
+    #[command(flatten)]
     pub leniency: Leniency,
     #[command(flatten)]
     pub venue: Venue,
     #[command(flatten)]
     pub reports: Reports,
+}
+
+#[derive(Args)]
+pub struct Reading {
+    /// Take each policy that only audits or warns as if it denied
+    #[arg(long)]
+    pub enforce: bool,
+}
+
+impl Reading {
+    /// The path in an argument, and how its policies are read. `rego:` before it chooses the Rego of each template.
+    pub fn of<'a>(&self, argument: &'a Path) -> (&'a Path, Options) {
+        let in_rego = argument.to_str().and_then(|text| text.strip_prefix("rego:"));
+        (in_rego.map_or(argument, Path::new), Options { enforces: self.enforce, prefers_rego: in_rego.is_some() })
+    }
 }
 
 #[derive(Args)]
@@ -407,6 +439,8 @@ pub struct Initializing {
     /// Your own manifests to start from; may be repeated
     #[arg(long, value_name = "PATH")]
     pub objects: Vec<PathBuf>,
+    #[command(flatten)]
+    pub reading: Reading,
     #[command(flatten)]
     pub venue: Venue,
 }

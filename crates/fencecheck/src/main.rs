@@ -3,6 +3,7 @@
 mod arguments;
 mod base;
 mod builtin;
+mod cases;
 mod housekeeping;
 mod identity;
 mod init;

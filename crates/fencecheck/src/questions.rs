@@ -1,4 +1,4 @@
-//! `review`, `impact`, `explain`, `diff`, `matrix` and `import`: from the command line to a report.
+//! `review`, `impact`, `explain`, `diff`, `matrix`, `convert` and `import`: from the command line to a report.
 
 use std::path::Path;
 
@@ -8,11 +8,11 @@ use fencecheck_cluster::{Provider, Tools, VERSIONS, Want};
 use fencecheck_events::{Event, Exit, Fault, Remarks, Sink, Survey};
 use fencecheck_identity::User;
 use fencecheck_manifest::Problem;
-use fencecheck_runner::{Environment, Pool, faults_in};
+use fencecheck_runner::{Environment, PolicySet, Pool, faults_in};
 use fencecheck_scenario::{Folder, Scenario};
 use fencecheck_survey::{Comparison, Grid, Level, Live, PodSecuritySide, Policies, Subjects};
 
-use crate::arguments::{ClusterChoice, Diffing, Explaining, Impacting, Question, Reports, Reviewing, Venue};
+use crate::arguments::{ClusterChoice, Diffing, Explaining, Impacting, Question, Reading, Reports, Reviewing, Venue};
 use crate::base::Base;
 use crate::output::Output;
 use crate::selection::Selection;
@@ -53,7 +53,7 @@ impl Question {
             Self::Impact(Impacting { reports, .. }) | Self::Diff(Diffing { reports, .. }) => reports,
             Self::Review(how) => &how.reports,
             Self::Explain(how) => &how.impacting.reports,
-            Self::Matrix { reports, .. } | Self::Import { reports, .. } => reports,
+            Self::Matrix { reports, .. } | Self::Import { reports, .. } | Self::Convert { reports, .. } => reports,
         }
     }
 
@@ -79,7 +79,7 @@ impl Question {
             Self::Impact(Impacting { leniency, .. }) | Self::Diff(Diffing { leniency, .. }) => leniency.allow_untested,
             Self::Explain(how) => how.impacting.leniency.allow_untested,
             Self::Review(Reviewing { leniency, .. }) | Self::Matrix { leniency, .. } => leniency.allow_untested,
-            Self::Import { .. } => false,
+            Self::Import { .. } | Self::Convert { .. } => false,
         }
     }
 }
@@ -134,6 +134,11 @@ async fn survey(question: &Question, tools: &Tools, sink: Sink<'_>) -> Result<Su
             };
             fencecheck_survey::matrix(&mut venue.pool(tools, 1, None).await?, scenario, &grid, sink).await
         }
+        Question::Convert { policy, output, reading, .. } => {
+            let (here, (path, options)) = (Folder::default(), reading.of(policy));
+            let set = PolicySet::read(&here, path, options, tools).await?;
+            Ok(fencecheck_import::convert(&here.name_of(path), &set, output)?)
+        }
         Question::Import { path, output, venue, .. } => {
             let (suites, broken) = fencecheck_import::read(path)?;
             if let Err(broken) = broken.or(Some(())) {
@@ -144,9 +149,14 @@ async fn survey(question: &Question, tools: &Tools, sink: Sink<'_>) -> Result<Su
     }
 }
 
+async fn policies_at(argument: &Path, reading: &Reading, tools: &Tools) -> Result<Policies> {
+    let (path, options) = reading.of(argument);
+    Policies::read(&Folder::default(), path, options, tools).await
+}
+
 /// `more` is what `explain` adds.
 async fn impact(how: &Impacting, more: Subjects, tools: &Tools, sink: Sink<'_>) -> Result<Survey> {
-    let policies = Policies::read(&Folder::default(), &how.policy, tools).await?;
+    let policies = policies_at(&how.policy, &how.reading, tools).await?;
     if how.namespace.len() > 1 && !how.objects.is_empty() {
         bail!(Problem::new("with --objects, --namespace is the one namespace of the objects that name none"));
     }
@@ -179,26 +189,31 @@ async fn diff_pod_security(how: &Diffing, [old, new]: [&Path; 2], tools: &Tools,
             "a diff against Pod Security brings its own Pods, and takes no --base, --objects or --scenarios"
         ));
     }
-    let sides = [PodSecuritySide::read(old, tools).await?, PodSecuritySide::read(new, tools).await?];
+    let side = async |argument: &Path| match Level::named_by(argument)? {
+        Some(level) => anyhow::Ok(PodSecuritySide::at(level)),
+        None => Ok(PodSecuritySide::of(policies_at(argument, &how.reading, tools).await?)?),
+    };
+    let sides = [side(old).await?, side(new).await?];
     fencecheck_survey::diff_pod_security(&mut how.venue.pool(tools, 1, None).await?, &sides, sink).await
 }
 
 async fn diff(how: &Diffing, tools: &Tools, sink: Sink<'_>) -> Result<Survey> {
-    let (here, new) = (Folder::default(), how.new.as_ref().unwrap_or(&how.old));
+    let (new, (path, options)) = (how.new.as_ref().unwrap_or(&how.old), how.reading.of(&how.old));
     if Level::named_by(&how.old)?.or(Level::named_by(new)?).is_some() {
         return diff_pod_security(how, [&how.old, new], tools, sink).await;
     }
-    let base = how.base.as_deref().map(|reference| Base::check_out(reference, &how.old)).transpose()?;
+    let base = how.base.as_deref().map(|reference| Base::check_out(reference, path)).transpose()?;
     let old = match &base {
         // A policy that the commit does not have yet is new.
         Some(base) if !base.has_it() => Policies::default(),
-        Some(base) => Policies::read(&base.folder, &base.path, tools).await?,
-        None => Policies::read(&here, &how.old, tools).await?,
+        Some(base) => Policies::read(&base.folder, &base.path, options, tools).await?,
+        None => policies_at(&how.old, &how.reading, tools).await?,
     };
-    let is_deleted = base.as_ref().is_some_and(Base::has_it) && how.new.is_none() && !new.exists();
-    let new = if is_deleted { Policies::default() } else { Policies::read(&here, new, tools).await? };
+    let is_deleted = base.as_ref().is_some_and(Base::has_it) && how.new.is_none() && !path.exists();
+    let new = if is_deleted { Policies::default() } else { policies_at(new, &how.reading, tools).await? };
     let (_files, scenarios) = if how.scenarios.is_empty() { Default::default() } else { scenarios(&how.scenarios)? };
-    let comparison =
-        Comparison { sides: [old, new], objects: how.objects.clone(), scenarios, searches: !how.no_search };
+    let mut sides = [old, new];
+    Policies::forget_shared_gaps(&mut sides);
+    let comparison = Comparison { sides, objects: how.objects.clone(), scenarios, searches: !how.no_search };
     fencecheck_survey::diff(&mut how.venue.pool(tools, 2, None).await?, &comparison, tools, sink).await
 }

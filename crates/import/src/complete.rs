@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 use fencecheck_api::{Object, Resource};
-use fencecheck_case::{Layer, as_new, differences};
+use fencecheck_case::{Answer, Layer, as_new, differences};
+use fencecheck_events::Cause;
 use fencecheck_kinds::{Schemas, pod_spec_pointer, sample, stub_crd};
 use fencecheck_runner::Session;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::policy;
 use crate::suite::{Suite, Test};
+use crate::{ephemeral, policy};
 
 /// Built-in admission looks these up before the object is validated.
 const LOOKED_UP: [&str; 4] = ["serviceAccountName", "serviceAccount", "priorityClassName", "runtimeClassName"];
@@ -38,14 +39,21 @@ impl<'s, 'a> Completer<'s, 'a> {
     pub(crate) async fn complete_all(&mut self, suites: &mut [Suite]) -> Result<()> {
         for suite in suites.iter_mut().filter(|it| it.policy.is_object()) {
             let mut tests = std::mem::take(&mut suite.tests);
-            for test in tests.iter_mut().filter(|it| it.flaw.is_none()) {
-                test.flaw = self.complete_test(suite, test).await?.err();
+            for (at, test) in tests.iter_mut().enumerate().filter(|(_, it)| it.flaw.is_none()) {
+                ephemeral::set_aside(test, at);
+                if let Err((cause, why)) = self.complete_test(suite, test).await? {
+                    test.leave_out(cause, &why);
+                }
             }
-            suite.tests = tests;
+            suite.tests = tests.into_iter().flat_map(ephemeral::requests_of).collect();
             let mut param_kind = suite.policy["spec"]["paramKind"].clone();
             let params =
                 param_kind.is_object().then(|| self.kind_of(suite, &mut param_kind, &mut Vec::new()).ok()).flatten();
-            policy::complete(suite, params.as_ref());
+            if suite.original.is_some() {
+                policy::place_objects(suite);
+            } else {
+                policy::complete(suite, params.as_ref());
+            }
         }
         Ok(())
     }
@@ -95,8 +103,8 @@ impl<'s, 'a> Completer<'s, 'a> {
         Ok(Resource::defined_by(&crd).remove(0))
     }
 
-    async fn complete_test(&mut self, suite: &mut Suite, test: &mut Test) -> Result<Result<(), String>> {
-        let Test { object, old, params, expected, repairs, .. } = test;
+    async fn complete_test(&mut self, suite: &mut Suite, test: &mut Test) -> Result<Result<(), (Cause, String)>> {
+        let Test { object, old, params, expected, repairs, inventory, added: all_added, .. } = test;
         if let Some((object, old)) = object
             .as_ref()
             .zip(old.as_mut())
@@ -107,27 +115,36 @@ impl<'s, 'a> Completer<'s, 'a> {
         }
         let is_an_update = object.is_some() && old.is_some();
         let mut kinds = Vec::new();
-        for (role, it) in
-            [("object", object), ("old object", old), ("params", params), ("expected object", &mut expected.result)]
-        {
-            let Some(it) = it else { continue };
+        let own =
+            [("object", object), ("old object", old), ("params", params), ("expected object", &mut expected.result)];
+        let own = own.into_iter().filter_map(|(role, object)| Some((role, object.as_mut()?)));
+        for (role, it) in own.chain(inventory.iter_mut().map(|object| ("inventory", object))) {
             let kind = match self.kind_of(suite, it, repairs) {
                 Ok(kind) => kind,
-                Err(why) => return Ok(Err(why)),
+                Err(why) => return Ok(Err((Cause::InvalidObject, why))),
             };
             match self.complete(&kind, it, is_an_update).await? {
-                Ok(added) => repairs.extend(
-                    (!added.is_empty())
-                        .then(|| format!("added what the server requires to the {role}: {}", added.join(", "))),
-                ),
-                Err(why) => return Ok(Err(format!("the server rejects the {role}, whatever the policy says: {why}"))),
+                Ok(added) if added.is_empty() => {}
+                Ok(added) => {
+                    repairs.push(format!("added what the server requires to the {role}: {}", added.join(", ")));
+                    all_added.extend(added);
+                }
+                Err(why) => return Ok(Err((Cause::InvalidObject, format!("the server rejects the {role}: {why}")))),
             }
             kinds.push(kind);
         }
         if test.subject().is_null() {
-            return Ok(Err("it has no object".into()));
+            return Ok(Err((Cause::Test, "it has no object".into())));
         }
         test.kind = kinds.remove(0);
+        if suite.original.is_some() && self.session.discovery().of(test.subject()).is_some() {
+            let stored = self.rehearse(&test.kind, test.subject()).await?.body;
+            let defaults = differences(test.subject(), &stored).into_iter().filter(|it| it.first != it.second);
+            test.defaulted = defaults
+                .flat_map(|it| leaves(it.path, &it.second.unwrap_or_default()))
+                .filter(|path| !path.starts_with("/status"))
+                .collect();
+        }
         Ok(Ok(()))
     }
 
@@ -178,15 +195,26 @@ impl<'s, 'a> Completer<'s, 'a> {
         Ok(Ok(differences(&written, object).into_iter().map(|it| it.path).collect_vec()))
     }
 
-    async fn rejection(&mut self, kind: &Resource, object: &Value) -> Result<Option<String>> {
+    async fn rehearse(&mut self, kind: &Resource, object: &Value) -> Result<Answer> {
         let mut object = object.clone();
         object["metadata"]["namespace"] = if kind.namespaced { "default".into() } else { Value::Null };
         if let Some(Value::Object(pod)) = pod_spec_pointer(&object).and_then(|it| object.pointer_mut(it)) {
             pod.retain(|key, _| !LOOKED_UP.contains(&key.as_str()));
         }
-        let answer =
-            self.session.rehearse_as_admin(&kind.create(object).with_query("fieldValidation", "Strict")).await?;
+        self.session.rehearse_as_admin(&kind.create(object).with_query("fieldValidation", "Strict")).await
+    }
+
+    async fn rejection(&mut self, kind: &Resource, object: &Value) -> Result<Option<String>> {
+        let answer = self.rehearse(kind, object).await?;
         Ok((answer.outcome.layer() == Some(&Layer::Schema))
             .then(|| self.session.hide_secrets(&answer.text, &kind.list(""))))
     }
+}
+
+/// A path, and those of all the fields below it.
+fn leaves(path: String, value: &Value) -> Vec<String> {
+    let fields = value.as_object().into_iter().flatten().map(|(key, field)| (key.clone(), field));
+    let items = value.list("").iter().enumerate().map(|(at, item)| (at.to_string(), item));
+    let below = fields.chain(items).flat_map(|(key, inner)| leaves(format!("{path}/{key}"), inner)).collect_vec();
+    [path].into_iter().chain(below).filter(|path| !path.starts_with("/metadata/managedFields")).collect()
 }

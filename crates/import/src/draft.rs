@@ -41,7 +41,8 @@ fn bare_namespace(name: &str) -> Value {
 
 /// The admin is in `system:masters`, which a policy that looks at the caller could notice.
 fn user_of(suite: &Suite, test: &Test) -> Option<User> {
-    let asks_who = Reads::of(&suite.policy).caller();
+    let asks_who =
+        suite.original.as_ref().map_or_else(|| Reads::of(&suite.policy).caller(), |it| it.mentions("userInfo"));
     let user = test.user.clone().or(asks_who.then(User::default))?;
     Some(if user.username.is_empty() { User { username: "someone".into(), ..user } } else { user })
 }
@@ -55,7 +56,11 @@ fn world_of(suite: &Suite, test: &Test) -> World {
         namespace["metadata"]["name"] = home(subject).into();
         world.insert(key(&namespace), namespace);
     }
-    world.insert(key(subject), test.old.clone().unwrap_or_default());
+    // The step that adds ephemeral containers stores its own Pod, which no other test may meet.
+    let own = test.ephemeral.as_ref().map(|ephemeral| ephemeral.pair.into());
+    world.insert(key(subject), test.old.clone().or(own).unwrap_or_default());
+    world.extend(test.inventory.iter().map(|object| (key(object), object.clone())));
+    world.insert("=inventory".into(), test.inventory.iter().map(key).collect());
     world.extend(test.params.iter().map(|it| (key(it), it.clone())));
     world.insert("=params".into(), test.params.as_ref().map(key).into());
     world.extend(user_of(suite, test).map(|user| (format!("=grants {}", user.username), json!(test.grants))));
@@ -67,7 +72,7 @@ fn roles(actor: &str, user: &User, tests: &[&Test]) -> Vec<Value> {
     let own = tests.iter().map(|test| Access {
         verb: if test.connect.is_some() {
             "create".into()
-        } else if test.as_patch().is_some() {
+        } else if test.as_patch().is_some() || test.added_containers().is_some() {
             "patch".into()
         } else {
             test.operation().to_lowercase()
@@ -76,6 +81,8 @@ fn roles(actor: &str, user: &User, tests: &[&Test]) -> Vec<Value> {
         resource: test.kind.plural.clone(),
         subresource: if test.connect.is_some() && test.subresource.is_empty() {
             "exec".into()
+        } else if test.added_containers().is_some() {
+            "ephemeralcontainers".into()
         } else {
             test.subresource.clone()
         },
@@ -123,6 +130,23 @@ fn unique(name: String, taken: &mut HashSet<String>) -> String {
 
 fn documents<'a>(objects: impl IntoIterator<Item = &'a Value>) -> String {
     objects.into_iter().map(to_yaml).join("---\n")
+}
+
+/// A line of comment for each remark, which may have line breaks of its own.
+pub(crate) fn comments(remarks: impl IntoIterator<Item = String>) -> String {
+    let words = |remark: &str| {
+        remark.split(|c: char| c.is_whitespace() || c.is_control()).filter(|it| !it.is_empty()).join(" ")
+    };
+    remarks.into_iter().map(|remark| format!("# {}\n", words(&remark))).collect()
+}
+
+/// `around` is the file of what comes before the policy.
+fn setup(suite: &Suite, around: Option<String>, policy: Vec<String>) -> Value {
+    let mut apply = json!({"apply": around.into_iter().chain(policy).collect_vec()});
+    if suite.original.as_ref().is_some_and(|original| original.only_audits) {
+        apply["enforce"] = true.into();
+    }
+    json!([apply])
 }
 
 impl Draft {
@@ -183,7 +207,7 @@ impl Draft {
         let (suite, tests) = (&*self.suite, &self.tests);
         let world: World = tests.iter().flat_map(|test| world_of(suite, test)).collect();
         let stored = world.iter().filter(|(key, it)| !key.starts_with('=') && it.is_object()).map(|(_, it)| it.clone());
-        let pods = tests.iter().flat_map(|it| it.object.iter().chain(&it.old)).map(|pod| {
+        let pods = tests.iter().flat_map(|it| it.object.iter().chain(&it.old).chain(&it.inventory)).map(|pod| {
             let mut pod = pod.clone();
             pod["metadata"]["namespace"] = home(&pod).to_owned().into();
             pod
@@ -238,7 +262,11 @@ impl Draft {
             files.extend((!objects.is_empty()).then(|| (name.to_owned(), documents(objects.iter().copied()))));
             (!objects.is_empty()).then(|| name.to_owned())
         };
-        applied.extend(add("cluster.yaml", self.surroundings(&actors).iter().collect()));
+        let around = add("cluster.yaml", self.surroundings(&actors).iter().collect());
+        let copied = suite.original.as_ref().map_or_else(
+            || [&suite.policy].into_iter().chain(&suite.bindings).collect(),
+            |it| it.objects.iter().collect(),
+        );
         match &suite.files {
             // The scenario then tests the file that is deployed, and not a copy of it.
             Some(own) => applied.extend(
@@ -246,7 +274,7 @@ impl Draft {
                     .filter_map(|it| pathdiff::diff_paths(it.canonicalize().ok()?, &here))
                     .map(|it| it.display().to_string()),
             ),
-            None => applied.extend(add("policy.yaml", [&suite.policy].into_iter().chain(&suite.bindings).collect())),
+            None => applied.extend(add("policy.yaml", copied)),
         }
         applied.extend(add("binding.yaml", own_binding.iter().collect()));
         let principal = |user: &User| {
@@ -263,26 +291,21 @@ impl Draft {
             scenario["principals"] =
                 actors.iter().map(|(name, user)| (name.clone(), principal(user))).collect::<Map<_, _>>().into();
         }
-        (scenario["setup"], scenario["steps"]) = (json!([{"apply": applied}]), steps.into());
-        let copied = suite
-            .files
-            .is_none()
-            .then(|| "policy.yaml is a copy. Give the original what it lacks, and apply that instead.".to_owned());
+        (scenario["setup"], scenario["steps"]) = (setup(suite, around, applied), steps.into());
+        let advice = if suite.original.is_some() {
+            "with only the rule or policy that these cases are about"
+        } else {
+            "with what the original lacks"
+        };
+        let copied =
+            suite.files.is_none().then(|| format!("policy.yaml is a copy, {advice}. Apply the original when you can."));
         let repairs = self.tests.iter().flat_map(|it| self.repairs_of(it)).unique().map(|it| format!("Repair: {it}."));
         let remarks = [format!("Imported from {}.", suite.tool)]
             .into_iter()
             .chain(copied)
             .chain(repairs)
             .chain(self.remarks.iter().cloned());
-        let head: String = remarks
-            .map(|it| {
-                format!(
-                    "# {}\n",
-                    it.split(|c: char| c.is_whitespace() || c.is_control()).filter(|it| !it.is_empty()).join(" ")
-                )
-            })
-            .collect();
-        files.push(("scenario.yaml".into(), head + &to_yaml(&scenario)));
+        files.push(("scenario.yaml".into(), comments(remarks) + &to_yaml(&scenario)));
         files
             .into_iter()
             .try_for_each(|(name, text)| fencecheck_output::write_whole(&folder.join(name), text))

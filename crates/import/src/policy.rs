@@ -75,6 +75,20 @@ pub(crate) fn complete(suite: &mut Suite, params: Option<&Resource>) {
     suite.tests = tests;
 }
 
+/// gator takes an object with no namespace to be in each that a constraint names.
+pub(crate) fn place_objects(suite: &mut Suite) {
+    let constraint = suite.original.as_ref().map_or(&Value::Null, |original| &original.objects[0]);
+    let Some(pattern) = constraint.texts("/spec/match/namespaces").first().copied() else { return };
+    let home = pattern.replace('*', "any");
+    for test in suite.tests.iter_mut().filter(|test| test.kind.namespaced && test.subject().namespace().is_empty()) {
+        test.repairs.push(format!("put the object into namespace {home}, which the constraint names"));
+        test.object
+            .iter_mut()
+            .chain(&mut test.old)
+            .for_each(|object| object["metadata"]["namespace"] = home.as_str().into());
+    }
+}
+
 /// The old tools hand a test's params to the policy. A server looks for them where the binding says.
 fn place_params(suite: &Suite, test: &mut Test, kind: Option<&Resource>) {
     let own = Some(test.subject().namespace()).filter(|it| !it.is_empty()).unwrap_or("default").to_owned();
@@ -124,7 +138,7 @@ fn label_namespace(suite: &Suite, test: &mut Test) {
 
 /// Why no rule of a policy can match a test's kind, with the fix, where a rule nearly does.
 pub(crate) fn near_miss(suite: &Suite, test: &Test) -> Option<String> {
-    let (policy, kind) = (&suite.policy, &test.kind);
+    let (policy, kind) = (Some(&suite.policy).filter(|_| suite.original.is_none())?, &test.kind);
     if rules_for(policy, kind).next().is_some() {
         // Only kaptest runs a policy on a request that its rules leave out.
         let lacks = |key: &str, word: &str| {

@@ -88,6 +88,10 @@ pub(crate) fn step(suite: &Suite, test: &Test, file: &str, actor: Option<&str>) 
                 .for_each(|(key, it)| target[key] = it.clone());
             json!({"connect": target})
         }
+        (None, "CREATE") if let Some(containers) = test.added_containers() => {
+            target["merge"] = json!({"spec": {"ephemeralContainers": containers}});
+            json!({"patch": target, "subresource": "ephemeralcontainers", "dryRun": true})
+        }
         (None, "CREATE") => json!({"create": object, "dryRun": true}),
         (None, "UPDATE") if let Some(patch) = test.as_patch() => {
             target["json"] = patch;
@@ -104,8 +108,10 @@ pub(crate) fn step(suite: &Suite, test: &Test, file: &str, actor: Option<&str>) 
         action["expect"] = if expect == json!({}) { "allowed".into() } else { expect };
         action
     };
-    let mut step = json!({"name": test.name});
+    let given = test.added_containers().map(|_| json!({"given": object}));
+    let more = if given.is_some() { ", with its ephemeral containers" } else { "" };
+    let mut step = json!({"name": format!("{}{more}", test.name)});
     actor.into_iter().for_each(|actor| step["as"] = actor.into());
-    step["do"] = expectations(suite, test, file).into_iter().map(with).collect();
+    step["do"] = given.into_iter().chain(expectations(suite, test, file).into_iter().map(with)).collect();
     step
 }

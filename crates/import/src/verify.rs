@@ -3,15 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use fencecheck_api::Object;
 use fencecheck_case::{Layer, Outcome};
-use fencecheck_events::{Carrying, Event, Exit, ImportReport, ScenarioReport, Sink, StepReport};
+use fencecheck_events::{Carrying, Cause, Event, Exit, ImportReport, Language, ScenarioReport, Sink, StepReport};
 use fencecheck_runner::{Mode, Pool, run_scenario};
 use fencecheck_scenario::load;
 use itertools::Itertools;
 
 use crate::draft::Draft;
+use crate::ephemeral::{self, Tried};
 use crate::policy::near_miss;
-use crate::suite::{Test, Verdict};
+use crate::suite::{Suite, Test, Verdict};
+
+const MOST_FIELDS: usize = 6;
 
 /// Folders that are removed unless the check comes to its end.
 struct Unchecked(Vec<PathBuf>);
@@ -62,17 +66,17 @@ pub(crate) async fn write_and_check(
 fn settle(mut draft: Draft, run: Result<ScenarioReport, String>, folder: &Path) -> Result<Vec<ImportReport>> {
     let steps = run.and_then(|run| run.error.map_or(Ok(run.steps), |fault| Err(fault.message)));
     let (mut reports, file) = (Vec::new(), folder.join("scenario.yaml").display().to_string());
-    for (at, mut test) in std::mem::take(&mut draft.tests).into_iter().enumerate() {
-        let (mut verdict, mut detail) = match &steps {
-            Ok(steps) => compare(&mut test, &steps[at], draft.suite.tool),
-            Err(why) => (Carrying::NotCarried, why.clone()),
+    let tests = std::mem::take(&mut draft.tests).into_iter().enumerate();
+    let mut all = tests
+        .map(|(at, test)| tried(&draft.suite, test, steps.as_ref().map(|steps| &steps[at])))
+        .collect_vec()
+        .into_iter();
+    while let Some(first) = all.next() {
+        let requests = match first.test.ephemeral.as_ref().and_then(|_| all.next()) {
+            Some(update) => ephemeral::chosen(first, update),
+            None => vec![first],
         };
-        // A test that expects no refusal passes under a policy that never runs, and proves nothing.
-        if let Some(fix) = near_miss(&draft.suite, &test)
-            .filter(|_| verdict != Carrying::NotCarried && test.expected.verdict != Verdict::Skipped)
-        {
-            (verdict, detail) = (Carrying::Disagrees, [detail, fix].iter().filter(|it| !it.is_empty()).join("\n"));
-        }
+        let Some(Tried { test, verdict, detail }) = requests.last() else { continue };
         match verdict {
             Carrying::Carried => {}
             Carrying::Disagrees => {
@@ -80,12 +84,9 @@ fn settle(mut draft: Draft, run: Result<ScenarioReport, String>, folder: &Path) 
             }
             Carrying::NotCarried => draft.remarks.push(format!("TODO: `{}` was not carried over: {detail}", test.name)),
         }
-        let is_kept = verdict != Carrying::NotCarried;
-        reports.push(ImportReport {
-            repairs: draft.repairs_of(&test),
-            ..test.report(verdict, if is_kept { &file } else { "" }, &detail)
-        });
-        draft.tests.extend(is_kept.then_some(test));
+        let scenario = if *verdict == Carrying::NotCarried { "" } else { &file };
+        reports.push(ImportReport { repairs: draft.repairs_of(test), ..test.report(*verdict, scenario, detail) });
+        draft.tests.extend(requests.into_iter().filter(|it| it.verdict != Carrying::NotCarried).map(|it| it.test));
     }
     if draft.tests.is_empty() {
         std::fs::remove_dir_all(folder)?;
@@ -95,13 +96,67 @@ fn settle(mut draft: Draft, run: Result<ScenarioReport, String>, folder: &Path) 
     Ok(reports)
 }
 
-fn compare(test: &mut Test, step: &StepReport, tool: &str) -> (Carrying, String) {
+fn tried(suite: &Suite, mut test: Test, step: Result<&StepReport, &String>) -> Tried {
+    let (mut verdict, mut detail) = match step {
+        Ok(step) => compare(&mut test, step, suite),
+        Err(why) => (Carrying::NotCarried, why.clone()),
+    };
+    // A test that expects no refusal passes under a policy that never runs, and proves nothing.
+    let is_meant_to_match = verdict != Carrying::NotCarried && test.expected.verdict != Verdict::Skipped;
+    if let Some(fix) = near_miss(suite, &test).filter(|_| is_meant_to_match) {
+        (verdict, detail) = (Carrying::Disagrees, [detail, fix].iter().filter(|it| !it.is_empty()).join("\n"));
+    }
+    if let Some((cause, how)) = of_the_server(suite, &test).filter(|_| verdict == Carrying::Disagrees) {
+        (test.cause, detail) = (Some(cause), format!("{detail}\n{how}"));
+    }
+    Tried { test, verdict, detail }
+}
+
+/// What a real server has done to a test's request that the old tool does not, and that the policy could notice.
+fn of_the_server(suite: &Suite, test: &Test) -> Option<(Cause, String)> {
+    let original = suite.original.as_ref()?;
+    let read = |paths: &[String]| {
+        let is_read = |path: &&String| {
+            path.split('/').filter(|key| key.parse::<usize>().is_err()).skip(2).all(|key| original.mentions(key))
+        };
+        let is_set_always = |path: &&String| {
+            path.starts_with("/metadata/") && !path.contains("/labels") && !path.contains("/annotations")
+        };
+        Some(paths.iter().filter(is_read).filter(|path| !is_set_always(path)).take(MOST_FIELDS).join(", "))
+            .filter(|all| !all.is_empty())
+    };
+    if test.added_containers().is_some() && test.expected.verdict == Verdict::Fails {
+        return Some((
+            Cause::Subresource,
+            "It is an UPDATE of pods/ephemeralcontainers, as `kubectl debug` sends it.".into(),
+        ));
+    }
+    let repaired =
+        read(&test.added).map(|paths| (Cause::Repair, format!("The policy reads what had to be added: {paths}")));
+    repaired.or_else(|| {
+        read(&test.defaulted)
+            .map(|paths| (Cause::Defaults, format!("The policy reads what the server fills in: {paths}")))
+    })
+}
+
+fn compare(test: &mut Test, step: &StepReport, suite: &Suite) -> (Carrying, String) {
+    let tool = suite.tool;
     let Some(failed) = step.actions.iter().find(|it| !it.held) else {
         return step
             .error
             .as_ref()
             .map_or((Carrying::Carried, String::new()), |it| (Carrying::NotCarried, it.message.clone()));
     };
+    let is_one_of_several = suite.original.as_ref().is_some_and(|it| it.language == Language::Cel)
+        && suite.policy.list("/spec/validations").len() > 1;
+    if test.expected.verdict == Verdict::Fails
+        && is_one_of_several
+        && matches!(failed.outcome.layer(), Some(Layer::Denied(_)))
+    {
+        test.repairs.push("left out the message, as a refusal has only that of the first validation to fail".into());
+        test.expected.message.clear();
+        return (Carrying::Carried, String::new());
+    }
     let is_as_expected = test.expected.verdict == Verdict::Stopped && failed.answer.contains(&test.expected.message);
     let stopped_by = match (failed.outcome.layer(), &failed.outcome) {
         (Some(Layer::Errored(_)), _) if is_as_expected => Verdict::Errored,
@@ -113,7 +168,8 @@ fn compare(test: &mut Test, step: &StepReport, tool: &str) -> (Carrying, String)
                 [&said, &failed.answer].into_iter().chain(&failed.why).filter(|it| !it.is_empty()).join("\n"),
             );
         }
-        (_, outcome) => {
+        (layer, outcome) => {
+            test.cause = Some(if layer == Some(&Layer::Schema) { Cause::InvalidObject } else { Cause::StoppedEarlier });
             return (
                 Carrying::NotCarried,
                 format!(

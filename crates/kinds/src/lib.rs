@@ -1,6 +1,7 @@
 //! What is known of Kubernetes' kinds, apart from any policy: their smallest objects, their schemas, their
 //! subresources and what controllers make of them.
 
+mod built_in;
 mod edit;
 mod examples;
 mod made_up;
@@ -12,6 +13,7 @@ mod samples;
 mod schema;
 mod target;
 
+pub use built_in::{Field, FieldType, built_in_kinds};
 pub use edit::{Edit, child, tokens};
 pub use made_up::{binding_for, is_custom_group, is_safe_to_store, namespace, stub_crd, wanted_labels};
 pub use names::is_a_dns_label;

@@ -9,13 +9,14 @@ pub fn extent(node: &Node) -> Range<usize> {
     let Range { start, end } = node.at.range.clone();
     let text: &str = &node.at.source.text;
     let last: Option<&Node> = match &node.shape {
-        _ if text[start..].starts_with(['[', '{']) => None,
+        _ if start == end || text[start..].starts_with(['[', '{']) => None,
         Shape::List(items) => items.last(),
         Shape::Map(entries) => entries.last().map(|entry| &entry.value),
         Shape::Scalar { .. } => None,
     };
-    // An alias stands at its anchor, which may be anywhere before.
-    let end: usize = last.map(|last| extent(last).end).filter(|inner| *inner > start).unwrap_or(end);
+    // An alias stands at its anchor, and a part of a translation at its origin. Either may be anywhere.
+    let last: Option<&Node> = last.filter(|last| last.at.source == node.at.source && !last.at.range.is_empty());
+    let end: usize = last.map(|last| extent(last).end).filter(|inner| (start + 1..=end).contains(inner)).unwrap_or(end);
     start..start + text[start..end].trim_end().len()
 }
 

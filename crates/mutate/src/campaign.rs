@@ -86,12 +86,12 @@ impl<'a> Campaign<'a> {
         };
         let mut known: Vec<Value> = Vec::new();
         for scenario in scenarios {
-            let objects: Vec<Node> = declared_objects(scenario, tools).await?;
+            let objects: Vec<Node> = declared_objects(scenario, tools).await?.manifests;
             let installed: Vec<Value> = objects.iter().map(Node::json).collect();
             for (node, object) in objects.iter().zip(&installed) {
                 if !known.contains(object) && policy_name(object).is_some_and(is_chosen) {
                     campaign.mutants.extend(mutants_of(node));
-                    campaign.listings.push(Listing::from(node));
+                    campaign.listings.extend(Some(Listing::from(node)).filter(|it| !campaign.listings.contains(it)));
                 }
                 known.push(object.clone());
             }
@@ -129,8 +129,7 @@ impl<'a> Campaign<'a> {
     pub fn has_mutants(&self, sink: Sink<'_>) -> bool {
         if self.mutants.is_empty() {
             sink(Event::Mutated { mutants: Vec::new(), listings: Vec::new(), allows_misses: false });
-            let cause: &str =
-                "there are no mutants, so nothing is proven: no scenario installs a policy with `apply` or `create`";
+            let cause: &str = "there are no mutants, so nothing is proven: no scenario installs a policy in CEL with `apply` or `create`";
             sink(Event::Fault(Fault::new(Exit::Against, cause)));
         }
         !self.mutants.is_empty()

@@ -19,7 +19,9 @@ pub(crate) struct Mutant {
     pub policy: String,
     pub original: Rc<Value>,
     pub mutated: Value,
-    /// The source text that it replaces, and with what.
+    /// The field that it changes.
+    pub pointer: String,
+    /// The source text that it replaces, and with what. A part of a translation covers none.
     pub at: Position,
     pub replacement: String,
     /// What kind of step would catch it.
@@ -27,12 +29,20 @@ pub(crate) struct Mutant {
 }
 
 impl Mutant {
+    /// The field before and after.
+    fn in_translation(&self) -> (String, String) {
+        let words = |field: &Value| field.as_str().map_or_else(|| field.to_string(), String::from);
+        let field = |object: &Value| object.pointer(&self.pointer).map(words).unwrap_or_default();
+        (field(&self.original), if self.replacement.is_empty() { String::new() } else { field(&self.mutated) })
+    }
+
     pub(crate) fn report(&self, verdict: Option<MutantVerdict>, detail: String) -> MutantReport {
         let (text, range) = (&self.at.source.text, &self.at.range);
         let lines: Range<usize> =
             self.at.line_start()..text[range.end..].find('\n').map_or(text.len(), |at| range.end + at);
         let after: String =
             format!("{}{}{}", &text[lines.start..range.start], self.replacement, &text[range.end..lines.end]);
+        let (before, after) = if range.is_empty() { self.in_translation() } else { (text[lines].to_owned(), after) };
         let side = |mark: char, text: &str| {
             let kept: Vec<&str> = text.lines().filter(|line| !matches!(line.trim(), "" | "-")).collect();
             let more: Option<String> = (kept.len() > LONGEST_DIFF_SIDE).then(|| format!("{mark} …"));
@@ -49,7 +59,7 @@ impl Mutant {
             policy: self.policy.clone(),
             place: (&self.at).into(),
             last_line: self.at.line() + text[range.clone()].matches('\n').count(),
-            diff: side('-', &text[lines]).into_iter().chain(side('+', &after)).join("\n"),
+            diff: side('-', &before).into_iter().chain(side('+', &after)).join("\n"),
             detail,
             search: None,
             is_in_baseline: false,

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use fencecheck_api::{Object, Resource};
-use fencecheck_case::default_message;
+use fencecheck_case::{Gap, default_message};
+use fencecheck_engines::is_the_engines_own;
 use fencecheck_manifest::{Node, extent, written_range};
 use fencecheck_policy::{Operator, edits, one_line, patch_edits};
 use itertools::Itertools;
@@ -29,9 +30,11 @@ fn is_policy(object: &Value) -> bool {
     is_one_of(object, "AdmissionPolicy")
 }
 
-/// The name of the policy that a policy or binding is about.
+/// The name of the policy that a policy or binding is about. A stand-in is none.
 pub(crate) fn policy_name(object: &Value) -> Option<&str> {
-    if is_policy(object) {
+    if Gap::of(object).is_some() {
+        return None;
+    } else if is_policy(object) {
         return Some(object.name());
     }
     is_one_of(object, "AdmissionPolicyBinding").then(|| object.text("/spec/policyName"))
@@ -201,8 +204,8 @@ impl Maker<'_> {
 
     fn add(&mut self, pointer: &str, change: Change) {
         let Some(node) = self.node.pointer(pointer) else { return };
-        let mut range: Range<usize> = extent(node);
-        if change.value.is_none() {
+        let mut range: Range<usize> = if node.at.range.is_empty() { node.at.range.clone() } else { extent(node) };
+        if change.value.is_none() && !node.at.range.is_empty() {
             let (parent, key) = pointer.rsplit_once('/').unwrap_or_default();
             let key_start: Option<usize> =
                 self.node.pointer(parent).and_then(|it| it.entry(key)).map(|entry| entry.key.at.range.start);
@@ -219,6 +222,9 @@ impl Maker<'_> {
     }
 
     fn push(&mut self, pointer: &str, change: Change, range: Range<usize>, replacement: String) {
+        let Some(node) = self.node.pointer(pointer).filter(|node| !is_the_engines_own(self.node, &node.at)) else {
+            return;
+        };
         let mut mutated: Value = (*self.original).clone();
         let at: &Pointer = Pointer::parse(pointer).expect("pointers are built from fixed keys");
         match change.value {
@@ -238,7 +244,8 @@ impl Maker<'_> {
             policy: policy_name(&self.original).unwrap_or_default().into(),
             original: Rc::clone(&self.original),
             mutated,
-            at: self.node.at.source.at(range),
+            at: node.at.source.at(range),
+            pointer: pointer.into(),
             replacement,
             advice: if self.original.kind().starts_with("Mutating") {
                 for_a_mutator(change.advice)

@@ -22,7 +22,7 @@ mod tests;
 mod trace;
 
 pub use bound::{BoundPolicy, Condition, Location};
-pub use cel::{Edit, Input, Operator, Unreadable, edits, one_line, patch_edits};
+pub use cel::{Edit, Expression, FieldOf, Input, Operator, Unreadable, edits, one_line, patch_edits};
 pub use coverage::{Coverage, Covered, Validation};
 pub use fields::UnknownField;
 pub use policy::{Policy, expressions};

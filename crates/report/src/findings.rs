@@ -1,8 +1,8 @@
 //! What `impact`, `diff`, `matrix`, `import` and `review` found, as rows that every report can show.
 
 use fencecheck_events::{
-    Carrying, ChangeReport, FindingReport, ImpactReport, ImportReport, Judgement, MatrixCell, Objection, Place, Ruling,
-    Surveyed,
+    Carrying, ChangeReport, ConvertReport, FindingReport, ImpactReport, ImportReport, Judgement, MatrixCell, Objection,
+    Place, Ruling, Surveyed,
 };
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -59,6 +59,7 @@ pub(crate) fn groups(found: &Surveyed) -> Vec<Group<'_>> {
                 .collect()
         }
         Surveyed::Import { imported } => imported.iter().flat_map(of_import).collect(),
+        Surveyed::Convert { converted } => converted.iter().map(of_conversion).collect(),
         Surveyed::Review { findings, accepted, .. } => findings.iter().chain(accepted).map(of_finding).collect(),
     };
     let mut groups: IndexMap<_, Vec<Row>> = IndexMap::new();
@@ -128,13 +129,20 @@ fn of_change(it: &ChangeReport) -> Entry<'_> {
 
 fn of_import(it: &ImportReport) -> Vec<Entry<'_>> {
     let row = |detail: &str| Row { subject: it.case.clone(), place: Some(&it.place), detail: detail.into() };
+    let cause = it.cause.map(|cause| format!("as {cause}"));
     let own = match it.verdict {
         Carrying::Carried => (Tone::Good, "carried".into(), format!("into {}", it.scenario)),
-        Carrying::Disagrees => (Tone::Bad, "disagrees".into(), format!("in {}", it.scenario)),
-        Carrying::NotCarried => (Tone::Bad, "not carried".into(), String::new()),
+        Carrying::Disagrees => (Tone::Bad, "disagrees".into(), cause.unwrap_or_else(|| format!("in {}", it.scenario))),
+        Carrying::NotCarried => (Tone::Bad, "not carried".into(), cause.unwrap_or_default()),
     };
     let repairs = it.repairs.iter().map(|repair| ((Tone::Notable, "repaired".into(), repair.clone()), row("")));
     [(own, row(&it.detail))].into_iter().chain(repairs).collect()
+}
+
+fn of_conversion(it: &ConvertReport) -> Entry<'_> {
+    let (tone, word) = if it.written.is_some() { (Tone::Good, "converted") } else { (Tone::Unknown, "not converted") };
+    let row = Row { subject: format!("{} {}", it.kind, it.policy), place: Some(&it.place), detail: it.detail.clone() };
+    ((tone, word.into(), it.written.iter().map(|file| format!("into {file}")).collect()), row)
 }
 
 fn of_finding(finding: &FindingReport) -> Entry<'_> {
@@ -183,6 +191,9 @@ pub(crate) fn totals(found: &Surveyed) -> Vec<String> {
                 findings.iter().map(|finding| word(finding.kind)).chain(accepted.iter().map(|_| "accepted".into()));
             let found = Some(tally(kinds.collect())).filter(|found| !found.is_empty()).unwrap_or_else(|| "none".into());
             vec![format!("findings: {found}, in {reviewed} {}", if *reviewed == 1 { "policy" } else { "policies" })]
+        }
+        Surveyed::Convert { converted } => {
+            converted.iter().flat_map(|it| &it.written).unique().map(|file| format!("Wrote {file}")).collect()
         }
         Surveyed::Import { imported } => {
             let written = imported

@@ -71,6 +71,9 @@ pub fn junit(run: &Run) -> String {
         let mut suite: TestSuite =
             suite(name, steps.chain(scenario.error.iter().map(|fault| error_case(&scenario.name, fault))));
         suite.set_time(Duration::from_secs_f64(scenario.seconds));
+        if !scenario.notes.is_empty() {
+            suite.set_system_out(scenario.notes.join("\n"));
+        }
         report.add_test_suite(suite);
     }
     if let Some(mutants) = &run.mutants {
@@ -125,7 +128,7 @@ pub fn junit(run: &Run) -> String {
                 .map(move |row| case(&group.word, row.located(), status.clone(), &group.reason, &row.detail))
         });
         let mut summary = case("fencecheck", totals(&survey.found).join("; "), TestCaseStatus::success(), "", "");
-        summary.set_system_out(evidence(survey).join("\n"));
+        summary.set_system_out(evidence(survey).iter().chain(&survey.remarks.notes).join("\n"));
         report.add_test_suite(suite("findings".into(), cases.chain([summary])));
     }
     if !run.faults.is_empty() {

@@ -54,6 +54,7 @@ pub fn markdown(run: &Run) -> String {
     };
     let mut parts = vec![format!("## fencecheck {headline}\n"), format!("Made by {}.\n", made_by())];
     parts.extend(run.faults.iter().map(|it| block(&it.message, "")));
+    let first = parts.len();
     if let Some(survey) = &run.survey {
         parts.push(totals(&survey.found).iter().map(|it| format!("- {}\n", code(it))).collect());
         for group in groups(&survey.found)
@@ -75,8 +76,11 @@ pub fn markdown(run: &Run) -> String {
         }
         parts.extend(Grid::of(&survey.found).map(|grid| block(&grid.text(), "")));
         parts.extend(evidence(survey).iter().map(|line| format!("- {}\n", code(line))));
-        parts.extend(survey.remarks.notes.iter().map(|note| format!("Note: {}\n", code(note))));
     }
+    // A report that is cut short still has the first, which says what was not run.
+    let mut notes = run.notes().map(|note| format!("Note: {}\n", code(note)));
+    parts.splice(first..first, notes.next());
+    parts.extend(notes);
     for scenario in run.scenarios().sorted_by_key(|it| it.exit() == Exit::Held) {
         let control = if scenario.negative_control { ", negative control" } else { "" };
         let mut part = format!("- **{}** {}{control}\n", word(scenario.verdict), code(&scenario.name));

@@ -6,6 +6,7 @@ use fencecheck_events::{
     CoverageReport, Event, Exit, Fault, Listing, MutantReport, MutantVerdict, ProbeReport, ScenarioReport, Score,
     Survey, coverage_in,
 };
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 /// A whole run.
@@ -21,6 +22,12 @@ pub struct Run {
 }
 
 impl Run {
+    /// Those of its survey and of its scenarios, each once.
+    pub(crate) fn notes(&self) -> impl Iterator<Item = &String> {
+        let of_a_survey = self.survey.iter().flat_map(|survey| &survey.remarks.notes);
+        of_a_survey.chain(self.scenarios().flat_map(|scenario| &scenario.notes)).unique()
+    }
+
     /// Takes in an event.
     pub fn record(&mut self, event: Event) {
         match event {

@@ -58,6 +58,7 @@ pub fn sarif(run: &Run, path: &dyn Fn(&str) -> String) -> String {
     };
     let rules = all.iter().copied().unique_by(|finding| finding.check).map(rule).collect_vec();
     let notifications = run.faults.iter().map(|fault| json!({"level": "error", "message": message(&fault.message)}));
+    let notifications = notifications.chain(run.notes().map(|note| json!({"level": "note", "message": message(note)})));
     let is_whole = run.survey.is_some() && run.faults.is_empty();
     let only_run = json!({
         "tool": {"driver": {"name": "fencecheck", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},

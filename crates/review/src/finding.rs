@@ -36,7 +36,10 @@ pub(crate) struct Finding {
 }
 
 pub(crate) fn text_at(place: &Position) -> String {
-    place.source.text[place.range.clone()].split_whitespace().join(" ")
+    // A part of a translation stands at a line, and covers none of it.
+    let rest_of_the_line = || place.source.text[place.range.start..].lines().next().unwrap_or_default();
+    let text = if place.range.is_empty() { rest_of_the_line() } else { &place.source.text[place.range.clone()] };
+    text.split_whitespace().join(" ")
 }
 
 impl Finding {

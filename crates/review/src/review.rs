@@ -67,7 +67,8 @@ impl<'s, 'a> Review<'s, 'a> {
         needs: &'s Needs,
         seeds: &[Value],
     ) -> Result<Self> {
-        let (policies, seeds, made_up) = (vec![unit.name().into()], seeds.to_vec(), needs.params.clone());
+        let (policies, seeds, made_up) =
+            (vec![unit.name().into()], [seeds, &unit.seeds].concat(), needs.params.clone());
         let found =
             explore(&mut surveyor, &Search { aim: Aim::Review, policies, seeds, made_up, ..Search::default() }).await?;
         surveyor.stop_tracing().await?;
@@ -92,10 +93,12 @@ impl<'s, 'a> Review<'s, 'a> {
     }
 
     pub(crate) async fn run(&mut self, check: &Check) -> Result<Vec<Finding>> {
-        Ok(one_for_each_cause(match &check.looks {
+        let mut findings = match &check.looks {
             Looks::Along(routes) => self.holes_along(routes).await?,
             Looks::With(find) => find(self).await?,
-        }))
+        };
+        findings.retain(|finding| !finding.places.iter().all(|place| self.unit.is_the_engines_own(place)));
+        Ok(one_for_each_cause(findings))
     }
 
     pub(crate) fn has_seen_it_work(&self) -> bool {
@@ -115,9 +118,22 @@ impl<'s, 'a> Review<'s, 'a> {
         if self.unit.mutates() && !self.has_seen_it_work() {
             self.leave_unjudged("the search found no request that it changes");
         }
+        if self.unit.is_in_rego() {
+            self.add_remarks_on_rego();
+        }
         let enforced = format!("no binding of {name} denies yet, so it was reviewed as if each did");
         self.remarks.notes.extend(self.unit.is_not_yet_enforced().then_some(enforced));
         self.remarks
+    }
+
+    fn add_remarks_on_rego(&mut self) {
+        let how = "the search has no conditions to aim at in Rego, so it started from your objects, the tests beside each constraint, and its template's CEL where there is any";
+        self.remarks.notes.push(how.into());
+        if !self.has_seen_it_work() {
+            self.leave_unjudged(
+                "it is in Rego, and no object that was tried violates it; --objects gives one that does",
+            );
+        }
     }
 
     pub(crate) fn leave_unjudged(&mut self, what: impl std::fmt::Display) {

@@ -155,6 +155,7 @@ pub async fn review(pool: &mut Pool, submission: &Submission, sink: Sink<'_>) ->
     let outcomes = run_all(pool, &jobs, &submission.seeds, sink, progress).await;
     let mut reviewed = Reviewed::default();
     reviewed.remarks.unjudged.clone_from(&submission.passed_over);
+    reviewed.remarks.notes.clone_from(&submission.notes);
     for (Job { unit, .. }, outcome) in jobs.iter().zip(&outcomes) {
         reviewed.take_in(unit, outcome, sink);
     }
@@ -164,7 +165,10 @@ pub async fn review(pool: &mut Pool, submission: &Submission, sink: Sink<'_>) ->
         .into_iter()
         .filter(|(name, ends)| !ends.contains(&false) && !submission.left_out.contains(name));
     reviewed.policies = whole.map(|(name, _)| name).collect();
-    reviewed.remarks.notes.extend(jobs.is_empty().then(|| "this shard has no policy".into()));
+    reviewed
+        .remarks
+        .notes
+        .extend((jobs.is_empty() && !submission.left_out.is_empty()).then(|| "this shard has no policy".into()));
     let flaws = jobs
         .iter()
         .zip(&outcomes)

@@ -4,10 +4,9 @@ use std::path::Path;
 use std::rc::Rc;
 
 use fencecheck_api::{Object, Resource};
-use fencecheck_case::{is_enforcer, rules_for};
-use fencecheck_manifest::{Node, Problem, nearest};
-use fencecheck_runner::require_unique_names;
-use fencecheck_survey::other_engines_policy;
+use fencecheck_case::{Gap, Rego, is_enforcer, rules_for};
+use fencecheck_manifest::{Problem, nearest};
+use fencecheck_runner::{PolicySet, require_unique_names};
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -18,6 +17,7 @@ pub struct Submission {
     pub(crate) units: Vec<Unit>,
     /// The sentence for each enforcer that cannot be.
     pub(crate) passed_over: Vec<String>,
+    pub(crate) notes: Vec<String>,
     /// The names of the policies that are left to other shards.
     pub(crate) left_out: Vec<String>,
     /// Objects for the search to start from.
@@ -29,7 +29,7 @@ fn folder_of(manifest: &Manifest) -> Option<&Path> {
 }
 
 fn is_a(suffix: &str, manifest: &Manifest) -> bool {
-    is_enforcer(&manifest.object) && manifest.object.kind().ends_with(suffix)
+    is_enforcer(&manifest.object) && manifest.object.kind().ends_with(suffix) && Gap::of(&manifest.object).is_none()
 }
 
 fn can_bind(binding: &Manifest, policy: &Manifest) -> bool {
@@ -37,9 +37,9 @@ fn can_bind(binding: &Manifest, policy: &Manifest) -> bool {
 }
 
 fn passed_over(object: &Value) -> Option<String> {
-    let webhooks = object["webhooks"].is_array().then(|| format!("{} {}", object.kind(), object.name()));
-    let what = other_engines_policy(object).or(webhooks)?;
-    Some(format!("{what} was not reviewed, since only admission policies are; `probe` tries a running webhook"))
+    let why = "was not reviewed, since only policies are; `probe` tries a running webhook";
+    let webhooks = object["webhooks"].is_array().then(|| format!("{} {} {why}", object.kind(), object.name()));
+    Gap::of(object).map(|gap| gap.to_string()).or(webhooks)
 }
 
 /// Of several objects of one name, that in the policy's own folder counts. With params there, it takes no other policy's.
@@ -94,8 +94,8 @@ fn take_in(stray: &Rc<Manifest>, units: &mut [Unit]) {
 
 impl Submission {
     /// `name` is what the user called the manifests. Policies in different folders may have the same name.
-    pub fn new(name: &str, nodes: &[Node]) -> Result<Self, Problem> {
-        let all = nodes.iter().map(Manifest::new).collect_vec();
+    pub fn new(name: &str, set: &PolicySet) -> Result<Self, Problem> {
+        let all = set.manifests.iter().map(Manifest::new).collect_vec();
         for (_, folder) in
             all.iter().into_group_map_by(|manifest| folder_of(manifest)).into_iter().sorted_by_key(|it| it.0)
         {
@@ -108,23 +108,42 @@ impl Submission {
         };
         let alone = |policy: &Rc<Manifest>| {
             let (bindings, misnamed, strays, companions) = Default::default();
-            Unit { policy: Rc::clone(policy), beside: beside(policy, &all), bindings, misnamed, strays, companions }
+            let seeds = Rego::of(&policy.object).map(|_| set.tested_beside(&policy.node)).unwrap_or_default();
+            Unit {
+                policy: Rc::clone(policy),
+                beside: beside(policy, &all),
+                seeds,
+                bindings,
+                misnamed,
+                strays,
+                companions,
+            }
         };
         let mut units = enforcers("Policy").map(alone).collect_vec();
-        let passed_over = all.iter().filter_map(|manifest| passed_over(&manifest.object)).collect_vec();
-        if units.is_empty() {
-            let cause = format!("{name} holds no ValidatingAdmissionPolicy or MutatingAdmissionPolicy");
-            return Err(Problem::new([cause].iter().chain(&passed_over).join("\n")));
+        let passed_over = all.iter().filter_map(|manifest| passed_over(&manifest.object)).unique().collect_vec();
+        let notes = set.notes().into_iter().filter(|note| !passed_over.contains(note)).collect_vec();
+        if units.is_empty() && set.engines.gaps().is_empty() {
+            let cause = format!("{name} holds no admission policy");
+            return Err(Problem::new([cause].iter().chain(&passed_over).chain(&notes).join("\n")));
         }
+        let has_units = !units.is_empty();
         let strays = enforcers("Binding").filter(|binding| !hand_out(binding, &mut units)).collect_vec();
-        strays.into_iter().for_each(|stray| take_in(stray, &mut units));
+        strays.into_iter().filter(|_| has_units).for_each(|stray| take_in(stray, &mut units));
         let shared = units.iter().cloned().map(Rc::new).collect_vec();
         for unit in &mut units {
             let is_a_companion =
                 |other: &&Rc<Unit>| other.name() != unit.name() && folder_of(&other.policy) == folder_of(&unit.policy);
             unit.companions = shared.iter().filter(is_a_companion).cloned().collect();
         }
-        Ok(Self { units, passed_over, left_out: Vec::new(), seeds: Vec::new() })
+        Ok(Self { units, passed_over, notes, left_out: Vec::new(), seeds: Vec::new() })
+    }
+
+    /// Gives the search of a constraint in Rego more objects to start from.
+    pub fn add_seeds_of(&mut self, constraint: &str, seeds: &[Value]) {
+        self.units
+            .iter_mut()
+            .filter(|unit| unit.name() == constraint)
+            .for_each(|unit| unit.seeds.extend_from_slice(seeds));
     }
 
     /// Keeps one of `total` equal parts, counted from 0.
@@ -175,7 +194,7 @@ mod tests {
                 unit.companions.len()
             )
         };
-        let units = Submission::new("all", &nodes).unwrap().units;
+        let units = Submission::new("all", &PolicySet { manifests: nodes, ..PolicySet::default() }).unwrap().units;
         assert_eq!(units.iter().map(sorted).collect_vec(), ["in-a//stray/0", "in-b///2", "/typo//2", "in-c///2"]);
     }
 }

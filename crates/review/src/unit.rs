@@ -3,7 +3,8 @@
 use std::rc::Rc;
 
 use fencecheck_api::Object;
-use fencecheck_case::BindingAction;
+use fencecheck_case::{BindingAction, Installed, Rego, Translation};
+use fencecheck_engines::is_the_engines_own;
 use fencecheck_manifest::{Node, Position, Source, read_objects};
 use fencecheck_policy::{BoundPolicy, Location};
 use fencecheck_runner::position_in;
@@ -20,7 +21,10 @@ pub(crate) struct Manifest {
 
 impl Manifest {
     pub(crate) fn new(node: &Node) -> Rc<Self> {
-        Rc::new(Self { node: node.clone(), object: node.json() })
+        let object = node.json();
+        // The webhook of a constraint in Rego is reviewed as the policy that matches as it does.
+        let as_a_policy = Rego::of(&object).and_then(|_| Installed::declared_in([object.clone()]).bound().pop());
+        Rc::new(Self { node: node.clone(), object: as_a_policy.map_or(object, |bound| bound.policy) })
     }
 
     /// Where a field is, or failing that the object's name.
@@ -49,6 +53,8 @@ pub(crate) struct Unit {
     pub strays: Vec<Rc<Manifest>>,
     /// Its CRDs and params, and the namespaces, accounts and RBAC of its folder.
     pub beside: Vec<Rc<Manifest>>,
+    /// Objects for its search alone to start from.
+    pub seeds: Vec<Value>,
     /// The other policies of its folder, which may close its holes.
     pub companions: Vec<Rc<Unit>>,
 }
@@ -60,6 +66,19 @@ impl Unit {
 
     pub(crate) fn mutates(&self) -> bool {
         self.policy.object.kind() == "MutatingAdmissionPolicy"
+    }
+
+    pub(crate) fn is_translated(&self) -> bool {
+        Translation::of(&self.policy.object).is_some()
+    }
+
+    pub(crate) fn is_in_rego(&self) -> bool {
+        Rego::of(&self.policy.object).is_some()
+    }
+
+    /// Whether a place holds what the policy's engine adds to every policy.
+    pub(crate) fn is_the_engines_own(&self, place: &Position) -> bool {
+        is_the_engines_own(&self.policy.node, place)
     }
 
     pub(crate) fn params_kind(&self) -> &str {
@@ -109,8 +128,11 @@ impl Unit {
         matchings.find_map(|matching| Some(matching.entry("objectSelector")?.key.at.clone()))
     }
 
-    /// `None` when the file no longer reads.
+    /// `None` when the file no longer reads, or the edit was made for a translation and not for what the file holds.
     pub(crate) fn after(&self, repair: &Repair) -> Option<Self> {
+        if self.is_translated() {
+            return None;
+        }
         let edited =
             read_objects(&Source::new(&repair.source.name, &repair.text)).ok()?.iter().map(Manifest::new).collect_vec();
         let anew = |old: &Rc<Manifest>| {

@@ -30,7 +30,7 @@ mod survey;
 mod unique_names;
 mod worker;
 
-pub use actions::{declared_objects, objects_at, perform};
+pub use actions::{PolicySet, declared_objects, objects_at, perform};
 pub use copies::{Gate, may_drop_warnings};
 pub use fault::{fault_of, faults_in};
 pub use helper::{copy_of, helper_metadata};

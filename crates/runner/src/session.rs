@@ -6,6 +6,7 @@ use anyhow::Result;
 use fencecheck_api::{Api, Discovery, Request, Resource, Response};
 use fencecheck_case::{ActionKind, Answer, Case, Enforcer, Installed, Reach, Reader, Topic};
 use fencecheck_cluster::{Tools, unique_suffix};
+use fencecheck_engines::Store;
 use fencecheck_events::Fault;
 use fencecheck_identity::User;
 use fencecheck_manifest::Node;
@@ -20,7 +21,7 @@ use crate::ask::{self, Consultation, Inquiry};
 use crate::copies::Gate;
 use crate::coverage::CoverageLog;
 use crate::fault::fault_of;
-use crate::plane::{Need, Plane, StoppedWrite};
+use crate::plane::{Need, OpaProcesses, Plane, StoppedWrite};
 use crate::policy_log::PolicyLog;
 use crate::scratch::Scratch;
 use crate::secrets::names_of;
@@ -32,6 +33,8 @@ pub struct Session<'a> {
     pub scenario: &'a Scenario,
     /// What the scenario's report must add to its verdicts.
     pub notes: Vec<String>,
+    /// Kyverno's and Gatekeeper's objects that it has applied in translation.
+    pub engines: Store,
     pub(crate) plane: &'a mut Plane,
     pub(crate) actors: Actors,
     pub(crate) scratch: Scratch,
@@ -57,8 +60,8 @@ pub(crate) type WriteId = (String, usize, String, String);
 /// What dry runs that go side by side have looked up, and none of them can change.
 #[derive(Default)]
 pub(crate) struct Lookups {
-    /// By the path in the scenario.
-    pub files: HashMap<String, Vec<Node>>,
+    /// By the path in the scenario, and whether it is read as policies are.
+    pub files: HashMap<(String, bool), Vec<Node>>,
     /// By the request's path.
     pub objects: HashMap<String, Option<Value>>,
 }
@@ -79,6 +82,7 @@ impl<'a> Session<'a> {
         });
         plane.switches.covers_webhooks |= scenario.actions().any(|action| action.kind() == ActionKind::Given);
         plane.traces_conditions = false;
+        plane.opa = OpaProcesses::default();
         let mut secrets = Secrets::default();
         let enrolled = Actors::enrol(plane, scenario, real_tokens, &scratch.root, &mut secrets).await;
         let actors = enrolled.map_err(|error| plane.cluster.explain(error))?;
@@ -93,6 +97,7 @@ impl<'a> Session<'a> {
         Ok(Self {
             scenario,
             notes: Vec::new(),
+            engines: Store::default(),
             plane,
             actors,
             scratch,

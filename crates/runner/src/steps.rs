@@ -134,7 +134,7 @@ pub(crate) async fn conclude(
     recorder: &mut Recorder<'_>,
     is_whole: bool,
 ) -> Result<(), Fault> {
-    recorder.report.notes.extend(session.notes.drain(..).unique());
+    recorder.report.notes.extend(session.engines.notes().into_iter().chain(session.notes.drain(..)).unique());
     if recorder.report.exit() == Exit::CouldNotTest {
         return Ok(());
     }

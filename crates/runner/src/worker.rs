@@ -75,7 +75,7 @@ fn server_spec(scenario: &Scenario) -> ServerSpec {
 pub(crate) fn features(scenario: &Scenario) -> Features {
     Features {
         mutating_policies: scenario.may_install_mutating_policy(),
-        proxy_for_kind: scenario.webhooks().next().is_some(),
+        proxy_for_kind: scenario.needs_a_process(),
         only_judges: scenario.server.only_judges,
     }
 }

@@ -213,6 +213,12 @@ impl Action {
         self.node.entry("expect").filter(|_| !self.is_control).map_or(&self.at, |entry| &entry.key.at)
     }
 
+    /// Whether the admin changes what is installed by it, so that an engine's objects in it are translated.
+    pub fn installs_policies(&self) -> bool {
+        let is_given = self.operation.manifests().is_none_or(|manifests| manifests.sending == crate::Sending::Given);
+        self.actor == crate::ADMIN && !self.dry_run && !is_given && self.expectation().refusal().is_none()
+    }
+
     /// Whether it starts a program, for its own sake or for manifests.
     pub fn starts_a_program(&self) -> bool {
         matches!(self.operation, Operation::Run(_) | Operation::Start(_))

@@ -49,6 +49,10 @@ pub(crate) struct Beside {
     pub dry_run: bool,
     /// Makes `apply` a server-side apply.
     pub server_side: bool,
+    /// Makes the policies that `apply` takes deny where they only audit or warn.
+    pub enforce: bool,
+    /// Has a template that `apply` takes judged by its Rego, although it has CEL too.
+    pub rego: bool,
     /// What a delete does with dependents.
     cascade: Option<Cascade>,
     /// Repeats a read until it holds, for at most this long, such as `10s`.

@@ -5,6 +5,8 @@ use std::path::{Component, Path, PathBuf};
 use fencecheck_manifest::{Allowance, Node, Problem, Source, is_manifest_file, manifest_files, read_objects};
 use glob::{MatchOptions, Pattern};
 
+use crate::library::is_a_library;
+
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const SCENARIO_FILES: [&str; 2] = ["scenario.yaml", "scenario.yml"];
 
@@ -24,10 +26,20 @@ pub enum Found {
     Objects(Vec<Node>),
     /// A folder for kustomize to build.
     Kustomization(PathBuf),
+    /// The name of a file of a library that is not among its policies.
+    LeftOut(String),
 }
 
 fn is_named(path: &Path, names: &[&str]) -> bool {
     names.iter().any(|name| path.ends_with(name))
+}
+
+pub(crate) fn is_a_kustomization(file: &Path) -> bool {
+    is_named(file, &KUSTOMIZATIONS)
+}
+
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Problem> {
+    Ok(manifest_files(folder)?.into_iter().filter(|file| !is_named(file, &SCENARIO_FILES)).collect())
 }
 
 fn is_glob(text: &str) -> bool {
@@ -50,6 +62,25 @@ impl Folder {
 
     /// What a file, a folder or a glob holds, in the order of the names.
     pub fn read(&self, relative: &str, allowance: &mut Allowance) -> Result<Vec<Found>, Problem> {
+        self.read_with(relative, false, allowance)
+    }
+
+    /// The same, without the tests and the other files of a folder of Kyverno's or Gatekeeper's policies.
+    pub fn read_policies(&self, relative: &str, allowance: &mut Allowance) -> Result<Vec<Found>, Problem> {
+        self.read_with(relative, true, allowance)
+    }
+
+    /// The files of such a folder, although it has a kustomization.
+    pub fn read_unbuilt(&self, root: &Path, allowance: &mut Allowance) -> Result<Vec<Found>, Problem> {
+        self.library(root, &files_in(root)?, allowance)
+    }
+
+    fn read_with(
+        &self,
+        relative: &str,
+        is_for_policies: bool,
+        allowance: &mut Allowance,
+    ) -> Result<Vec<Found>, Problem> {
         let path = self.path.join(relative);
         let paths = if is_glob(relative) && !path.exists() { self.matches(relative)? } else { vec![path] };
         let mut found = Vec::new();
@@ -59,9 +90,12 @@ impl Folder {
             } else if is_named(&path, &KUSTOMIZATIONS) && path.is_file() {
                 found.push(Found::Kustomization(path.with_file_name(".")));
             } else if path.is_dir() {
-                for file in manifest_files(&path)?.iter().filter(|file| !is_named(file, &SCENARIO_FILES)) {
-                    found.push(self.objects_in(file, allowance)?);
-                }
+                let files = files_in(&path)?;
+                found.extend(if is_for_policies && is_a_library(&files) {
+                    self.library(&path, &files, allowance)?
+                } else {
+                    files.iter().map(|file| self.objects_in(file, allowance)).collect::<Result<_, _>>()?
+                });
             } else {
                 found.push(self.objects_in(&path, allowance)?);
             }

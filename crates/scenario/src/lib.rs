@@ -5,6 +5,7 @@ mod beside;
 mod extends;
 mod file;
 mod folder;
+mod library;
 mod load;
 mod manifests;
 mod model;

@@ -131,6 +131,7 @@ impl Loader {
                 .filter_map(|node| self.accepted_route(node))
                 .collect(),
             definitions: survey.definitions,
+            engines: survey.engines,
             has_unread_manifests: survey.is_partial,
             inputs: [std::mem::take(&mut self.inputs), survey.inputs].concat(),
         })

@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use fencecheck_api::Object;
-use fencecheck_manifest::{FieldPath, Node, Problem, Shape, objects};
+use fencecheck_engines::{Options, engine_of};
+use fencecheck_manifest::{Allowance, FieldPath, Node, Problem, Shape, objects};
 use indexmap::IndexMap;
 use serde_json::Value;
+
+use crate::folder::{Folder, Found};
 
 /// Objects, and what to do with each.
 #[derive(Clone, Debug)]
@@ -24,6 +27,10 @@ pub struct Manifests {
     pub subresource: String,
     /// How a command that prints them is started.
     pub launch: Launch,
+    /// Whether policies that only audit or warn are to deny.
+    pub enforces: bool,
+    /// Whether a template with both forms is judged by its Rego.
+    pub prefers_rego: bool,
 }
 
 /// The request that an object becomes.
@@ -95,6 +102,34 @@ impl Manifests {
     /// Whether they are put on the server, and not taken off it.
     pub fn installs(&self) -> bool {
         !matches!(self.sending, Sending::Delete(_))
+    }
+
+    /// What a path holds. Only a library that is installed or removed is read without its tests.
+    pub fn found_at(&self, folder: &Folder, path: &str, allowance: &mut Allowance) -> Result<Vec<Found>, Problem> {
+        if self.reads_policies() { folder.read_policies(path, allowance) } else { folder.read(path, allowance) }
+    }
+
+    /// Whether they are read as policies are.
+    pub fn reads_policies(&self) -> bool {
+        matches!(self.sending, Sending::Apply | Sending::ServerSideApply | Sending::Delete(_))
+    }
+
+    /// How the policies among them are read.
+    pub fn options(&self) -> Options {
+        Options { enforces: self.enforces, prefers_rego: self.prefers_rego }
+    }
+
+    /// The objects with `set` and `unset` carried out on those of an engine, which must come before their translation.
+    pub fn overridden(&self, nodes: Vec<Node>) -> Result<Vec<Node>, Problem> {
+        let of = |node: Node| {
+            let mut object = node.json();
+            if self.overrides.is_empty() || engine_of(object.group()).is_none() {
+                return Ok(node);
+            }
+            self.overrides.apply(&mut object)?;
+            Ok(Node::from_json(&object, &node.at.source.at(node.at.range.start..node.at.range.start)))
+        };
+        nodes.into_iter().map(of).collect()
     }
 
     /// The objects with `substitute` carried out. There must be some, and each word must be used.

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use fencecheck_case::{ActionKind, Enforcer, Installed, Topic};
+use fencecheck_case::{ActionKind, Enforcer, Installed, Rego, Topic};
+use fencecheck_engines::Store;
 use fencecheck_identity::token_file::Row;
 use fencecheck_manifest::{Node, Position, Problem, Problems};
 
@@ -41,6 +42,8 @@ pub struct Scenario {
     pub accepted_routes: Vec<AcceptedRoute>,
     /// The policies, bindings, webhook configurations and CRDs that it installs from files and inline objects.
     pub definitions: Vec<Node>,
+    /// Kyverno's and Gatekeeper's objects, which some of those stand for.
+    pub engines: Store,
     /// Whether it has manifests that only a run can read, such as a command's output.
     pub has_unread_manifests: bool,
     /// The files and folders that it reads.
@@ -104,6 +107,11 @@ impl Scenario {
     /// The webhooks that it starts.
     pub fn webhooks(&self) -> impl Iterator<Item = &Webhook> {
         self.actions().filter_map(|action| action.operation.webhook())
+    }
+
+    /// Whether the API server has to reach a process on this machine.
+    pub fn needs_a_process(&self) -> bool {
+        self.webhooks().next().is_some() || self.definitions.iter().any(|node| Rego::of(&node.json()).is_some())
     }
 
     /// Whether it installs a mutating policy, or may in a way that only a run can tell.

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use fencecheck_api::{Object, Resource};
-use fencecheck_manifest::{Allowance, Node, Problem, Problems, decode, did_you_mean};
+use fencecheck_engines::Store;
+use fencecheck_manifest::{Allowance, Entry, Node, Problem, Problems, Shape, decode, did_you_mean};
 use itertools::Itertools;
 use serde_json::json;
 
@@ -29,12 +30,53 @@ pub(crate) enum Section {
 #[derive(Default)]
 pub(crate) struct Survey {
     pub definitions: Vec<Node>,
+    pub engines: Store,
+    /// The constraints so far whose templates are in Rego.
+    in_rego: Vec<String>,
     pub inputs: Vec<PathBuf>,
     /// Whether some manifests can be known only by running.
     pub is_partial: bool,
     /// Once an action may have changed the scratch copy, only the run can tell what a file holds.
     files_may_change: bool,
-    files: HashMap<String, Result<Vec<Found>, Problem>>,
+    files: HashMap<(String, bool), Result<Vec<Found>, Problem>>,
+}
+
+impl Survey {
+    /// An engine's objects are left alone once the scenario has installed their CRDs.
+    fn translated(&mut self, manifests: &Manifests, nodes: Vec<Node>) -> Result<Vec<Node>, Problem> {
+        let known = self
+            .definitions
+            .iter()
+            .chain(&nodes)
+            .filter(|node| node.mentions(&Resource::crds().kind))
+            .map(Node::json)
+            .collect_vec();
+        let served = Store::kinds_served(&[], &known);
+        let change =
+            self.engines.apply(manifests.overridden(nodes)?, manifests.options(), &|it| Store::is_served(it, &served));
+        self.in_rego = self.engines.in_rego();
+        Ok(change?.stored)
+    }
+}
+
+/// A claim may call a constraint a policy, whichever language its template is in.
+fn naming_webhooks(mut action: Node, in_rego: &[String]) -> Node {
+    let Shape::Map(entries) = &mut action.shape else { return action };
+    for expect in entries.iter_mut().filter(|entry| entry.name() == "expect") {
+        let Shape::Map(claims) = &mut expect.value.shape else { continue };
+        for claim in claims
+            .iter_mut()
+            .filter(|claim| ["refused", "warned", "audited", "errored", "failedOpen"].contains(&claim.name()))
+        {
+            let named =
+                claim.value.entry("policy").filter(|it| in_rego.iter().any(|name| it.value.text() == Some(name)));
+            if let Some(entry) = named.cloned() {
+                claim.value.remove("policy");
+                claim.value.put(Entry { key: Node::from_json(&"webhook".into(), &entry.key.at), ..entry });
+            }
+        }
+    }
+    action
 }
 
 pub(crate) struct StepReader<'a> {
@@ -230,6 +272,7 @@ impl<'a> StepReader<'a> {
             return None;
         }
         self.problems.keep(self.allowance.charge(node.weight()).map_err(|problem| problem.or_at(&node.at)))?;
+        let node = naming_webhooks(node, &self.survey.in_rego);
         let action = Action::read(node, actor.unwrap_or(ADMIN), self.problems)?;
         if let Some(webhook) = action.operation.webhook() {
             let operand = action.node.get("start").unwrap_or(&action.node);
@@ -268,14 +311,16 @@ impl<'a> StepReader<'a> {
             match origin {
                 Origin::Inline(inline) => objects.extend(inline.iter().cloned()),
                 Origin::Path(path) if !path.contains("${") => {
-                    let found = self.survey.files.entry(path.clone()).or_insert_with(|| {
-                        self.survey.inputs.push(self.folder.watched_for(path));
-                        self.folder.read(path, &mut self.allowance)
-                    });
+                    let found =
+                        self.survey.files.entry((path.clone(), manifests.reads_policies())).or_insert_with(|| {
+                            self.survey.inputs.push(self.folder.watched_for(path));
+                            manifests.found_at(self.folder, path, &mut self.allowance)
+                        });
                     for found in found.clone()? {
                         match found {
                             Found::Objects(read) => objects.extend(read),
                             Found::Kustomization(_) => is_whole = false,
+                            Found::LeftOut(_) => {}
                         }
                     }
                 }
@@ -292,7 +337,11 @@ impl<'a> StepReader<'a> {
         let installs = !action.dry_run && manifests.installs();
         let checks_namespace =
             section != Section::Setup && manifests.namespace.is_some() && !action.node.mentions("${");
-        for node in manifests.substituted(objects)?.into_iter().filter(|_| installs || checks_namespace) {
+        let mut objects = manifests.substituted(objects)?;
+        if installs && action.installs_policies() {
+            objects = self.survey.translated(manifests, objects)?;
+        }
+        for node in objects.into_iter().filter(|_| installs || checks_namespace) {
             let mut object = node.json();
             if checks_namespace
                 && manifests.overrides.apply(&mut object).is_ok()

@@ -131,6 +131,8 @@ pub(crate) fn send(node: &Node, sending: Sending, beside: &Beside) -> Result<Ope
         namespace: beside.namespace.clone(),
         subresource: beside.subresource.clone().unwrap_or_default(),
         launch: beside.launch(),
+        enforces: beside.enforce,
+        prefers_rego: beside.rego,
     };
     if !manifests.has_command() {
         beside.forbid_launch()?;

@@ -15,6 +15,7 @@ use crate::disputed::{forms_of, is_disputed, leave_to_each_side};
 use crate::edited::{Evidence, SIDES, Side, Target};
 use crate::engines;
 use crate::policies::{Policies, lacks_its_policy};
+use crate::rego;
 use crate::replay::{Extras, Replayed, replay};
 use crate::ruled::{Ruled, operation};
 use crate::sources::{explorer, manifests, scenarios};
@@ -131,6 +132,7 @@ impl Comparison {
 pub async fn diff(pool: &mut Pool, comparison: &Comparison, tools: &Tools, sink: Sink<'_>) -> Result<Survey> {
     let ([old, new], mut remarks, mut programmes) = (&comparison.sides, Remarks::default(), Vec::new());
     new.require_an_enforcer(old)?;
+    remarks.notes.extend(old.notes.iter().chain(&new.notes).unique().cloned());
     if !comparison.objects.is_empty() {
         programmes.push(comparison.of_objects(tools, &mut remarks).await?);
     }
@@ -146,9 +148,11 @@ pub async fn diff(pool: &mut Pool, comparison: &Comparison, tools: &Tools, sink:
     if comparison.searches {
         let spare = spare.into_iter().unique_by(|binding| binding.name().to_owned()).collect_vec();
         let bindings = comparison.bindings(&spare, &mut remarks)?;
-        let searched = explorer::search(pool, &comparison.sides, &bindings, sink).await?;
+        extras.coverage = comparison.edited(&bindings);
+        let in_rego = rego::among(&comparison.sides, &extras.coverage);
+        let searched = explorer::search(pool, [old.searched(), new.searched()], &bindings, &in_rego, sink).await?;
         remarks.made_up.extend(searched.made_up);
-        (findings, extras.coverage) = (searched.findings, comparison.edited(&bindings));
+        findings = searched.findings;
         let bindings = [0, 1].map(|at| [&bindings[at][..], &searched.copies[at]].concat());
         programmes.push(Programme {
             timeline: searched.timeline,
@@ -167,12 +171,16 @@ pub async fn diff(pool: &mut Pool, comparison: &Comparison, tools: &Tools, sink:
         replay(worker, &stagings[at], &pairs[at].0.timeline, &extras, sink).await
     };
     let replayed: Vec<_> = pool.run(jobs, work).await.into_iter().try_collect()?;
-    let Untested { gaps, doubts } = if comparison.searches {
+    let Untested { gaps, mut doubts } = if comparison.searches {
         untested_edits(comparison, &programmes, &replayed, &findings)
     } else {
         Untested::default()
     };
     remarks.unjudged.extend(gaps);
+    for name in rego::among(&comparison.sides, &extras.coverage) {
+        remarks.notes.push(rego::how_it_was_searched(comparison, &name));
+        doubts.extend(rego::doubt(comparison, &name, &replayed));
+    }
     let mut survey = compare(comparison, &programmes, replayed, remarks);
     if survey.found.exit() == Exit::Held && survey.remarks.unjudged.is_empty() {
         survey.remarks.unjudged = doubts;
@@ -238,7 +246,7 @@ fn compare(
     mut remarks: Remarks,
 ) -> Survey {
     let cluster = replayed.first().map(|it| it.cluster.clone()).unwrap_or_default();
-    let (mut policies, mut not_run) = (Vec::new(), comparison.sides.each_ref().map(|side| side.not_run.clone()));
+    let (mut policies, mut not_run) = (Vec::new(), [Vec::new(), Vec::new()]);
     for (one, at) in replayed.iter_mut().zip([0, 1].into_iter().cycle()) {
         policies.extend(one.policies.drain(..).map(|report| EnforcerReport { side: Some(SIDES[at]), ..report }));
         not_run[at].append(&mut one.not_run);

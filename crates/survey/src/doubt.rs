@@ -3,7 +3,7 @@
 use std::fmt;
 
 use fencecheck_api::{Method, Object, Request, Resource};
-use fencecheck_case::{Bound, Enforcer, Part, Passage, Reach};
+use fencecheck_case::{Bound, Enforcer, Gap, Part, Passage, Reach, Rego};
 use fencecheck_policy::Input;
 use serde_json::Value;
 
@@ -66,6 +66,7 @@ pub(crate) enum Doubt {
     Groups,
     Authority,
     NoProcess,
+    Untranslated,
 }
 
 impl Doubt {
@@ -104,6 +105,7 @@ impl fmt::Display for Doubt {
             Self::Groups => "it reads the user's groups or extras, which the log does not give",
             Self::Authority => "it asks the authorizer about a user whose access is not in the RBAC that was supplied",
             Self::NoProcess => "no process serves it",
+            Self::Untranslated => "it was not translated",
         })
     }
 }
@@ -120,21 +122,25 @@ pub(crate) struct Reads {
     /// Anything that tells an update from a create.
     pub operation: bool,
     is_on_a_service: bool,
+    is_a_stand_in: bool,
 }
 
 impl Reads {
     /// `webhook` is null for a policy.
     pub(crate) fn of(bound: &Bound, webhook: &Value) -> Self {
         let reads = fencecheck_policy::Reads::of(&bound.policy);
-        let names = |field: &str| reads.names(field);
+        let rego = Rego::of(&bound.policy);
+        let in_rego = |text: &str| rego.as_ref().is_some_and(|rego| rego.mentions(text));
+        let names = |field: &str| reads.names(field) || in_rego(field);
         let old_object = bound.is_webhook() || reads.may_read(Input::OldObject, &[]);
         // Both engines are known to judge a dry run as they judge a write.
         let has_code_for_dry_runs =
             webhook["sideEffects"] == "NoneOnDryRun" && engine_behind(&bound.enforcer).is_none();
         Self {
             namespace_labels: takes_a_namespace(bound)
+                || in_rego("namespaceObject")
                 || ["labels", "annotations"].iter().any(|map| reads.may_read(Input::Namespace, &["metadata", map])),
-            dry_run: has_code_for_dry_runs || reads.dry_run(),
+            dry_run: has_code_for_dry_runs || reads.dry_run() || in_rego("dryRun"),
             class: FromClasses {
                 priority: names("priority") || names("preemptionPolicy"),
                 overhead: names("overhead"),
@@ -143,12 +149,14 @@ impl Reads {
             status: names("status"),
             old_object,
             groups: ["groups", "extra", "uid"].iter().any(|it| reads.may_read(Input::Request, &["userInfo", it]))
-                || reads.authorizer(),
+                || reads.authorizer()
+                || in_rego("userInfo"),
             authorizer: reads.authorizer(),
             operation: old_object
                 || ["operation", "options"].iter().any(|it| reads.may_read(Input::Request, &[it]))
                 || SET_BY_THE_SERVER.into_iter().any(names),
-            is_on_a_service: webhook["clientConfig"]["service"].is_object(),
+            is_on_a_service: webhook["clientConfig"]["service"].is_object() && rego.is_none(),
+            is_a_stand_in: Gap::of(&bound.policy).is_some(),
         }
     }
 }
@@ -172,6 +180,7 @@ pub(crate) fn doubt(
     // An object selector is tried on the old object too.
     let needed_the_old = was_read && reads.old_object || stopped_at == Some(Part::ObjectSelector);
     let doubts = [
+        (Doubt::Untranslated, reads.is_a_stand_in && *reach == Reach::Matched),
         (Doubt::NoProcess, unknown.webhook_process && reads.is_on_a_service && *reach == Reach::Matched),
         (Doubt::Authority, unknown.authority && was_read && reads.authorizer),
         (Doubt::Groups, unknown.groups && was_read && reads.groups),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use fencecheck_api::{Object, Resource};
-use fencecheck_case::{Bound, takes};
+use fencecheck_case::{Bound, Gap, Translation, takes};
 use fencecheck_events::EnforcerReport;
 use fencecheck_policy::BoundPolicy;
 use itertools::{Itertools, iproduct};
@@ -97,7 +97,12 @@ impl<'a> Side<'a> {
         let mut spec = binding["spec"].clone();
         spec.as_object_mut().map(|spec| spec.shift_remove("policyName"));
         Some((
-            json!([settings_of(&bound.policy), spec, self.params_of(&bound.policy, binding)]),
+            json!([
+                settings_of(&bound.policy),
+                Translation::hidden_logic(&bound.policy),
+                spec,
+                self.params_of(&bound.policy, binding)
+            ]),
             BoundPolicy::new(&bound.policy, binding),
         ))
     }
@@ -140,6 +145,9 @@ impl Evidence {
 
     fn gap_in(&self, bound: &Bound, sides: &[Side<'_>; 2]) -> Option<String> {
         let name = bound.policy.name();
+        if let Some(gap) = Gap::of(&bound.policy) {
+            return Some(format!("{gap}; the sides differ in it"));
+        }
         let gap = if self.judges.contains(name) {
             let untried = Some(self.untried_resources(bound, sides)).filter(|all| !all.is_empty())?.join(", ");
             format!("no request tried that on {untried}; supply one with --scenarios")

@@ -52,13 +52,13 @@ pub async fn impact(
     sink: Sink<'_>,
 ) -> Result<Survey> {
     policies.require_an_enforcer(policies)?;
-    let mut remarks = Remarks::default();
+    let mut remarks = Remarks { notes: policies.notes.clone(), ..Remarks::default() };
     let bindings = policies.missing_bindings(policies, &[], &mut remarks.made_up)?;
     let timeline = gather(policies, subjects, tools, &mut remarks, sink).await?;
     let staging = policies.staging(&bindings, &timeline.scenery)?;
     let extras = Extras { explanations: subjects.explains, ..Extras::default() };
     let work = async |worker: &mut _, _: &_, ()| replay(worker, &staging, &timeline, &extras, sink).await;
-    let Replayed { cluster, mut rulings, policies: mut reports, mut not_run, remarks: of_the_replay, .. } =
+    let Replayed { cluster, mut rulings, policies: mut reports, not_run, remarks: of_the_replay, .. } =
         pool.run(vec![(&staging.scenario, ())], work).await.remove(0)?;
     if reports.is_empty() && not_run.is_empty() {
         bail!(Problem::new("the scenario's setup installs no policy or webhook, and its steps are not run"));
@@ -69,7 +69,6 @@ pub async fn impact(
     let has_errors = rulings.iter().any(|it| it.judgement.verdict == Ruling::Errored);
     let is_idle = has_judged_nothing(&reports, &rulings) && !has_errors;
     name_gaps(&mut remarks, rulings.iter().filter(|it| it.is_a_gap()).count(), is_idle);
-    not_run.extend(policies.not_run.iter().cloned());
     remarks.unjudged.extend(not_run.iter().map(engines::not_run));
     remarks.unjudged.extend(policies.idle_bindings(policies).into_iter().map(lacks_its_policy));
     reports.extend(not_run.iter().map(|policy| engines::report(policy, rulings.len())));

@@ -11,6 +11,7 @@ mod matrix;
 mod matrix_file;
 mod pod_security;
 mod policies;
+mod rego;
 mod replay;
 mod ruled;
 mod sources;
@@ -21,7 +22,6 @@ mod undecided;
 mod untold;
 
 pub use diff::{Comparison, diff};
-pub use engines::other_engines_policy;
 pub use impact::{Subjects, impact};
 pub use matrix::{Grid, matrix};
 pub use matrix_file::GRID;

@@ -110,6 +110,7 @@ async fn cells(session: &mut Session<'_>, steps: usize, actors: &[String], kinds
     survey.policies = tally.reports(&mut surveyor).await?;
     let gaps = rulings.iter().filter(|it| it.is_a_gap() && !it.judgement.is_unauthorized).count();
     name_gaps(&mut survey.remarks, gaps, has_judged_nothing(&survey.policies, &rulings));
+    survey.remarks.notes.extend(surveyor.session.engines.notes());
     survey.remarks.unjudged.extend(not_run.iter().map(engines::not_run));
     survey.policies.extend(not_run.iter().map(|policy| engines::report(policy, rulings.len())));
     if enforcers.all.is_empty() {

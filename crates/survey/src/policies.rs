@@ -4,16 +4,15 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use fencecheck_api::{Object, Resource};
-use fencecheck_case::{Installed, is_enforcer};
+use fencecheck_case::{Gap, Installed, is_enforcer};
 use fencecheck_cluster::Tools;
+use fencecheck_engines::Options;
 use fencecheck_kinds::binding_for;
 use fencecheck_manifest::{Node, Problem, Source, documents};
-use fencecheck_runner::{declared_objects, objects_at, require_unique_names};
+use fencecheck_runner::{PolicySet, declared_objects, require_unique_names};
 use fencecheck_scenario::{Folder, Scenario, applying, load};
 use itertools::Itertools;
 use serde_json::{Value, json};
-
-use crate::engines::{is_for_another_engine, not_run, other_engines_policy};
 
 /// Manifests, or a scenario whose setup installs them and may start a webhook.
 #[derive(Default)]
@@ -22,8 +21,10 @@ pub struct Policies {
     scenario: Option<Scenario>,
     nodes: Vec<Node>,
     pub(crate) objects: Vec<Value>,
-    /// Kyverno's and Gatekeeper's policies among them.
-    pub(crate) not_run: Vec<Value>,
+    /// What each report of their verdicts must say.
+    pub(crate) notes: Vec<String>,
+    /// The same with the CEL of each template in place of its Rego, which gives the search something to aim at.
+    pub(crate) in_cel: Option<Box<Self>>,
 }
 
 /// A scenario that installs some policies.
@@ -53,49 +54,63 @@ pub(crate) fn lacks_its_policy(binding: &Value) -> String {
 pub async fn manifests_of_policies(
     folder: &Folder,
     path: &Path,
+    options: Options,
     tools: &Tools,
-) -> Result<(Vec<Node>, Option<Scenario>)> {
+) -> Result<(PolicySet, Option<Scenario>)> {
     let (file, mut scenario) = (folder.path.join(path), None);
-    let nodes = if file.is_file() && is_a_scenario(&file) {
+    let set = if file.is_file() && is_a_scenario(&file) {
+        if options.enforces || options.prefers_rego {
+            let cause = "is a scenario, so `enforce` and `rego` on its `apply` take the place of --enforce and rego:";
+            bail!(Problem::new(format!("{} {cause}", folder.name_of(path))));
+        }
         let scenario = scenario.insert(load(&file, folder.name_of(path).as_ref())?);
         (scenario.steps, scenario.control) = (Vec::new(), None);
         declared_objects(scenario, tools).await?
     } else {
-        objects_at(folder, &path.to_string_lossy(), tools).await?
+        PolicySet::read(folder, path, options, tools).await?
     };
-    for (node, object) in nodes.iter().map(|node| (node, node.json())) {
+    for (node, object) in set.manifests.iter().map(|node| (node, node.json())) {
         if is_enforcer(&object) && !object["spec"].is_object() && object["webhooks"].is_null() {
             bail!(node.at.problem(format!("this {} has no `spec`", object.kind())));
         }
     }
-    Ok((nodes, scenario))
+    Ok((set, scenario))
 }
 
 impl Policies {
     /// Reads what `apply` takes, or a scenario file.
-    pub async fn read(folder: &Folder, path: &Path, tools: &Tools) -> Result<Self> {
-        let (name, (nodes, scenario)) = (folder.name_of(path), manifests_of_policies(folder, path, tools).await?);
+    pub async fn read(folder: &Folder, path: &Path, options: Options, tools: &Tools) -> Result<Self> {
+        let (name, (set, scenario)) =
+            (folder.name_of(path), manifests_of_policies(folder, path, options, tools).await?);
         if scenario.is_none() {
-            require_unique_names(&nodes)?;
+            require_unique_names(&set.manifests)?;
         }
-        let mut objects = nodes.iter().map(Node::json).collect_vec();
-        objects.retain(|it| it["metadata"].is_object());
-        let mut policies = Self { name, scenario, nodes, objects, not_run: Vec::new() };
-        if policies.scenario.is_none() {
-            policies.set_other_engines_aside();
-        }
-        Ok(policies)
+        let in_cel = set.in_cel()?.filter(|_| scenario.is_none()).map(|nodes| Box::new(Self::of(&name, nodes)));
+        Ok(Self { scenario, notes: set.notes(), in_cel, ..Self::of(&name, set.manifests) })
     }
 
-    /// A policy that Gatekeeper generates takes a constraint as its params, so that one stays.
-    fn set_other_engines_aside(&mut self) {
-        let is_inert = |object: &&Value| is_for_another_engine(object) && !self.takes_as_param(object);
-        let inert = self.objects.iter().filter(is_inert).cloned().collect_vec();
-        if !inert.is_empty() {
-            self.nodes.retain(|node| !inert.contains(&node.json()));
-            self.objects.retain(|object| !inert.contains(object));
+    fn of(name: &str, nodes: Vec<Node>) -> Self {
+        let objects = nodes.iter().map(Node::json).filter(|object| object["metadata"].is_object()).collect();
+        Self { name: name.into(), nodes, objects, ..Self::default() }
+    }
+
+    /// The form that the search looks into.
+    pub(crate) fn searched(&self) -> &Self {
+        self.in_cel.as_deref().unwrap_or(self)
+    }
+
+    /// Leaves out each untranslated validation that both sides have, since it changes no answer.
+    pub fn forget_shared_gaps(sides: &mut [Self; 2]) {
+        let original = |object: &Value| Gap::of(object).filter(|gap| !gap.mutates).map(|gap| gap.original);
+        let [old, new] = sides.each_ref().map(|side| side.objects.iter().filter_map(original).collect_vec());
+        let is_kept = |object: &Value| original(object).is_none_or(|it| !old.contains(&it) || !new.contains(&it));
+        let has_more = |side: &Self| side.objects.iter().any(|it| is_enforcer(it) && is_kept(it));
+        if sides.iter().any(has_more) && sides.iter().all(|side| side.scenario.is_none()) {
+            for side in sides {
+                side.objects.retain(is_kept);
+                side.nodes.retain(|node| is_kept(&node.json()));
+            }
         }
-        self.not_run = inert.into_iter().filter(|object| other_engines_policy(object).is_some()).collect();
     }
 
     /// What they would install.
@@ -106,8 +121,8 @@ impl Policies {
     /// Fails when neither these nor `others` can judge anything.
     pub(crate) fn require_an_enforcer(&self, others: &Self) -> Result<(), Problem> {
         let may_have_one = |it: &Self| it.scenario.is_some() || it.declared().holders().next().is_some();
-        let other = self.not_run.first().map(|policy| format!(": {}", not_run(policy))).unwrap_or_default();
-        let cause = format!("{} holds no admission policy or webhook configuration{other}", self.name);
+        let cause = format!("{} holds no admission policy or webhook configuration", self.name);
+        let cause = [&cause].into_iter().chain(&self.notes).join("\n");
         if may_have_one(self) || may_have_one(others) { Ok(()) } else { Err(Problem::new(cause)) }
     }
 

@@ -192,7 +192,9 @@ impl Enforcers {
 
     pub(crate) fn rule_on(&self, request: &Request, reply: &Reply, unknown: Unknowns) -> Ruled {
         let judgement = reply.judgement.clone();
-        if judgement.verdict == Ruling::Untested {
+        // A stand-in matched it.
+        let is_untranslated = judgement.verdict == Ruling::Untested && judgement.first.enforcer.is_some();
+        if judgement.verdict == Ruling::Untested && !is_untranslated {
             return self.untested(judgement, |bound| Self::could_match(bound, request));
         }
         let unknown = Unknowns { webhook_process: !self.has_processes, ..unknown };
@@ -209,8 +211,8 @@ impl Enforcers {
         } else {
             doubts.next()
         };
-        let why = deciding.map(|(enforcer, doubt)| doubt.explain(enforcer, request));
-        let is_doubted = why.is_some();
+        let why = deciding.filter(|_| !is_untranslated).map(|(enforcer, doubt)| doubt.explain(enforcer, request));
+        let is_doubted = why.is_some() || is_untranslated;
         let judgement = why.map_or(judgement, |why| Judgement::untested(&why));
         Ruled {
             judgement,

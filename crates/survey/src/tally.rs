@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 use fencecheck_api::Object;
-use fencecheck_case::{Bound, Part, Reach, Ruling};
+use fencecheck_case::{Bound, Gap, Part, Reach, Ruling, Translation};
 use fencecheck_events::{EnforcerReport, NotJudged, Remarks};
 use fencecheck_runner::{Surveyor, hash};
 use indexmap::IndexMap;
 use itertools::Itertools;
+use serde_json::Value;
 
 use crate::ruled::{Hearing, Ruled};
 
@@ -68,17 +69,21 @@ impl Tally {
         let (all, mut reports) = (surveyor.enforcers.clone(), Vec::new());
         for at in by_enforcer(&all).into_iter().map(|places| places[0]) {
             let (bound, count) = (&all[at], self.0.swap_remove(&at).unwrap_or_default());
-            let is_checked = !bound.mutates && !bound.is_webhook();
+            let is_checked = !bound.mutates && !bound.is_webhook() && Gap::of(&bound.policy).is_none();
             let (type_check, type_warnings) =
                 if is_checked { surveyor.type_check(&bound.policy).await? } else { Default::default() };
             let mut webhooks = surveyor.session.installed().specs_of(&bound.enforcer).filter(|_| bound.is_webhook());
             let mut spec = webhooks.next().unwrap_or(&bound.policy["spec"]).clone();
             // Each run has an authority of its own.
-            spec.pointer_mut("/clientConfig/caBundle").map(serde_json::Value::take);
+            spec.pointer_mut("/clientConfig/caBundle").map(Value::take);
             let noun = if bound.is_webhook() { "webhook" } else { "policy" };
+            let kind = if bound.mutates { format!("mutating {noun}") } else { noun.into() };
+            if let logic @ (Value::Object(_) | Value::String(_)) = Translation::hidden_logic(&bound.policy) {
+                spec["logic"] = logic;
+            }
             reports.push(EnforcerReport {
                 name: bound.policy.name().into(),
-                kind: if bound.mutates { format!("mutating {noun}") } else { noun.into() },
+                kind: Translation::of(&bound.policy).map_or(kind, |translation| translation.kind),
                 side: None,
                 sha256: hash(&spec),
                 type_check,

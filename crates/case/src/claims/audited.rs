@@ -18,7 +18,7 @@ impl Claim for Audited {
     }
 
     fn flaw(&self, kind: ActionKind) -> Option<String> {
-        needs_admission(kind).or(self.0.needs_a_policy())
+        needs_admission(kind)
     }
 
     fn judge(&self, answer: &Answer) -> Vec<Finding> {

@@ -53,7 +53,7 @@ impl Mechanism for Webhooks {
     }
 
     fn enforcers_in(&self, object: &Value) -> Vec<Enforcer> {
-        object.list("/webhooks").iter().map(|webhook| Enforcer::Webhook(webhook.text("/name").into())).collect()
+        object.list("/webhooks").iter().map(|webhook| Enforcer::webhook(webhook.text("/name"))).collect()
     }
 
     fn spec_pointer(&self, at: usize) -> String {
@@ -66,7 +66,7 @@ impl Mechanism for Webhooks {
 
     fn without(&self, object: &Value, enforcer: &Enforcer) -> Option<Value> {
         let mut rest = object.clone();
-        rest["webhooks"].as_array_mut()?.retain(|webhook| webhook["name"] != enforcer.name());
+        rest["webhooks"].as_array_mut()?.retain(|webhook| Enforcer::webhook(webhook.text("/name")) != *enforcer);
         Some(rest)
     }
 
@@ -95,8 +95,8 @@ impl Mechanism for Webhooks {
 
     fn recognise<'a>(&self, opening: &Captures, _: &str, _: &dyn Fn(&Enforcer) -> Option<&'a Value>) -> Layer {
         match opening.name("name") {
-            Some(name) => Layer::Denied(Enforcer::Webhook(name.as_str().into())),
-            None => Layer::Errored(Enforcer::Webhook(opening["unreached"].into())),
+            Some(name) => Layer::Denied(Enforcer::webhook(name.as_str())),
+            None => Layer::Errored(Enforcer::webhook(&opening["unreached"])),
         }
     }
 }

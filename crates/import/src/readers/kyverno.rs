@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use fencecheck_api::Object;
+use fencecheck_engines::{policy_words, with_one_rule};
 use fencecheck_identity::User;
 use fencecheck_manifest::{Node, Problem, documents};
 use indexmap::IndexMap;
@@ -11,6 +12,8 @@ use serde_json::{Value, json};
 
 use super::{Library, document, has_key, items, place, source};
 use crate::suite::{Suite, Test, Verdict};
+
+const TOOL: &str = "kyverno test";
 
 pub(super) fn read(file: &Path) -> Result<Vec<Suite>, Problem> {
     let is_named = file.is_file() && file.file_stem().is_some_and(|it| it == "kyverno-test");
@@ -21,9 +24,9 @@ pub(super) fn read(file: &Path) -> Result<Vec<Suite>, Problem> {
 }
 
 fn suites(root: &Node, file: &Path) -> Result<Vec<Suite>, Problem> {
-    let policies = Library::listed(root, &["policies"], file)?;
+    let policies = Library::listed(root, &["policies", "exceptions"], file)?;
     let resources = Library::listed(root, &["resources"], file)?;
-    let params = Library::listed(root, &["paramResources"], file)?;
+    let params = Library::listed(root, &["paramResources", "clusterResources"], file)?;
     let beside = |key: &str| {
         let Some(named) = root.get(key).filter(|it| !it.is_null()) else { return Ok(Value::Null) };
         let read =
@@ -41,7 +44,7 @@ fn suites(root: &Node, file: &Path) -> Result<Vec<Suite>, Problem> {
             .map(|it| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": it}))
             .or(resources.namespace(name))
     };
-    let mut tests: IndexMap<String, Vec<Test>> = IndexMap::new();
+    let mut tests: IndexMap<(String, Option<Value>), (Option<Node>, Vec<Test>)> = IndexMap::new();
     for result in items(root, "results")? {
         let written = result.json();
         let verdict = match written["result"].as_str().unwrap_or(written.text("/status")) {
@@ -55,6 +58,9 @@ fn suites(root: &Node, file: &Path) -> Result<Vec<Suite>, Problem> {
         for path in ["patchedResources", "patchedResource"].iter().filter_map(|key| result.get(key)) {
             patched.add(&file.with_file_name(path.text().unwrap_or_default())).map_err(|it| it.or_at(&path.at))?;
         }
+        let original = original_of(&written, &policies);
+        let key = (written.text("/policy").to_owned(), original.as_ref().map(Node::json));
+        let (_, own) = tests.entry(key).or_insert((original, Vec::new()));
         for (name, found) in subjects(result, &resources)? {
             let mut test =
                 Test { name, place: place(result), object: found.cloned(), user: user.clone(), ..Test::default() };
@@ -66,17 +72,53 @@ fn suites(root: &Node, file: &Path) -> Result<Vec<Suite>, Problem> {
                 |it: &&Value| found.is_some_and(|own| own.kind() == it.kind() && own.name() == it.name());
             test.expected.result =
                 patched.objects().find(is_its_result).filter(|_| verdict == Verdict::Allowed).cloned();
-            tests.entry(written.text("/policy").into()).or_default().push(test);
+            test.make_it(operation_of(&written, test.subject().name(), &values));
+            own.push(test);
         }
     }
-    let suite = |(name, tests): (String, Vec<Test>)| {
-        let mut suite = policies.suite("kyverno test", &name, true, tests);
+    let suite = |((name, _), (original, tests)): ((String, _), (Option<Node>, Vec<Test>))| {
+        let mut suite = match original {
+            Some(original) => of_an_engine(original, &policies, tests)?,
+            None => policies.suite(TOOL, &name, true, tests),
+        };
         let takes = |it: &&Value| it.kind() == suite.policy.text("/spec/paramKind/kind");
         let given = params.objects().chain(policies.objects()).filter(takes).cloned().collect_vec();
         suite.around.extend(params.crds().chain(resources.crds()).chain(given));
-        suite
+        Ok(suite)
     };
-    Ok(tests.into_iter().map(suite).collect())
+    tests.into_iter().map(suite).collect()
+}
+
+/// The policy of Kyverno's that a result is about. A result is that of one rule, so the copy has no other.
+fn original_of(result: &Value, policies: &Library) -> Option<Node> {
+    let (namespace, name) = result.text("/policy").rsplit_once('/').unwrap_or(("", result.text("/policy")));
+    let is_it =
+        |it: &Value| policy_words(it).is_some() && it.name() == name && ["", it.namespace()].contains(&namespace);
+    let found = policies.0.iter().find(|filed| is_it(&filed.object))?;
+    let has_several = found.object.list("/spec/rules").len() > 1;
+    has_several.then(|| with_one_rule(&found.node, result.text("/rule"))).flatten().or_else(|| Some(found.node.clone()))
+}
+
+fn of_an_engine(original: Node, policies: &Library, mut tests: Vec<Test>) -> Result<Suite, Problem> {
+    let (object, is_an_exception) = (original.json(), |it: &Value| it.kind() == "PolicyException");
+    let is_whole = policies.objects().any(|it| *it == object);
+    let files = policies.files_of_only(|it| *it == object || is_an_exception(it)).filter(|_| is_whole);
+    let exceptions = policies.0.iter().filter(|filed| is_an_exception(&filed.object)).map(|filed| filed.node.clone());
+    // Kyverno also skips where a pattern's anchor does not apply, which no request can tell from a pass.
+    tests
+        .iter_mut()
+        .filter(|test| test.expected.verdict == Verdict::Skipped)
+        .for_each(|test| test.expected.verdict = Verdict::Allowed);
+    Suite::of_an_engine(TOOL, [original].into_iter().chain(exceptions).collect(), files, tests)
+}
+
+/// That of a result, or else what the values give its resource.
+fn operation_of<'a>(result: &'a Value, resource: &str, values: &'a Value) -> &'a str {
+    let of_policy = values.list("/policies").iter().filter(|it| it["name"] == result["policy"]);
+    let own =
+        of_policy.flat_map(|it| it.list("/resources")).filter(|it| it["name"] == resource).map(|it| &it["values"]);
+    let mut named = own.chain([&values["globalValues"]]).filter_map(|it| it["request.operation"].as_str());
+    result["operation"].as_str().or(named.next()).unwrap_or("CREATE")
 }
 
 /// The resources that a result is about, each in words. With none named, it is about all of its kind.

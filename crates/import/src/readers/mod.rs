@@ -1,5 +1,6 @@
 //! Finds the suites under a path. Each tool has a file here.
 
+mod gator;
 mod kaptest;
 mod kat;
 mod kyverno;
@@ -18,7 +19,7 @@ use crate::suite::{Suite, Test};
 /// The suites in a file or folder that is the tool's own, and none for any other.
 type Reader = fn(&Path) -> Result<Vec<Suite>, Problem>;
 
-const READERS: [Reader; 3] = [kat::read, kaptest::read, kyverno::read];
+const READERS: [Reader; 4] = [gator::read, kat::read, kaptest::read, kyverno::read];
 
 /// Every suite in a file, or in a folder and below it, and what is wrong with those that cannot be read.
 pub fn read(path: &Path) -> Result<(Vec<Suite>, Problems), Problems> {
@@ -33,7 +34,9 @@ pub fn read(path: &Path) -> Result<(Vec<Suite>, Problems), Problems> {
         broken.or(Some(()))?;
         // Where one file was named, what is wrong with it says more.
         path.is_file().then(|| document(path)).transpose()?;
-        return Err(Problem::new(format!("{} holds no test of kat, kaptest or `kyverno test`", path.display())).into());
+        return Err(
+            Problem::new(format!("{} holds no test of gator, kat, kaptest or `kyverno test`", path.display())).into()
+        );
     }
     Ok((suites, broken))
 }
@@ -76,15 +79,22 @@ fn items<'a>(node: &'a Node, key: &str) -> Result<&'a [Node], Problem> {
     }
 }
 
+#[derive(Clone)]
+struct Filed {
+    object: Value,
+    node: Node,
+    file: PathBuf,
+}
+
 /// Objects, each with the file that it is in.
 #[derive(Default)]
-struct Library(Vec<(Value, PathBuf)>);
+struct Library(Vec<Filed>);
 
 impl Library {
     fn add(&mut self, path: &Path) -> Result<(), Problem> {
         for file in if path.is_dir() { manifest_files(path)? } else { vec![path.into()] } {
             for node in read_objects(&source(&file)?)? {
-                self.0.push((object_of(&node)?, file.clone()));
+                self.0.push(Filed { object: object_of(&node)?, node, file: file.clone() });
             }
         }
         Ok(())
@@ -103,7 +113,21 @@ impl Library {
     }
 
     fn objects(&self) -> impl Iterator<Item = &Value> {
-        self.0.iter().map(|(object, _)| object)
+        self.0.iter().map(|filed| &filed.object)
+    }
+
+    fn nodes(&self) -> Vec<Node> {
+        self.0.iter().map(|filed| filed.node.clone()).collect()
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.0.iter().map(|filed| filed.file.clone()).unique().collect()
+    }
+
+    /// The files of some of its objects, unless they hold others too.
+    fn files_of_only(&self, is_part: impl Fn(&Value) -> bool) -> Option<Vec<PathBuf>> {
+        let files = self.0.iter().filter(|it| is_part(&it.object)).map(|it| it.file.clone()).unique().collect_vec();
+        self.0.iter().filter(|it| files.contains(&it.file)).all(|it| is_part(&it.object)).then_some(files)
     }
 
     fn policies(&self) -> impl Iterator<Item = &Value> {
@@ -124,21 +148,10 @@ impl Library {
         let binds =
             |it: &&Value| it.kind() == format!("{}Binding", policy.kind()) && it.text("/spec/policyName") == name;
         let bindings = self.objects().filter(|_| uses_bindings).filter(binds).cloned().collect_vec();
-        let is_part = |it: &Value| *it == policy || bindings.contains(it);
-        let files = self.0.iter().filter(|(it, _)| is_part(it)).map(|(_, file)| file.clone()).unique().collect_vec();
-        let is_alone = self.0.iter().filter(|(_, file)| files.contains(file)).all(|(it, _)| is_part(it));
+        let files = self.files_of_only(|it| *it == policy || bindings.contains(it));
         for test in tests.iter_mut().filter(|_| policy.is_null()) {
-            test.flaw =
-                Some(format!("the suite has no ValidatingAdmissionPolicy or MutatingAdmissionPolicy called `{name}`"));
+            test.flaw = Some(format!("the suite has no policy called `{name}`"));
         }
-        Suite {
-            tool,
-            files: is_alone.then_some(files),
-            policy,
-            bindings,
-            around: self.crds().collect(),
-            tests,
-            repairs: Vec::new(),
-        }
+        Suite { tool, files, policy, bindings, around: self.crds().collect(), tests, ..Suite::default() }
     }
 }

@@ -22,7 +22,7 @@ pub(super) async fn store(
     hook: &mut impl Hook,
 ) -> Result<Vec<Observation>> {
     let mut objects = Vec::new();
-    for node in manifests::read(&session.scratch, manifests, &mut session.lookups.files).await? {
+    for node in manifests::read(&session.scratch, manifests, &mut session.lookups.files, &mut session.notes).await? {
         let mut object = node.json();
         manifests.overrides.apply(&mut object)?;
         objects.push((object, node));

@@ -8,11 +8,13 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use fencecheck_api::{Object, Resource};
 use fencecheck_cluster::{Program, RunFolder, Tools, run_to_end};
+use fencecheck_engines::Store;
 use fencecheck_manifest::{Allowance, Node, Problem, Source, read_objects};
 use fencecheck_scenario::{Folder, Found, Manifests, Origin, Scenario};
 use itertools::Itertools;
 use serde_json::Value;
 
+use super::policies::{PolicySet, left_out_note};
 use crate::repeat::shell_words;
 use crate::scratch::Scratch;
 
@@ -20,10 +22,19 @@ const KUSTOMIZE: Duration = Duration::from_secs(120);
 
 /// The objects in a file, a folder or a glob. A kustomization is built as `kubectl apply -k` builds it.
 pub async fn objects_at(folder: &Folder, path: &str, tools: &Tools) -> Result<Vec<Node>> {
-    let mut objects = Vec::new();
-    for found in folder.read(path, &mut Allowance::default())? {
+    Ok(built(folder, folder.read(path, &mut Allowance::default())?, tools).await?.0)
+}
+
+/// The objects, and the files that were left out.
+pub(super) async fn built(folder: &Folder, all: Vec<Found>, tools: &Tools) -> Result<(Vec<Node>, Vec<String>)> {
+    let (mut objects, mut left_out) = (Vec::new(), Vec::new());
+    for found in all {
         objects.extend(match found {
             Found::Objects(read) => read,
+            Found::LeftOut(file) => {
+                left_out.push(file);
+                continue;
+            }
             Found::Kustomization(root) => {
                 let mut command = Command::new(tools.get(Program::Kubectl).await?);
                 command.args(["kustomize", "."]).current_dir(&root).env("KUBECONFIG", "/dev/null").env("KUBERC", "off");
@@ -40,24 +51,29 @@ pub async fn objects_at(folder: &Folder, path: &str, tools: &Tools) -> Result<Ve
             }
         });
     }
-    Ok(objects)
+    Ok((objects, left_out))
 }
 
 /// `files` holds what paths have been read as, while nothing can have changed them.
 pub(super) async fn read(
     scratch: &Scratch,
     manifests: &Manifests,
-    files: &mut HashMap<String, Vec<Node>>,
+    files: &mut HashMap<(String, bool), Vec<Node>>,
+    notes: &mut Vec<String>,
 ) -> Result<Vec<Node>> {
     let mut objects = Vec::new();
     for origin in &manifests.origins {
         match origin {
             Origin::Inline(inline) => objects.extend_from_slice(inline),
             Origin::Path(path) => {
-                if !files.contains_key(path) {
-                    files.insert(path.clone(), objects_at(&scratch.folder, path, &scratch.tools).await?);
+                let key = (path.clone(), manifests.reads_policies());
+                if !files.contains_key(&key) {
+                    let found = manifests.found_at(&scratch.folder, path, &mut Allowance::default())?;
+                    let (read, left_out) = built(&scratch.folder, found, &scratch.tools).await?;
+                    notes.extend(left_out_note(&left_out));
+                    files.insert(key.clone(), read);
                 }
-                objects.extend_from_slice(&files[path]);
+                objects.extend_from_slice(&files[&key]);
             }
             Origin::Command(arguments) => {
                 // It gets no credential, so it can only render.
@@ -101,8 +117,8 @@ pub(super) fn in_order_of_need<T>(objects: Vec<(Value, T)>, installs: bool) -> V
 }
 
 /// The enforcers and CRDs that a scenario installs, those from commands and kustomizations included. Needs no cluster.
-pub async fn declared_objects(scenario: &Scenario, tools: &Tools) -> Result<Vec<Node>> {
-    let mut objects = scenario.definitions.clone();
+pub async fn declared_objects(scenario: &Scenario, tools: &Tools) -> Result<PolicySet> {
+    let (mut objects, mut engines) = (scenario.definitions.clone(), scenario.engines.clone());
     let is_built = |origin: &Origin| match origin {
         Origin::Path(path) => scenario
             .folder
@@ -117,8 +133,10 @@ pub async fn declared_objects(scenario: &Scenario, tools: &Tools) -> Result<Vec<
         if manifests.installs() && manifests.origins.iter().any(is_built) {
             let folder = RunFolder::new()?;
             let scratch = Scratch::new(folder.path().join("render"), scenario, tools).await?;
-            objects.extend(read(&scratch, manifests, &mut HashMap::new()).await?);
+            let nodes = manifests.overridden(read(&scratch, manifests, &mut HashMap::new(), &mut Vec::new()).await?)?;
+            let served = Store::kinds_served(&[], &objects.iter().chain(&nodes).map(Node::json).collect_vec());
+            objects.extend(engines.apply(nodes, manifests.options(), &|it| Store::is_served(it, &served))?.stored);
         }
     }
-    Ok(objects)
+    Ok(PolicySet { manifests: objects, engines, ..PolicySet::default() })
 }

@@ -3,12 +3,14 @@
 mod files;
 mod given;
 mod manifests;
+mod policies;
 mod program;
 mod program_output;
 mod reads;
 mod reference;
 mod requests;
 mod review;
+mod translated;
 mod type_check;
 mod webhooks;
 mod writes;
@@ -21,6 +23,7 @@ use fencecheck_events::Observation;
 use fencecheck_scenario::{Action, Operation, Sending};
 
 pub use manifests::{declared_objects, objects_at};
+pub use policies::PolicySet;
 pub(crate) use type_check::check_in_passing;
 
 use crate::fault::placed;

@@ -29,6 +29,7 @@ pub(super) async fn run(
     let Program { arguments, launch } = program;
     session.plane.settle(Need::All, false).await?;
     session.list_installed().await?;
+    session.plane.refresh_rego().await?;
     session.plane.read_log(drop).await?;
     let finished = session.scratch.run(arguments, &session.actors.get(&action.actor).kubeconfig, launch).await?;
     // A program that fails because the server has died has not been refused.
@@ -58,6 +59,7 @@ pub(super) async fn run(
     }
 
     ensure_no_webhook_died(session.plane, &answer).await?;
+    super::translated::require_a_verdict(session, action, &answer)?;
 
     let case_of = |entry: &AuditEntry| {
         let request = rebuild(session.discovery(), entry)?;
@@ -144,6 +146,7 @@ fn what_it_showed<'e>(plane: &Plane, finished: &Finished, entries: impl Iterator
         exit: finished.code,
         ..Answer::default()
     };
+    plane.reader().set_stand_ins_aside(&mut answer);
     entries.for_each(|entry| plane.reader().add_annotations(&mut answer, &entry.annotations));
     add_dropped_warnings(&mut answer, &heard);
     answer

@@ -64,6 +64,7 @@ pub(super) async fn for_manifest(
     session: &mut Session<'_>,
     action: &Action,
     manifests: &Manifests,
+    sending: Sending,
     mut object: Value,
 ) -> Result<Prepared> {
     let subresource = manifests.subresource.as_str();
@@ -78,9 +79,7 @@ pub(super) async fn for_manifest(
         _ => session.plane.kind_of(&object).await?,
     };
     require_subresource(&kind, subresource)?;
-    if !object["metadata"].is_object() && !kind.is_review()
-        || object.name().is_empty() && manifests.sending != Sending::Create
-    {
+    if !object["metadata"].is_object() && !kind.is_review() || object.name().is_empty() && sending != Sending::Create {
         bail!(Problem::new("this object has no `metadata.name` that is text"));
     }
     if let Some(cause) = manifests.namespace_conflict(&object).filter(|_| kind.namespaced) {
@@ -94,7 +93,7 @@ pub(super) async fn for_manifest(
     }
     let read = kind.get(object.namespace(), object.name());
     let mut borrows_version = false;
-    let request = match manifests.sending {
+    let request = match sending {
         Sending::Delete(propagation) => {
             kind.delete(&read.namespace, &read.name).with_option("propagationPolicy", json!(propagation))
         }
@@ -113,7 +112,8 @@ pub(super) async fn for_manifest(
             kind.replace(object)
         }
     };
-    let request = if manifests.installs() { request.with_query("fieldValidation", "Strict") } else { request };
+    let request =
+        if request.method != Method::Delete { request.with_query("fieldValidation", "Strict") } else { request };
     Ok(Prepared { request: request.with_subresource(subresource), borrows_version, caveat: None })
 }
 

@@ -4,14 +4,16 @@ use std::borrow::Cow;
 
 use anyhow::Result;
 use fencecheck_api::{Method, Object};
-use fencecheck_case::{Answer, Case, Caveat, Layer, Outcome, is_enforcer};
+use fencecheck_case::{Answer, Case, Caveat, Layer, Outcome, Rego, Translation, is_enforcer};
+use fencecheck_cluster::Program;
+use fencecheck_engines::engine_of;
 use fencecheck_events::Observation;
 use fencecheck_manifest::{Node, Position};
-use fencecheck_scenario::{Action, Operation};
+use fencecheck_scenario::{Action, Operation, Sending};
 use serde_json::Value;
 
 use super::requests::{self, Prepared};
-use super::{manifests, reference};
+use super::{manifests, reference, translated};
 use crate::ask::{ask, await_ready};
 use crate::fault::placed;
 use crate::hook::{Hook, Write};
@@ -23,7 +25,7 @@ const TRIES_ON_CONFLICT: usize = 8;
 /// What one write of an action is made from.
 enum Subject {
     Call,
-    Manifest { object: Value, written: Box<Node>, caveat: Option<Caveat> },
+    Manifest { object: Value, sending: Sending, written: Box<Node>, caveat: Option<Caveat> },
 }
 
 struct Planned {
@@ -101,34 +103,47 @@ pub(super) async fn side_by_side(
 async fn subjects(session: &mut Session<'_>, action: &Action, hook: &mut impl Hook) -> Result<Vec<Subject>> {
     let Some(manifests) = action.operation.manifests() else { return Ok(vec![Subject::Call]) };
     let mut objects = Vec::new();
-    let nodes = manifests::read(&session.scratch, manifests, &mut session.lookups.files).await?;
+    let nodes = manifests::read(&session.scratch, manifests, &mut session.lookups.files, &mut session.notes).await?;
+    let sent = translated::to_send(session, action, manifests, manifests.overridden(nodes)?).await?;
     if manifests.installs() && !action.dry_run {
-        crate::require_unique_names(&nodes)?;
+        crate::require_unique_names(&sent.iter().map(|(node, _)| node.clone()).collect::<Vec<_>>())?;
     }
-    for node in nodes {
-        let mut object = node.json();
+    for (node, sending) in sent {
+        let (mut object, is_stored) = (node.json(), !matches!(sending, Sending::Delete(_)) && !action.dry_run);
         hook.rewrite(&mut object, action);
-        manifests.overrides.apply(&mut object)?;
-        if is_enforcer(&object) && manifests.installs() && !action.dry_run {
+        if engine_of(object.group()).is_none() && Translation::of(&object).is_none() {
+            manifests.overrides.apply(&mut object)?;
+        }
+        if is_enforcer(&object) && is_stored {
             session.sources.add(&object, &node);
         }
-        objects.push((object, node));
+        if let Some(rego) = Rego::of(&object).filter(|_| is_stored) {
+            let program = session.scratch.tools.get(Program::Opa).await?;
+            let key = session.plane.serve_rego(&object, rego, program, &session.scratch.root).await?;
+            session.secrets.add_credential(&key);
+        }
+        objects.push((object, (node, sending)));
     }
     let is_cluster_scoped =
-        |(object, _): &(Value, Node)| session.discovery().of(object).is_some_and(|kind| !kind.namespaced);
+        |(object, _): &(Value, _)| session.discovery().of(object).is_some_and(|kind| !kind.namespaced);
     let unused =
         manifests.namespace.clone().filter(|_| objects.iter().all(is_cluster_scoped)).map(Caveat::UnusedNamespace);
     let ordered = manifests::in_order_of_need(objects, manifests.installs()).into_iter();
     Ok(ordered
-        .map(|(object, written)| Subject::Manifest { object, written: Box::new(written), caveat: unused.clone() })
+        .map(|(object, (written, sending))| Subject::Manifest {
+            object,
+            sending,
+            written: Box::new(written),
+            caveat: unused.clone(),
+        })
         .collect())
 }
 
 async fn prepare(session: &mut Session<'_>, action: &Action, subject: Subject) -> Result<Planned> {
     let Prepared { mut request, borrows_version, caveat } = match (&action.operation, &subject) {
-        (Operation::Send(manifests), Subject::Manifest { object, written, caveat }) => {
+        (Operation::Send(manifests), Subject::Manifest { object, sending, written, caveat }) => {
             session.plane.await_controllers_for(object).await?;
-            let prepared = requests::for_manifest(session, action, manifests, object.clone()).await;
+            let prepared = requests::for_manifest(session, action, manifests, *sending, object.clone()).await;
             Prepared { caveat: caveat.clone(), ..prepared.map_err(|error| placed(error, &written.at))? }
         }
         (Operation::Call(call), Subject::Call) => requests::for_call(session, call).await?,
@@ -175,6 +190,7 @@ async fn judge(
     let case = &planned.case;
     let is_stored = case.request.stores() && answer.outcome == Outcome::Allowed;
     hook.sent(&Write { action, case }, session.inquiry.is_setup, is_stored);
+    translated::require_a_verdict(session, action, &answer)?;
     answer.caveats.extend(planned.caveat);
     if answer.outcome.layer() == Some(&Layer::Rbac) {
         answer.caveats.extend(requests::missing_namespace(session, &case.request.namespace).await?);

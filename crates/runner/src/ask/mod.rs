@@ -62,6 +62,9 @@ pub(crate) async fn ask(
     cases: &[&Case],
     inquiry: &Inquiry,
 ) -> Result<Vec<Result<Answer>>> {
+    if cases.iter().any(|case| !case.request.resource.is_enforcer()) {
+        plane.refresh_rego().await?;
+    }
     let mut beforehand = Vec::new();
     for case in cases {
         await_ready(plane, case, inquiry).await?;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use fencecheck_api::{Object, Resource};
-use fencecheck_case::{Caveat, Enforcer, Layer};
+use fencecheck_case::{Caveat, Enforcer, Layer, Translation};
 use fencecheck_events::Observation;
 use fencecheck_manifest::Position;
 use itertools::Itertools;
@@ -18,11 +18,10 @@ pub(super) struct Removed(Vec<(Resource, Value)>);
 pub(super) async fn remove(session: &mut Session<'_>, enforcers: &[Enforcer], at: &Position) -> Result<Removed> {
     let mut removed = Vec::new();
     for enforcer in enforcers {
-        let holders = session
-            .list_installed()
-            .await?
+        let installed = session.list_installed().await?;
+        let holders = installed
             .holders()
-            .filter(|(mechanism, it)| mechanism.enforcers_in(it).contains(enforcer));
+            .filter(|(mechanism, it)| mechanism.enforcers_in(it).contains(enforcer) || is_a_part_of(it, enforcer));
         for (mechanism, object) in holders.map(|(mechanism, object)| (mechanism, object.clone())).collect_vec() {
             if session.plane.was_there_before(&object) {
                 bail!(at.problem(format!(
@@ -35,6 +34,11 @@ pub(super) async fn remove(session: &mut Session<'_>, enforcers: &[Enforcer], at
         }
     }
     Ok(Removed(removed))
+}
+
+/// One policy of another engine can be several here: its stand-ins, and its rules that only audit.
+fn is_a_part_of(object: &Value, enforcer: &Enforcer) -> bool {
+    Translation::of(object).is_some_and(|translation| translation.policy == enforcer.name())
 }
 
 pub(super) async fn restore(session: &mut Session<'_>, Removed(removed): Removed) -> Result<()> {

@@ -9,6 +9,7 @@ mod given;
 mod identical;
 mod kinds;
 mod ledger;
+mod opa;
 mod outfit;
 mod pending;
 mod rbac;
@@ -39,6 +40,7 @@ use echoes::Echoes;
 pub(crate) use echoes::install_echo;
 use kinds::Kinds;
 use ledger::Ledger;
+pub(crate) use opa::OpaProcesses;
 use outfit::Trust;
 pub(crate) use outfit::{cannot_look_for_params, failing_closed};
 pub(crate) use pending::Need;
@@ -66,6 +68,7 @@ pub(crate) struct Plane {
     pub traces_conditions: bool,
     pub switches: Switches,
     pub trust: Trust,
+    pub opa: OpaProcesses,
     /// On a cluster of ours.
     pub trail: Option<Trail>,
     /// On a cluster that is not ours.
@@ -95,6 +98,7 @@ impl Plane {
             traces_conditions: false,
             switches: Switches::default(),
             trust: Trust { services: Vec::new(), ca_bundle: cluster.ca_bundle() },
+            opa: OpaProcesses::default(),
             trail: cluster.audit_log()?.map(Trail::new),
             ledger: if cluster.is_ours() { None } else { Some(Ledger::open(admin, &kinds.served).await?) },
             kinds,

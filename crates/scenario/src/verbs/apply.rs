@@ -14,8 +14,20 @@ use crate::verb::{Verb, send};
 pub(super) struct Apply(Node);
 
 impl Verb for Apply {
-    const TAKES: &[&str] =
-        &["set", "unset", "substitute", "dryRun", "serverSide", "subresource", "namespace", "timeout", "env", "save"];
+    const TAKES: &[&str] = &[
+        "set",
+        "unset",
+        "substitute",
+        "dryRun",
+        "serverSide",
+        "subresource",
+        "namespace",
+        "timeout",
+        "env",
+        "save",
+        "enforce",
+        "rego",
+    ];
 
     fn operation(self, beside: &Beside) -> Result<Operation, Problems> {
         send(&self.0, if beside.server_side { Sending::ServerSideApply } else { Sending::Apply }, beside)

@@ -7,18 +7,16 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use fencecheck_api::{Object, PatchType, Request, Resource};
 use fencecheck_case::{Judgement, Layer, Objection, Ruling};
-use fencecheck_cluster::Tools;
 use fencecheck_events::{ChangeReport, ClusterInfo, Fault, Remarks, Sink, Survey, Surveyed};
 use fencecheck_explore::{Guess, Needs};
 use fencecheck_identity::User;
 use fencecheck_kinds::{namespace, wanted_labels};
 use fencecheck_manifest::Problem;
 use fencecheck_runner::{Pool, Question, Session, Worker, kubectl_command};
-use fencecheck_scenario::{ADMIN, Folder};
+use fencecheck_scenario::ADMIN;
 use itertools::{Itertools, izip};
 use serde_json::{Value, json};
 
-use crate::engines::not_run;
 use crate::policies::{Policies, Staging};
 use crate::stage::Stage;
 use controls::{Example, container, examples, restricted_pod};
@@ -51,12 +49,13 @@ pub struct PodSecuritySide {
 }
 
 impl PodSecuritySide {
-    /// A level, or the policies at a path.
-    pub async fn read(argument: &Path, tools: &Tools) -> Result<Self> {
-        if let Some(level) = Level::named_by(argument)? {
-            return Ok(Self { level: Some(level), policies: Policies::default() });
-        }
-        let policies = Policies::read(&Folder::default(), argument, tools).await?;
+    /// A level.
+    pub fn at(level: Level) -> Self {
+        Self { level: Some(level), policies: Policies::default() }
+    }
+
+    /// Policies that are meant to copy one.
+    pub fn of(policies: Policies) -> Result<Self, Problem> {
         policies.require_an_enforcer(&Policies::default())?;
         Ok(Self { level: None, policies })
     }
@@ -223,18 +222,22 @@ pub async fn diff_pod_security(pool: &mut Pool, sides: &[PodSecuritySide; 2], si
         ask_both(&mut session, &staging, &scenery, sides, &trials).await.map_err(|error| session.fault(error))
     };
     let (cluster, both) = pool.run(vec![(&staging.scenario, ())], work).await.remove(0)?;
-    if both.iter().any(|side| !side[0].goes_through() || objects(&side[0])) {
+    let untranslated = both.iter().flatten().filter(|it| it.verdict == Ruling::Untested && it.first.enforcer.is_some());
+    remarks.unjudged.extend(untranslated.map(|it| it.first.message.clone()).unique());
+    let is_whole = remarks.unjudged.is_empty();
+    if both.iter().any(|side| side[0].verdict != Ruling::Untested && (!side[0].goes_through() || objects(&side[0]))) {
         trials.truncate(1);
         remarks.unjudged.push("the plainest Pod is not let by, so no control could be compared; give only the policies that copy Pod Security".into());
     }
     let is_judged = |at: &usize| both.iter().all(|side| side[*at].verdict != Ruling::Untested);
     let judged = (0..trials.len()).filter(is_judged).map(|at| trials[at].control).collect_vec();
-    let untried = trials.iter().map(|trial| trial.control).unique().filter(|control| !judged.contains(control));
+    let untried =
+        trials.iter().map(|trial| trial.control).unique().filter(|control| is_whole && !judged.contains(control));
     remarks
         .unjudged
         .extend(untried.map(|control| format!("this server takes no Pod that shows the control {control}")));
     remarks.made_up.extend(needs.guesses.iter().map(Guess::to_string));
-    remarks.unjudged.extend(own.policies.not_run.iter().map(not_run));
+    remarks.notes.extend(own.policies.notes.iter().cloned());
     let found = Surveyed::Diff { changes: changes(&trials, &both, home.name()), tried: judged.len(), untested: 0 };
     Ok(Survey { remarks, ..Survey::new(cluster, found) })
 }

@@ -60,7 +60,8 @@ impl Written {
         Some(Variant { of: name.into(), ..variant })
     }
 
-    fn search(&self, other: &Self, needs: &Needs) -> Search {
+    /// `in_rego` names those whose edit is not in what the search can read.
+    fn search(&self, other: &Self, needs: &Needs, in_rego: &[String]) -> Search {
         let is_changed = |name: &&str| self.form_of(name) != other.form_of(name);
         let disputed = self.objects.iter().filter(|object| !other.objects.contains(object));
         let disputed =
@@ -69,10 +70,12 @@ impl Written {
         let namespaces = namespaces.map(|namespace| namespace.name().to_owned()).unique().collect_vec();
         let users = self.users_under(other, &disputed);
         // A difference can come from a namespace or a role too, and then it could show in any policy.
-        let changed = self.names().into_iter().filter(is_changed).collect_vec();
+        let is_edited = |name: &&str| is_changed(name) || in_rego.iter().any(|edited| edited == name);
+        let changed = self.names().into_iter().filter(is_edited).collect_vec();
         let is_all =
             !namespaces.is_empty() || !users.is_empty() || changed.is_empty() && !other.names().iter().any(is_changed);
-        let variants = changed.iter().filter_map(|name| self.variant_in(other, name)).collect();
+        let readable = changed.iter().filter(|name| in_rego.iter().all(|edited| edited != *name));
+        let variants = readable.filter_map(|name| self.variant_in(other, name)).collect();
         let policies = if is_all { self.names() } else { changed }.into_iter().map(String::from).collect();
         Search {
             aim: Aim::Comparison,
@@ -178,14 +181,15 @@ fn write_of(case: &Found) -> Write {
 /// `bindings` are those that each side lacks.
 pub(crate) async fn search(
     pool: &mut Pool,
-    sides: &[Policies; 2],
+    sides: [&Policies; 2],
     bindings: &[Vec<Value>; 2],
+    in_rego: &[String],
     sink: Sink<'_>,
 ) -> Result<Searched> {
     let written = [0, 1].map(|at| Written::new([&sides[at].objects[..], &bindings[at]].concat()));
     let needs = needs_of(&written);
     let mut scenery = [&needs.before[..], &needs.params].concat();
-    let searches = [0, 1].map(|at| written[at].search(&written[1 - at], &needs));
+    let searches = [0, 1].map(|at| written[at].search(&written[1 - at], &needs, in_rego));
     let stagings: Vec<_> = (0..2).map(|at| sides[at].staging(&bindings[at], &scenery)).try_collect()?;
     sink(Event::Progress("searching for a difference".into()));
     let jobs = stagings.iter().map(|staging| &staging.scenario).zip(0..).collect();

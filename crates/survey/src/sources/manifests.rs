@@ -12,8 +12,8 @@ use fencecheck_scenario::Folder;
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::engines::other_engines_policy;
 use crate::timeline::{Packed, Timeline, Write};
+use fencecheck_engines::policy_words;
 
 /// `namespace` is for the objects that name none. Those that admission could read come back as nodes too.
 pub(crate) async fn read(
@@ -38,7 +38,7 @@ pub(crate) async fn read(
             let mut flaw = None;
             // As kubectl does, with a manifest that was exported from a cluster.
             object.get_mut("metadata").and_then(Value::as_object_mut).map(|it| it.shift_remove("resourceVersion"));
-            if let Some(policy) = other_engines_policy(&object) {
+            if let Some(policy) = policy_words(&object) {
                 notes.push(format!("{}: {policy} is judged as an object, and is not run as a policy", node.at));
             }
             if object.name().is_empty() && object.text("/metadata/generateName").is_empty() {

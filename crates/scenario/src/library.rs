@@ -1,0 +1,97 @@
+//! A folder of Kyverno's or Gatekeeper's policies, which also holds their tests and files for other tools.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use fencecheck_api::Object;
+use fencecheck_engines::{engine_of, is_a_test_suite, policy_words};
+use fencecheck_manifest::{Allowance, Node, Problem, Source, documents, objects};
+use itertools::Itertools;
+
+use crate::folder::{Folder, Found, is_a_kustomization};
+
+const TEST_FOLDERS: [&str; 7] = ["test", "tests", "testdata", "e2e", "kyverno-test", "chainsaw-test", "chainsaw-tests"];
+/// Gatekeeper's library keeps constraints there, each beside the objects that it is tried on.
+const SAMPLE_FOLDERS: [&str; 2] = ["samples", "examples"];
+/// The keys under which a suite names the objects that it tries.
+const SUBJECT_KEYS: [&str; 8] = [
+    "object",
+    "inventory",
+    "resources",
+    "targetResources",
+    "patchedResources",
+    "patchedResource",
+    "generatedResource",
+    "cloneSourceResource",
+];
+
+fn is_below(file: &Path, root: &Path, names: &[&str]) -> bool {
+    let folders = file.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten();
+    folders.map(|folder| folder.to_string_lossy().to_lowercase()).any(|folder| names.contains(&folder.as_str()))
+}
+
+/// The documents of a file that could have an engine's.
+fn of_an_engine(file: &Path) -> Vec<Node> {
+    let source =
+        Source::read(file, "").ok().filter(|it| it.text.contains("kyverno.io/") || it.text.contains("gatekeeper.sh/"));
+    source.and_then(|source| documents(&source).ok()).unwrap_or_default()
+}
+
+pub(crate) fn is_a_library(files: &[PathBuf]) -> bool {
+    files.iter().any(|file| of_an_engine(file).iter().any(|document| policy_words(&document.json()).is_some()))
+}
+
+fn subjects_of(suite: &Node) -> Vec<&str> {
+    let of_entries = suite.entries().iter().flat_map(|entry| match SUBJECT_KEYS.contains(&entry.name()) {
+        true => entry.value.scalars().filter_map(Node::text).collect(),
+        false => subjects_of(&entry.value),
+    });
+    of_entries.chain(suite.items().iter().flat_map(subjects_of)).collect()
+}
+
+/// The files that some suites try.
+fn tried_files(files: &[PathBuf]) -> HashSet<PathBuf> {
+    let of_file = |file: &PathBuf| {
+        let suites = of_an_engine(file).into_iter().filter(|document| is_a_test_suite(&document.json())).collect_vec();
+        suites
+            .iter()
+            .flat_map(subjects_of)
+            .filter_map(|path| file.with_file_name(path).canonicalize().ok())
+            .collect_vec()
+    };
+    files.iter().flat_map(of_file).collect()
+}
+
+impl Folder {
+    /// The policies among a library's files, with what comes with them.
+    pub(crate) fn library(
+        &self,
+        root: &Path,
+        files: &[PathBuf],
+        allowance: &mut Allowance,
+    ) -> Result<Vec<Found>, Problem> {
+        let (tried, mut found) = (tried_files(files), Vec::new());
+        for file in files {
+            let name = self.name_of(file);
+            if is_below(file, root, &TEST_FOLDERS) || is_a_kustomization(file) {
+                found.push(Found::LeftOut(name));
+                continue;
+            }
+            let source = Source::read(file, &name)?;
+            let mut read = documents(&source)?;
+            allowance.charge_for(&source)?;
+            let (count, is_tried) = (read.len(), file.canonicalize().is_ok_and(|file| tried.contains(&file)));
+            if is_tried || is_below(file, root, &SAMPLE_FOLDERS) {
+                read.retain(|document| !is_tried && engine_of(document.json().group()).is_some());
+            } else if read
+                .iter()
+                .all(|document| ["apiVersion", "kind", "spec"].iter().all(|key| document.get(key).is_none()))
+            {
+                read.clear();
+            }
+            found.extend((read.len() < count).then_some(Found::LeftOut(name)));
+            found.push(Found::Objects(objects(read)?));
+        }
+        Ok(found)
+    }
+}
