@@ -3,8 +3,10 @@
 //! `fencecheck-bench [scenario] [opa] [kind] [cases] [suite] [estate] [hardening] [mutate] [explorer] [review] [impact]` runs those parts, by default all. It uses the
 //! `fencecheck` and `estate` beside it, from the repository's root. `fencecheck-bench generate DIR` only writes the suite.
 //! `fencecheck-bench others DIR` measures the search on the policies in that folder.
+//! `fencecheck-bench engines DIR…` measures the translation on the tests of those libraries.
 
 mod cases;
+mod engines;
 mod estates;
 mod explorer;
 mod generate;
@@ -38,6 +40,13 @@ async fn main() -> Result<ExitCode> {
         && part == "others"
     {
         others::run(&mut bench, folder.as_ref())?;
+        return Ok(u8::from(bench.missed).into());
+    }
+    if let [part, folders @ ..] = &parts[..]
+        && part == "engines"
+    {
+        anyhow::ensure!(!folders.is_empty(), "name the folder of gatekeeper-library, of kyverno/policies, or both");
+        engines::run(&mut bench, folders)?;
         return Ok(u8::from(bench.missed).into());
     }
     let wants = |part: &str| parts.is_empty() || parts.iter().any(|it| it == part);

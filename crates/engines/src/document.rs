@@ -1,8 +1,10 @@
 //! One object of an engine, and what sort it is.
 
 use std::fmt;
+use std::path::Path;
 
 use fencecheck_api::Object;
+use fencecheck_kinds::is_a_dns_label;
 use fencecheck_manifest::{Node, Position, Problem};
 use serde_json::Value;
 
@@ -122,6 +124,14 @@ impl Document {
     pub(crate) fn home(&self) -> Option<&str> {
         let is_namespaced = self.object.kind() == "Policy" || self.object.kind().starts_with("Namespaced");
         is_namespaced.then(|| Some(self.object.namespace()).filter(|it| !it.is_empty()).unwrap_or("default"))
+    }
+
+    /// The folder below `samples` that a constraint is in, as in Gatekeeper's library, if that can be part of a name.
+    pub(crate) fn sample(&self) -> Option<&str> {
+        let folder = Path::new(&self.node.at.source.name)
+            .parent()
+            .filter(|it| it.parent().is_some_and(|it| it.ends_with("samples")))?;
+        folder.file_name()?.to_str().filter(|name| self.sort == Sort::Constraint && is_a_dns_label(name))
     }
 
     /// What the server would know it by.

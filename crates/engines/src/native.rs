@@ -3,7 +3,7 @@
 use fencecheck_api::{Object, Resource};
 use fencecheck_case::{Gap, Judge, Obstacle, Translation};
 use fencecheck_manifest::{Node, Position, Problem, written_range};
-use fencecheck_policy::Expression;
+use fencecheck_policy::{Expression, NOT_THE_AUTHORS};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -217,6 +217,7 @@ impl<'a> Native<'a> {
             set(&mut spec, key, list(items, at));
         }
         set(&mut policy, "spec", spec);
+        mark_the_engines_own(&mut policy);
         let mut spec = derived(json!({"policyName": name}), at);
         if !mutates {
             set(&mut spec, "validationActions", self.actions);
@@ -251,6 +252,27 @@ impl<'a> Native<'a> {
         set(&mut configuration, "webhooks", list(vec![webhook], at));
         configuration
     }
+}
+
+/// The pointers of the parts below one that the engine adds. Of a rule that was made from a kind, only that is the author's.
+fn engines_own(policy: &Node, part: &Node, pointer: &str) -> Vec<String> {
+    let is_implied = pointer.ends_with("/operations")
+        || pointer.contains("/resources/") && part.text().is_some_and(|it| it.contains('/'));
+    let is_whole = part.scalars().all(|scalar| is_the_engines_own(policy, &scalar.at));
+    if is_whole || is_implied && part.at.range.is_empty() {
+        return vec![pointer.into()];
+    }
+    let fields = part.entries().iter().map(|entry| (entry.name().to_owned(), &entry.value));
+    let items = part.items().iter().enumerate().map(|(at, item)| (at.to_string(), item));
+    fields.chain(items).flat_map(|(key, inner)| engines_own(policy, inner, &format!("{pointer}/{key}"))).collect()
+}
+
+fn mark_the_engines_own(policy: &mut Node) {
+    let (Some(spec), Some(written)) = (policy.get("spec"), policy.get("metadata")) else { return };
+    let mut metadata = written.json();
+    metadata["annotations"][NOT_THE_AUTHORS] = engines_own(policy, spec, "/spec").join(" ").into();
+    let metadata = derived(metadata, &written.at);
+    set(policy, "metadata", metadata);
 }
 
 /// The server gives a match condition no variables, and no namespace.

@@ -218,7 +218,13 @@ impl Store {
 
     /// The names of the constraints that OPA judges.
     pub fn in_rego(&self) -> Vec<String> {
-        self.translated.iter().map(Node::json).filter(|it| Rego::of(it).is_some()).map(|it| it.name().into()).collect()
+        self.translated
+            .iter()
+            .map(Node::json)
+            .filter(|it| Rego::of(it).is_some())
+            .map(|it| it.name().into())
+            .unique()
+            .collect()
     }
 
     /// What stands for the engines' objects.
@@ -240,20 +246,7 @@ impl Store {
             format!("{engine} itself was not run: each verdict on its policies is that of a translation{settings}")
         };
         let gaps = self.gaps().into_iter().map(|gap| gap.to_string());
-        let in_rego = self.in_rego();
-        let unseen = |first: &String| {
-            format!(
-                "OPA judges {} constraint(s), such as {first}, and Rego has no trace, coverage or mutants",
-                in_rego.len()
-            )
-        };
-        engines
-            .map(caution)
-            .chain(in_rego.first().map(unseen))
-            .chain(gaps)
-            .chain(self.notes.iter().cloned())
-            .unique()
-            .collect()
+        engines.map(caution).chain(gaps).chain(self.notes.iter().cloned()).unique().collect()
     }
 
     /// What could not be translated.
@@ -262,11 +255,15 @@ impl Store {
     }
 }
 
-/// A policy's own name, unless a policy of another kind or namespace has it.
-fn name_for<'a>(document: &'a Document, owners: &mut Vec<(String, Option<[&'a str; 4]>)>) -> String {
-    let (name, kind, identity) = (document.name(), document.object.kind().to_lowercase(), Some(document.identity()));
-    let longest = [name, &kind].into_iter().chain(document.home()).join(".");
-    let names = [name.to_owned(), format!("{name}.{}", document.home().unwrap_or(&kind))];
+/// Who has a name. A native policy is nobody here.
+type Owner<'a> = Option<([&'a str; 4], Option<&'a str>)>;
+
+/// A policy's own name, unless a policy of another kind or namespace has it, or another of a library's samples.
+fn name_for<'a>(document: &'a Document, owners: &mut Vec<(String, Owner<'a>)>) -> String {
+    let (name, kind, sample) = (document.name(), document.object.kind().to_lowercase(), document.sample());
+    let (place, identity) = (document.home().or(sample), Some((document.identity(), sample)));
+    let longest = [name, &kind].into_iter().chain(place).join(".");
+    let names = [name.to_owned(), format!("{name}.{}", place.unwrap_or(&kind))];
     let is_free = |name: &String| owners.iter().all(|(taken, owner)| taken != name || *owner == identity);
     let name = names.into_iter().find(is_free).unwrap_or(longest);
     owners.push((name.clone(), identity));

@@ -40,7 +40,7 @@ pub fn unreached_in(policy: &BoundPolicy, coverage: &Coverage, schemas: &[Schema
     let conditions = conditions.filter(|covered| {
         let part = &covered.condition.part;
         let is_excused = excused.parts.contains(part) || excused.params && covered.is_about_params;
-        !covered.unseen.is_empty() && !covered.is_constant && !silent.contains(part) && !is_excused
+        covered.is_owed() && !silent.contains(part) && !is_excused
     });
     let live = silent.iter().filter(|validation| !excused.parts.contains(validation));
     (live.map(|validation| format!("a write that {validation} of {name} refuses")))

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use fencecheck_api::Object;
-use fencecheck_case::Rego;
+use fencecheck_case::{Gap, Rego};
 use fencecheck_cluster::{BadSetting, Tools};
 use fencecheck_engines::Options;
 use fencecheck_explore::{Findings, Found, Needs, Written, steps_for};
@@ -28,7 +28,11 @@ pub async fn write(how: &Initializing, tools: &Tools) -> Result<u8> {
     let ((policy, options), output, here) = (how.reading.of(&how.policy), &how.output, Folder::default());
     let set = PolicySet::read(&here, policy, options, tools).await?;
     let objects = set.manifests.iter().map(Node::json).collect_vec();
-    let notes: String = set.notes().iter().map(|note| format!("Note: {note}.\n")).collect();
+    let only_audits =
+        objects.iter().any(|it| Gap::of(it).is_none() && it["spec"]["validationActions"] == json!(["Audit"]));
+    let advice = only_audits
+        .then(|| "a policy only audits; --enforce gives cases that its control and its mutants can use".into());
+    let notes: String = set.notes().iter().chain(&advice).map(|note| format!("Note: {note}.\n")).collect();
     if !objects.iter().any(cases::is_searched) {
         let cause = format!("{} holds no admission policy that can be judged here\n{notes}", policy.display());
         ensure!(set.engines.gaps().is_empty(), "{}", cause.trim_end());

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use fencecheck_api::{Object, Resource};
-use fencecheck_case::{Answer, Layer, as_new, differences};
+use fencecheck_case::{Answer, Layer, as_new, comparable, differences};
 use fencecheck_events::Cause;
 use fencecheck_kinds::{Schemas, pod_spec_pointer, sample, stub_crd};
 use fencecheck_runner::Session;
@@ -119,10 +119,12 @@ impl<'s, 'a> Completer<'s, 'a> {
             [("object", object), ("old object", old), ("params", params), ("expected object", &mut expected.result)];
         let own = own.into_iter().filter_map(|(role, object)| Some((role, object.as_mut()?)));
         for (role, it) in own.chain(inventory.iter_mut().map(|object| ("inventory", object))) {
+            let version = it["apiVersion"].clone();
             let kind = match self.kind_of(suite, it, repairs) {
                 Ok(kind) => kind,
                 Err(why) => return Ok(Err((Cause::InvalidObject, why))),
             };
+            all_added.extend((it["apiVersion"] != version).then(|| "/apiVersion".into()));
             match self.complete(&kind, it, is_an_update).await? {
                 Ok(added) if added.is_empty() => {}
                 Ok(added) => {
@@ -138,14 +140,26 @@ impl<'s, 'a> Completer<'s, 'a> {
         }
         test.kind = kinds.remove(0);
         if suite.original.is_some() && self.session.discovery().of(test.subject()).is_some() {
-            let stored = self.rehearse(&test.kind, test.subject()).await?.body;
-            let defaults = differences(test.subject(), &stored).into_iter().filter(|it| it.first != it.second);
-            test.defaulted = defaults
-                .flat_map(|it| leaves(it.path, &it.second.unwrap_or_default()))
-                .filter(|path| !path.starts_with("/status"))
-                .collect();
+            self.note_defaults(test).await?;
         }
         Ok(Ok(()))
+    }
+
+    /// Learns what the server adds to a test's object before any policy sees it.
+    async fn note_defaults(&mut self, test: &mut Test) -> Result<()> {
+        let stored = self.rehearse(&test.kind, test.subject()).await?.body;
+        let paths = differences(test.subject(), &stored)
+            .into_iter()
+            .flat_map(|it| leaves(it.path, &it.second.unwrap_or_default()));
+        test.defaulted = paths.filter(|path| !path.starts_with("/status")).collect();
+        if let Some(result) = test.expected.result.as_ref().filter(|result| *result != test.subject())
+            && stored.kind() == result.kind()
+            && comparable(&self.rehearse(&test.kind, result).await?.body, result) == comparable(&stored, result)
+        {
+            test.repairs.push("expects no change, as the server's own defaults give the expected object".into());
+            test.expected.result = test.object.clone();
+        }
+        Ok(())
     }
 
     /// Leaves alone an object that is valid. Returns the fields that it added, or the server's words.

@@ -6,6 +6,7 @@ use fencecheck_api::Object;
 use fencecheck_case::{Judge, Translation};
 use fencecheck_events::{ClusterInfo, ConvertReport, Place, Survey, Surveyed};
 use fencecheck_manifest::{Node, Problem, to_yaml};
+use fencecheck_policy::NOT_THE_AUTHORS;
 use fencecheck_runner::PolicySet;
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -26,10 +27,12 @@ fn why_not(translation: &Translation) -> Option<String> {
     }
 }
 
-fn without_our_annotation(node: &Node) -> Value {
+fn without_our_annotations(node: &Node) -> Value {
     let mut object = node.json();
     if let Some(metadata) = object["metadata"].as_object_mut() {
-        metadata["annotations"].as_object_mut().map(|annotations| annotations.shift_remove(Translation::KEY));
+        metadata["annotations"].as_object_mut().into_iter().for_each(|annotations| {
+            annotations.retain(|key, _| ![Translation::KEY, NOT_THE_AUTHORS].contains(&key.as_str()))
+        });
         metadata.retain(|_, value| value.as_object().is_none_or(|entries| !entries.is_empty()));
     }
     object
@@ -41,7 +44,7 @@ fn text_of(parts: &Parts<'_>) -> Option<String> {
     let (first, Translation { kind, name, .. }) = natives.first()?;
     let origin = format!("Converted from {kind} {name}, in {}.", first.at.source.name);
     let missing = others.iter().filter_map(|(_, it)| why_not(it)).unique().map(|why| format!("TODO: {why}."));
-    let documents = natives.iter().map(|(node, _)| to_yaml(&without_our_annotation(node))).join("---\n");
+    let documents = natives.iter().map(|(node, _)| to_yaml(&without_our_annotations(node))).join("---\n");
     Some(comments([origin].into_iter().chain(missing)) + &documents)
 }
 

@@ -41,8 +41,10 @@ fn bare_namespace(name: &str) -> Value {
 
 /// The admin is in `system:masters`, which a policy that looks at the caller could notice.
 fn user_of(suite: &Suite, test: &Test) -> Option<User> {
-    let asks_who =
-        suite.original.as_ref().map_or_else(|| Reads::of(&suite.policy).caller(), |it| it.mentions("userInfo"));
+    let asks_who = suite
+        .original
+        .as_ref()
+        .map_or_else(|| Reads::of(&suite.policy).caller(), |it| it.mentions("userInfo") || it.mentions("subjects"));
     let user = test.user.clone().or(asks_who.then(User::default))?;
     Some(if user.username.is_empty() { User { username: "someone".into(), ..user } } else { user })
 }
@@ -207,11 +209,14 @@ impl Draft {
         let (suite, tests) = (&*self.suite, &self.tests);
         let world: World = tests.iter().flat_map(|test| world_of(suite, test)).collect();
         let stored = world.iter().filter(|(key, it)| !key.starts_with('=') && it.is_object()).map(|(_, it)| it.clone());
-        let pods = tests.iter().flat_map(|it| it.object.iter().chain(&it.old).chain(&it.inventory)).map(|pod| {
-            let mut pod = pod.clone();
-            pod["metadata"]["namespace"] = home(&pod).to_owned().into();
-            pod
-        });
+        let pods = tests
+            .iter()
+            .flat_map(|it| it.object.iter().chain(&it.old).chain(&it.inventory).chain(&it.expected.result))
+            .map(|pod| {
+                let mut pod = pod.clone();
+                pod["metadata"]["namespace"] = home(&pod).to_owned().into();
+                pod
+            });
         let of_actor = |(actor, user): (&String, &User)| {
             roles(actor, user, &tests.iter().filter(|it| user_of(suite, it).as_ref() == Some(user)).collect_vec())
         };

@@ -24,15 +24,23 @@ pub(crate) struct Original {
 impl Original {
     /// Whether its code has a word, such as a field's name.
     pub(crate) fn mentions(&self, word: &str) -> bool {
-        let has_it = |object: &Value| {
-            object["spec"]
-                .to_string()
-                .replace("\\n", " ")
-                .split(|c: char| !c.is_ascii_alphanumeric())
-                .any(|it| it == word)
-        };
-        self.objects.iter().any(has_it)
+        let has_it = |text: &String| text.split(|c: char| !c.is_ascii_alphanumeric()).contains(&word);
+        self.objects.iter().flat_map(|object| code_in(&object["spec"])).any(|text| has_it(&text))
     }
+
+    /// A ValidatingPolicy's tests tell an error from a failure. The others' do not.
+    pub(crate) fn counts_errors_as_failures(&self) -> bool {
+        !self.objects[0].kind().ends_with("ValidatingPolicy")
+    }
+}
+
+fn code_in(value: &Value) -> Vec<String> {
+    let of_field = |(key, field): (&String, &Value)| match key.as_str() {
+        "expression" | "rego" => vec![field.text("").to_owned()],
+        "libs" | "pattern" | "anyPattern" | "subjects" => vec![format!("{key} {field}")],
+        _ => code_in(field),
+    };
+    value.as_object().into_iter().flatten().flat_map(of_field).chain(value.list("").iter().flat_map(code_in)).collect()
 }
 
 fn language_of(policy: &Value, translated: &Value) -> Language {

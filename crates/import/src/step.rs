@@ -36,6 +36,8 @@ fn expectations(suite: &Suite, test: &Test, file: &str) -> Vec<Value> {
         Verdict::Errored if suite.is_mutating() => claims.push(("failedOpen", policy.clone())),
         Verdict::Misconfigured => claims.push(("misconfigured", policy.clone())),
         Verdict::Skipped if !suite.is_mutating() => claims.push(("notMatched", policy.clone())),
+        // The test does not say what becomes of this object.
+        Verdict::Allowed if suite.original.is_some() && expected.result.is_none() => {}
         Verdict::Allowed | Verdict::Skipped if suite.is_mutating() && test.object.is_some() => {
             let changes = expected.result.as_ref().is_some_and(|result| Some(result) != test.object.as_ref());
             claims.push((if changes { "mutated" } else { "notMutated" }, policy.clone()));

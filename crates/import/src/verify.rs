@@ -12,10 +12,13 @@ use itertools::Itertools;
 
 use crate::draft::Draft;
 use crate::ephemeral::{self, Tried};
+use crate::original::Original;
 use crate::policy::near_miss;
 use crate::suite::{Suite, Test, Verdict};
 
 const MOST_FIELDS: usize = 6;
+/// They lead to a field, and say nothing of which.
+const LEADING_KEYS: [&str; 5] = ["", "spec", "metadata", "template", "jobTemplate"];
 
 /// Folders that are removed unless the check comes to its end.
 struct Unchecked(Vec<PathBuf>);
@@ -115,16 +118,18 @@ fn tried(suite: &Suite, mut test: Test, step: Result<&StepReport, &String>) -> T
 /// What a real server has done to a test's request that the old tool does not, and that the policy could notice.
 fn of_the_server(suite: &Suite, test: &Test) -> Option<(Cause, String)> {
     let original = suite.original.as_ref()?;
-    let read = |paths: &[String]| {
-        let is_read = |path: &&String| {
-            path.split('/').filter(|key| key.parse::<usize>().is_err()).skip(2).all(|key| original.mentions(key))
-        };
-        let is_set_always = |path: &&String| {
-            path.starts_with("/metadata/") && !path.contains("/labels") && !path.contains("/annotations")
-        };
-        Some(paths.iter().filter(is_read).filter(|path| !is_set_always(path)).take(MOST_FIELDS).join(", "))
-            .filter(|all| !all.is_empty())
+    let is_read = |path: &&String| {
+        let keys =
+            path.split('/').filter(|key| key.parse::<usize>().is_err() && !LEADING_KEYS.contains(key)).collect_vec();
+        let is_always_set = path.starts_with("/metadata/") && keys.len() == 1;
+        !keys.is_empty() && !is_always_set && keys.iter().all(|key| original.mentions(key))
     };
+    let read = |paths: &[String]| {
+        Some(paths.iter().filter(is_read).take(MOST_FIELDS).join(", ")).filter(|all| !all.is_empty())
+    };
+    if test.added.iter().any(|path| path == "/apiVersion") {
+        return Some((Cause::Repair, "The server no longer has the object's API version.".into()));
+    }
     if test.added_containers().is_some() && test.expected.verdict == Verdict::Fails {
         return Some((
             Cause::Subresource,
@@ -157,7 +162,10 @@ fn compare(test: &mut Test, step: &StepReport, suite: &Suite) -> (Carrying, Stri
         test.expected.message.clear();
         return (Carrying::Carried, String::new());
     }
-    let is_as_expected = test.expected.verdict == Verdict::Stopped && failed.answer.contains(&test.expected.message);
+    let takes_an_error = test.expected.verdict == Verdict::Fails
+        && suite.original.as_ref().is_some_and(Original::counts_errors_as_failures);
+    let is_as_expected =
+        (test.expected.verdict == Verdict::Stopped || takes_an_error) && failed.answer.contains(&test.expected.message);
     let stopped_by = match (failed.outcome.layer(), &failed.outcome) {
         (Some(Layer::Errored(_)), _) if is_as_expected => Verdict::Errored,
         (Some(Layer::Misconfigured(_)), _) if is_as_expected => Verdict::Misconfigured,

@@ -70,6 +70,17 @@ impl Field {
         Self(self.0.iter().filter_map(of).unique().collect())
     }
 
+    /// Whether each valid object has this key here. It knows that of a Pod, and of any kind's metadata.
+    pub fn always_has(&self, key: &str) -> bool {
+        let has_it = |parent: &&str| match (parent.strip_prefix("core.v1.").unwrap_or_default(), key) {
+            ("Pod", "spec") | ("PodSpec", "containers") | ("ContainerPort", "containerPort") => true,
+            ("Container" | "EphemeralContainer" | "Volume", "name") => true,
+            (_, "metadata") => KINDS.iter().any(|(_, root)| root == parent),
+            _ => false,
+        };
+        !self.0.is_empty() && self.0.iter().all(has_it)
+    }
+
     /// An item of the list.
     pub fn item(&self) -> Self {
         Self(self.0.iter().map(|list| list.strip_prefix('[').unwrap_or("any")).collect())

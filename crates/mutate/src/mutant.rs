@@ -29,11 +29,14 @@ pub(crate) struct Mutant {
 }
 
 impl Mutant {
-    /// The field before and after.
+    /// The lines of the field that differ, before and after.
     fn in_translation(&self) -> (String, String) {
         let words = |field: &Value| field.as_str().map_or_else(|| field.to_string(), String::from);
         let field = |object: &Value| object.pointer(&self.pointer).map(words).unwrap_or_default();
-        (field(&self.original), if self.replacement.is_empty() { String::new() } else { field(&self.mutated) })
+        let (before, after) =
+            (field(&self.original), if self.replacement.is_empty() { String::new() } else { field(&self.mutated) });
+        let only_in = |one: &str, other: &str| one.lines().filter(|line| !other.lines().contains(line)).join("\n");
+        (only_in(&before, &after), only_in(&after, &before))
     }
 
     pub(crate) fn report(&self, verdict: Option<MutantVerdict>, detail: String) -> MutantReport {

@@ -31,6 +31,24 @@ pub struct Covered {
     pub is_constant: bool,
     /// Whether it reads nothing but params.
     pub is_about_params: bool,
+    /// Whether an engine adds it to each of its policies, so that no test owes it anything.
+    pub is_the_engines_own: bool,
+}
+
+/// The annotation of a translated policy that has the JSON Pointers of the parts which its engine adds.
+pub const NOT_THE_AUTHORS: &str = "fencecheck.invalid/engines-own";
+
+impl Covered {
+    /// Whether a request could still show more of it.
+    pub fn is_owed(&self) -> bool {
+        !self.unseen.is_empty() && !self.is_constant && !self.is_the_engines_own
+    }
+}
+
+fn is_the_engines_own(policy: &BoundPolicy, location: &Location) -> bool {
+    let mut pointers =
+        policy.policy["metadata"]["annotations"][NOT_THE_AUTHORS].as_str().unwrap_or_default().split_whitespace();
+    !location.is_in_binding && pointers.any(|own| format!("{}/", location.pointer).starts_with(&format!("{own}/")))
 }
 
 /// A validation, and whether it has been the reason for a refusal.
@@ -110,7 +128,9 @@ impl Coverage {
             let owes_nothing = |value: bool| tree.function() == Some("has") || !unseen.contains(&value);
             let is_set_aside = |value: bool| unseen.contains(&!value) && owes_nothing(value);
             let is_constant = uses.all(|site| constant_value(site, schemas).is_some_and(is_set_aside));
-            all.push(Covered { condition, unseen, is_constant, is_about_params: is_about_params(&tree) });
+            let (is_about_params, is_the_engines_own) =
+                (is_about_params(&tree), is_the_engines_own(policy, &condition.location));
+            all.push(Covered { condition, unseen, is_constant, is_about_params, is_the_engines_own });
         }
         all
     }
@@ -153,7 +173,9 @@ fn in_each(schemas: &[Schema], keys: &[String], holds: fn(&Schema, &[String]) ->
 
 fn is_always_there(input: Input, keys: &[String], schemas: &[Schema]) -> bool {
     match input {
-        Input::Request => matches!(keys.join(".").as_str(), "userInfo" | "userInfo.username" | "userInfo.groups"),
+        Input::Request => {
+            matches!(keys.join(".").as_str(), "operation" | "userInfo" | "userInfo.username" | "userInfo.groups")
+        }
         Input::Namespace => matches!(keys.join(".").as_str(), "metadata" | "metadata.labels" | "metadata.name"),
         Input::Object | Input::OldObject => in_each(schemas, keys, Schema::is_always_there),
         _ => false,

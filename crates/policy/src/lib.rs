@@ -23,7 +23,7 @@ mod trace;
 
 pub use bound::{BoundPolicy, Condition, Location};
 pub use cel::{Edit, Expression, FieldOf, Input, Operator, Unreadable, edits, one_line, patch_edits};
-pub use coverage::{Coverage, Covered, Validation};
+pub use coverage::{Coverage, Covered, NOT_THE_AUTHORS, Validation};
 pub use fields::UnknownField;
 pub use policy::{Policy, expressions};
 pub use propose::{Change, Goal, Params, Proposal, Purpose, Solver, Start, Surroundings};

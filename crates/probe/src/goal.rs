@@ -180,7 +180,9 @@ impl Goal {
             goal.is_already_refused =
                 !goal.is_locked && matches!(&goal.aim, Aim::Change(patch) if *patch == harmless_change());
             let expressions = Reads::together(session.installed().policy(goal.enforcer.name()).map(Reads::of));
-            if goal.is_locked && goal.breaks_a_rule_on_content(&expressions) {
+            let rego = session.installed().rego_of(&goal.enforcer);
+            let is_rego_on_content = rego.is_some_and(|rego| !rego.mentions("userInfo") && !rego.mentions("oldObject"));
+            if goal.is_locked && (is_rego_on_content || goal.breaks_a_rule_on_content(&expressions)) {
                 goal.unlock(&expressions);
             } else if goal.is_locked {
                 goal.guards_the_object |= goal.reads.caller() || session.admin().send(&touch).await?.is_success();

@@ -102,7 +102,12 @@ impl CoverageLog {
                 sha256,
                 percent: 0,
                 validations: coverage.validations(policy).into_iter().map(validation).collect(),
-                conditions: coverage.conditions(policy, &schemas).into_iter().map(condition).collect(),
+                conditions: coverage
+                    .conditions(policy, &schemas)
+                    .into_iter()
+                    .filter(|it| !it.is_the_engines_own)
+                    .map(condition)
+                    .collect(),
                 listings: sources.listings(policy),
             });
         }

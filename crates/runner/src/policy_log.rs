@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use fencecheck_api::{Object, Poll, Resource};
-use fencecheck_case::{Enforcer, Installed};
+use fencecheck_case::{Enforcer, Installed, Translation};
 use fencecheck_events::{PolicyReport, ScenarioReport};
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -175,6 +175,11 @@ async fn servers_own_check(
         () if !blind.is_empty() => "the server had no schema for its params",
         () => return Ok((format!("{} warning(s) from the server", warnings.len()), warnings)),
     };
-    notes.push(format!("policy {name} is {UNCHECKED}: {why}. `typeCheck` checks a copy"));
+    // The wildcards of a translation are not its author's.
+    notes.extend(
+        Translation::of(policy)
+            .is_none()
+            .then(|| format!("policy {name} is {UNCHECKED}: {why}. `typeCheck` checks a copy")),
+    );
     Ok((format!("{UNCHECKED}: {why}"), warnings))
 }

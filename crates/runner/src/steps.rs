@@ -134,6 +134,11 @@ pub(crate) async fn conclude(
     recorder: &mut Recorder<'_>,
     is_whole: bool,
 ) -> Result<(), Fault> {
+    let in_rego = session.engines.in_rego();
+    let unseen = |first: &String| {
+        format!("{} constraint(s) are in Rego, such as {first}, and so have no coverage and no mutants", in_rego.len())
+    };
+    session.notes.extend(in_rego.first().map(unseen));
     recorder.report.notes.extend(session.engines.notes().into_iter().chain(session.notes.drain(..)).unique());
     if recorder.report.exit() == Exit::CouldNotTest {
         return Ok(());

@@ -362,7 +362,11 @@ impl<'s, 'a> Surveyor<'s, 'a> {
         let stopper = answer.outcome.layer().and_then(Layer::enforcer);
         let was_validated = match stopper {
             Some(enforcer) => self.session.installed().can_validate(enforcer),
-            None => Judgement::of(answer).goes_through() || answer.outcome == Outcome::Failed(Failure::CelError),
+            None => {
+                answer.outcome == Outcome::Allowed
+                    || Judgement::of(answer).goes_through()
+                    || answer.outcome == Outcome::Failed(Failure::CelError)
+            }
         };
         let mut passages = if was_validated { self.tracers.read(&self.enforcers, answer) } else { self.none_reached() };
         for (bound, Passage { reach, .. }) in self.enforcers.iter().zip(&mut passages) {

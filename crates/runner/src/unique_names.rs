@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use fencecheck_api::{Object, Resource, selects};
-use fencecheck_case::is_enforcer;
+use fencecheck_case::{Translation, is_enforcer};
 use fencecheck_manifest::{Node, Problem};
 use fencecheck_policy::{Input, Reads};
 use itertools::Itertools;
@@ -34,6 +34,7 @@ fn contradicts(one: &Value, other: &Value) -> bool {
     }
     let keys = [one, other].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys());
     keys.filter(|key| !["apiVersion", "metadata", "status"].contains(&key.as_str())).any(|key| one[key] != other[key])
+        || Translation::hidden_logic(one) != Translation::hidden_logic(other)
 }
 
 /// Fails on two different policies, bindings or webhook configurations of one name, or two that those read.
@@ -49,6 +50,7 @@ pub fn require_unique_names(nodes: &[Node]) -> Result<(), Problem> {
         let namespace = Some(object.namespace()).filter(|it| is_namespaced && *it != "default").unwrap_or_default();
         let namesakes = earlier.entry((object.group(), kind, namespace, name)).or_default();
         if let Some((first, _)) = namesakes.iter().find(|(_, other)| !name.is_empty() && contradicts(object, other)) {
+            let kind = Translation::of(object).map_or(kind.into(), |translation| translation.kind);
             let cause = format!("this {kind} differs from the one at {}, and both are called `{name}`", first.at);
             return Err(node.at.problem(cause).unquoted());
         }

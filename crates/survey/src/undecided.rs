@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use fencecheck_api::Object;
+use fencecheck_case::Rego;
 use fencecheck_explore::{Findings, owed};
 use fencecheck_kinds::Schema;
 use fencecheck_policy::{BoundPolicy, Coverage, Covered};
@@ -54,12 +55,22 @@ impl Seen<'_> {
         each.reduce(|one, other| &one & &other).unwrap_or_else(|| policy.changed_from(None))
     }
 
+    /// Whether it is Rego, or stands for Rego that only the other side has.
+    fn is_opposite_rego(&self, own: &[Seen<'_>], theirs: &[Seen<'_>]) -> bool {
+        let is_rego = |seen: &&Seen<'_>| Rego::of(&seen.policy.policy).is_some();
+        let is_replaced = |name: &str| name == self.policy.name() || own.iter().all(|seen| seen.policy.name() != name);
+        is_rego(&self) || theirs.iter().filter(is_rego).any(|seen| is_replaced(seen.policy.name()))
+    }
+
+    /// Rego has no conditions to set these against, so each validation owes only a refusal.
+    fn gaps_opposite_rego(&self, side: &str) -> Vec<String> {
+        let silent = self.coverage.validations(self.policy).into_iter().filter(|validation| !validation.has_refused);
+        silent.map(|validation| format!("on the {side} side no request failed {}; {ADVICE}", validation.name)).collect()
+    }
+
     fn gaps(&self, side: &str, changed: &HashSet<u64>, theirs: &[Seen<'_>]) -> Vec<String> {
         let is_owed = |covered: &Covered| {
-            changed.contains(&covered.condition.place)
-                && !covered.unseen.is_empty()
-                && !covered.is_constant
-                && !covered.is_about_params
+            changed.contains(&covered.condition.place) && covered.is_owed() && !covered.is_about_params
         };
         let conditions = self.coverage.conditions(self.policy, self.schemas).into_iter().filter(is_owed);
         let conditions = conditions
@@ -77,7 +88,11 @@ pub(crate) fn gaps(sides: &[Side<'_>; 2], seen: &[Vec<Seen<'_>>; 2]) -> Vec<(Str
     for (at, one) in [0, 1].into_iter().flat_map(|at| seen[at].iter().map(move |one| (at, one))) {
         let (name, theirs) = (one.policy.name(), &seen[1 - at]);
         let Some(bound) = sides[at].named(name).next() else { continue };
-        let gaps = one.gaps(SIDES[at], &one.changed(&sides[at], &sides[1 - at], theirs), theirs);
+        let gaps = if one.is_opposite_rego(&seen[at], theirs) {
+            one.gaps_opposite_rego(SIDES[at])
+        } else {
+            one.gaps(SIDES[at], &one.changed(&sides[at], &sides[1 - at], theirs), theirs)
+        };
         all.extend(gaps.into_iter().map(|gap| (name.to_owned(), format!("{} has changed, and {gap}", bound.enforcer))));
     }
     all
@@ -95,6 +110,9 @@ fn sampled_edit(sides: &[Side<'_>; 2], seen: &[Vec<Seen<'_>>; 2]) -> Option<Stri
     });
     let mut all = [1, 0].into_iter().flat_map(|at| seen[at].iter().zip(&policies[at]).map(move |pair| (at, pair)));
     all.find_map(|(at, (one, numbered))| {
+        if one.is_opposite_rego(&seen[at], &seen[1 - at]) {
+            return None;
+        }
         let rearranged = || one.policy.sampled_together(&one.changed(&sides[at], &sides[1 - at], &seen[1 - at]));
         let condition = numbered.sampled_beyond(&policies[1 - at]).or_else(rearranged)?;
         let enforcer = &sides[at].named(one.policy.name()).next()?.enforcer;
@@ -106,7 +124,7 @@ fn sampled_edit(sides: &[Side<'_>; 2], seen: &[Vec<Seen<'_>>; 2]) -> Option<Stri
 /// A sentence for each part of the edit that stays in doubt unless some answer has changed.
 pub(crate) fn doubts(sides: &[Side<'_>; 2], seen: &[Vec<Seen<'_>>; 2], may_have_versions: bool) -> Vec<String> {
     let ([old, new], mut all) = (seen, Vec::from_iter(sampled_edit(sides, seen)));
-    for one in new {
+    for one in new.iter().filter(|one| !one.is_opposite_rego(new, old)) {
         let is_its_namesake = |other: &&Seen<'_>| other.policy.name() == one.policy.name();
         let has_its_binding =
             |other: &&Seen<'_>| is_its_namesake(other) && other.policy.binding.name() == one.policy.binding.name();

@@ -10,12 +10,13 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::controllers::{Controllers, PodVariables, goes_on_to, is_moved};
+use super::sequence::Variables;
 use crate::cel::{Test, enclosed, literal};
 use crate::document::{Document, Sort};
 use crate::native::{INPUTS, MUTATIONS, Native, Outcome, conjunction, expression_of, free_name, named, rewritten};
 use crate::rules::OPERATIONS;
 use crate::store::Store;
-use crate::written::{Fields, Obstacled, Translated, attempt, derived, list, set};
+use crate::written::{Fields, Obstacled, Translated, attempt, derived, list, reworded, set};
 
 const FIELDS: &str = "matchConstraints matchConditions variables failurePolicy evaluation autogen webhookConfiguration";
 /// Each list of an exception, with its name in `exceptions`.
@@ -237,7 +238,19 @@ impl<'a> Translator<'a> {
             (key, self.spec.field(key).cloned().unwrap_or_else(|| derived(default, self.document.at_its_kind())))
         };
         native.settings = vec![setting("failurePolicy", "Fail"), setting("reinvocationPolicy", "Never")];
-        native.mutations = self.spec.mappings("mutations")?.iter().map(|it| self.mutation(it)).try_collect()?;
+        let mutations: Vec<Node> = self.spec.mappings("mutations")?.iter().map(|it| self.mutation(it)).try_collect()?;
+        let variables = Variables(&native.variables);
+        native.mutations = variables.in_turn(&mutations)?;
+        for condition in &mut native.conditions {
+            let inlined = variables.inlined_in(condition.word("expression")?);
+            let reads_both = Expression::read(&inlined).is_ok_and(|it| it.uses("namespaceObject") && it.uses("object"));
+            if reads_both && native.mutations.len() > 1 {
+                return Err(Obstacle::Other
+                    .at(&condition.at, "one condition of several mutations reads both the object and its namespace"));
+            }
+            let inlined = reworded(condition.get("expression").unwrap_or(condition), inlined);
+            set(condition, "expression", inlined);
+        }
         Ok(())
     }
 

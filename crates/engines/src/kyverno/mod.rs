@@ -9,6 +9,7 @@ mod pattern;
 mod rule;
 mod rule_policy;
 mod scalar;
+mod sequence;
 
 use fencecheck_manifest::Problem;
 

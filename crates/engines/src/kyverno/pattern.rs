@@ -148,6 +148,7 @@ impl Place {
         } else {
             (format!("{}[{}]", self.text, quoted(key)), compared(&quoted(key), "in", &self.text))
         };
+        let is_there = any([Test::Is(self.field.always_has(key)), is_there]);
         let field = if self.is_in_labels() { Field::label() } else { self.field.child(key) };
         (Self { text, field, keys: [&self.keys[..], &[key.into()]].concat(), items: self.items.clone() }, is_there)
     }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use fencecheck_api::Object;
 use fencecheck_engines::{policy_words, with_one_rule};
+use fencecheck_events::Cause;
 use fencecheck_identity::User;
 use fencecheck_manifest::{Node, Problem, documents};
 use indexmap::IndexMap;
@@ -104,11 +105,14 @@ fn of_an_engine(original: Node, policies: &Library, mut tests: Vec<Test>) -> Res
     let is_whole = policies.objects().any(|it| *it == object);
     let files = policies.files_of_only(|it| *it == object || is_an_exception(it)).filter(|_| is_whole);
     let exceptions = policies.0.iter().filter(|filed| is_an_exception(&filed.object)).map(|filed| filed.node.clone());
-    // Kyverno also skips where a pattern's anchor does not apply, which no request can tell from a pass.
-    tests
-        .iter_mut()
-        .filter(|test| test.expected.verdict == Verdict::Skipped)
-        .for_each(|test| test.expected.verdict = Verdict::Allowed);
+    for test in &mut tests {
+        match (test.expected.verdict, object.kind().ends_with("MutatingPolicy")) {
+            // Kyverno also skips where a pattern's anchor does not apply, which no request can tell from a pass.
+            (Verdict::Skipped, false) => test.expected.verdict = Verdict::Allowed,
+            (Verdict::Fails, true) => test.leave_out(Cause::Test, "it says only what the result is not"),
+            _ => {}
+        }
+    }
     Suite::of_an_engine(TOOL, [original].into_iter().chain(exceptions).collect(), files, tests)
 }
 

@@ -28,7 +28,7 @@ spec: {policyName: example, validationActions: [Deny]}",
 };
 
 async fn find(review: &mut Review<'_, '_>) -> Result<Vec<Finding>> {
-    if review.unit.all_bindings().next().is_some() {
+    if review.unit.all_bindings().next().is_some() || review.unit.is_in_rego() {
         return Ok(Vec::new());
     }
     let finding = Finding::at(review.unit.policy.at_its_name(), "No binding names this policy, so it judges nothing.");
