@@ -53,6 +53,6 @@ bench *parts:
 generate:
     ci/generate
 
-# Write the generated pages under docs/ again
+# Write the generated pages under docs/ and the table of built-in kinds again
 docs:
-    UPDATE_DOCS=1 cargo test --locked --test local -- generated_pages the_readme
+    UPDATE_DOCS=1 cargo test --locked --test local -- generated_pages the_readme built_in_kinds

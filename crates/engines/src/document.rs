@@ -4,7 +4,6 @@ use std::fmt;
 use std::path::Path;
 
 use fencecheck_api::Object;
-use fencecheck_kinds::is_a_dns_label;
 use fencecheck_manifest::{Node, Position, Problem};
 use serde_json::Value;
 
@@ -126,12 +125,10 @@ impl Document {
         is_namespaced.then(|| Some(self.object.namespace()).filter(|it| !it.is_empty()).unwrap_or("default"))
     }
 
-    /// The folder below `samples` that a constraint is in, as in Gatekeeper's library, if that can be part of a name.
+    /// The file of a constraint that is below `samples`, as in Gatekeeper's library. Several of those may share a name.
     pub(crate) fn sample(&self) -> Option<&str> {
-        let folder = Path::new(&self.node.at.source.name)
-            .parent()
-            .filter(|it| it.parent().is_some_and(|it| it.ends_with("samples")))?;
-        folder.file_name()?.to_str().filter(|name| self.sort == Sort::Constraint && is_a_dns_label(name))
+        let file = self.node.at.source.name.as_str();
+        (self.sort == Sort::Constraint && Path::new(file).iter().any(|folder| folder == "samples")).then_some(file)
     }
 
     /// What the server would know it by.

@@ -260,12 +260,12 @@ type Owner<'a> = Option<([&'a str; 4], Option<&'a str>)>;
 
 /// A policy's own name, unless a policy of another kind or namespace has it, or another of a library's samples.
 fn name_for<'a>(document: &'a Document, owners: &mut Vec<(String, Owner<'a>)>) -> String {
-    let (name, kind, sample) = (document.name(), document.object.kind().to_lowercase(), document.sample());
-    let (place, identity) = (document.home().or(sample), Some((document.identity(), sample)));
-    let longest = [name, &kind].into_iter().chain(place).join(".");
-    let names = [name.to_owned(), format!("{name}.{}", place.unwrap_or(&kind))];
+    let (name, kind) = (document.name(), document.object.kind().to_lowercase());
+    let identity = Some((document.identity(), document.sample()));
+    let qualified = document.sample().is_none().then(|| format!("{name}.{}", document.home().unwrap_or(&kind)));
+    let names = [name.to_owned()].into_iter().chain(qualified).chain((2..).map(|number| format!("{name}.{number}")));
     let is_free = |name: &String| owners.iter().all(|(taken, owner)| taken != name || *owner == identity);
-    let name = names.into_iter().find(is_free).unwrap_or(longest);
+    let name = names.into_iter().find(is_free).unwrap_or_default();
     owners.push((name.clone(), identity));
     name
 }

@@ -154,6 +154,7 @@ impl<'s, 'a> Completer<'s, 'a> {
         test.defaulted = paths.filter(|path| !path.starts_with("/status")).collect();
         if let Some(result) = test.expected.result.as_ref().filter(|result| *result != test.subject())
             && stored.kind() == result.kind()
+            && !differences(test.subject(), result).iter().any(|it| LOOKED_UP.iter().any(|key| it.path.ends_with(key)))
             && comparable(&self.rehearse(&test.kind, result).await?.body, result) == comparable(&stored, result)
         {
             test.repairs.push("expects no change, as the server's own defaults give the expected object".into());

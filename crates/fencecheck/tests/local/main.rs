@@ -11,6 +11,7 @@ mod claim;
 mod connecting;
 mod controllers;
 mod docs;
+mod engines;
 mod estate_bad_days;
 mod estate_converges;
 mod estate_grants;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use fencecheck_api::{Object, Resource};
 use fencecheck_cluster::{Program, RunFolder, Tools, run_to_end};
-use fencecheck_engines::Store;
+use fencecheck_engines::{Store, engine_of};
 use fencecheck_manifest::{Allowance, Node, Problem, Source, read_objects};
 use fencecheck_scenario::{Folder, Found, Manifests, Origin, Scenario};
 use itertools::Itertools;
@@ -47,11 +47,23 @@ pub(super) async fn built(folder: &Folder, all: Vec<Found>, tools: &Tools) -> Re
                         finished.stderr.trim_end()
                     )));
                 }
-                read_objects(&Source::new(format!("(kustomization {name})"), finished.stdout))?
+                let built = read_objects(&Source::new(format!("(kustomization {name})"), finished.stdout))?;
+                where_they_are_written(built, folder, &root)
             }
         });
     }
     Ok((objects, left_out))
+}
+
+/// An engine's object that a kustomization has left as it was keeps its own file and lines.
+fn where_they_are_written(built: Vec<Node>, folder: &Folder, root: &Path) -> Vec<Node> {
+    if built.iter().all(|node| engine_of(node.json().group()).is_none()) {
+        return built;
+    }
+    let found = folder.read_unbuilt(root, &mut Allowance::default()).unwrap_or_default().into_iter();
+    let written = found.flat_map(|it| if let Found::Objects(nodes) = it { nodes } else { Vec::new() });
+    let mut written: HashMap<Value, Node> = written.map(|node| (node.json(), node)).collect();
+    built.into_iter().map(|node| written.remove(&node.json()).unwrap_or(node)).collect()
 }
 
 /// `files` holds what paths have been read as, while nothing can have changed them.

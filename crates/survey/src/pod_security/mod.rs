@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use fencecheck_api::{Object, PatchType, Request, Resource};
-use fencecheck_case::{Judgement, Layer, Objection, Ruling};
+use fencecheck_case::{Gap, Judgement, Layer, Objection, Outranked, Ruling};
 use fencecheck_events::{ChangeReport, ClusterInfo, Fault, Remarks, Sink, Survey, Surveyed};
 use fencecheck_explore::{Guess, Needs};
 use fencecheck_identity::User;
@@ -58,6 +58,16 @@ impl PodSecuritySide {
     pub fn of(policies: Policies) -> Result<Self, Problem> {
         policies.require_an_enforcer(&Policies::default())?;
         Ok(Self { level: None, policies })
+    }
+
+    /// An untranslated rule cannot take back what another policy has against a Pod, unless it could change the Pod.
+    fn with_its_objection(&self, mut judgement: Judgement) -> Judgement {
+        let could_change_it = || self.policies.objects.iter().filter_map(Gap::of).any(|gap| gap.mutates);
+        if judgement.verdict == Ruling::Untested && !judgement.outranked.is_empty() && !could_change_it() {
+            let Outranked { verdict, objection } = judgement.outranked.remove(0);
+            return Judgement { verdict, first: objection, ..Judgement::default() };
+        }
+        judgement
     }
 
     /// A namespace that each binding selects, or that has the level.
@@ -145,7 +155,13 @@ async fn answers(stage: &mut Stage<'_, '_>, side: &PodSecuritySide, trials: &[Tr
     };
     let questions = trials.iter().map(question).collect_vec();
     let Some(Level(level)) = side.level else {
-        return Ok(stage.surveyor.ask(questions).await?.into_iter().map(|reply| reply.judgement).collect());
+        return Ok(stage
+            .surveyor
+            .ask(questions)
+            .await?
+            .into_iter()
+            .map(|reply| side.with_its_objection(reply.judgement))
+            .collect());
     };
     let responses = stage.surveyor.rehearse_past(&questions, fencecheck_runner::Past::All).await?;
     let judge = |(question, (response, _)): (&Question, (_, _))| {
@@ -204,6 +220,23 @@ fn changes(trials: &[Trial], [old, new]: &[Vec<Judgement>; 2], namespace: &str) 
     by_control.into_iter().sorted_by_key(|(key, _)| *key).map(|(_, alike)| change(alike)).collect()
 }
 
+/// A sentence for each untranslated part, with the controls that nothing else keeps.
+fn left_to_the_untranslated(trials: &[Trial], [old, new]: &[Vec<Judgement>; 2]) -> Vec<String> {
+    let pairs = izip!(trials, old, new).flat_map(|(trial, old, new)| [(trial, old, new), (trial, new, old)]);
+    let open = pairs.filter(|(_, own, _)| own.verdict == Ruling::Untested && own.first.enforcer.is_some());
+    let by_part = open.into_group_map_by(|(_, own, _)| &own.first.message).into_iter().sorted_by_key(|(why, _)| *why);
+    let sentence = |(why, all): (&String, Vec<(&Trial, &Judgement, &Judgement)>)| {
+        let controls =
+            all.iter().filter(|(.., other)| objects(other)).map(|(trial, ..)| trial.control).unique().join(", ");
+        if controls.is_empty() {
+            why.clone()
+        } else {
+            format!("{why}; no other policy refuses each Pod that breaks {controls}")
+        }
+    };
+    by_part.map(sentence).collect()
+}
+
 /// At least one of the sides is a level.
 pub async fn diff_pod_security(pool: &mut Pool, sides: &[PodSecuritySide; 2], sink: Sink<'_>) -> Result<Survey> {
     let own = sides.iter().find(|side| side.level.is_none()).unwrap_or(&sides[1]);
@@ -222,8 +255,7 @@ pub async fn diff_pod_security(pool: &mut Pool, sides: &[PodSecuritySide; 2], si
         ask_both(&mut session, &staging, &scenery, sides, &trials).await.map_err(|error| session.fault(error))
     };
     let (cluster, both) = pool.run(vec![(&staging.scenario, ())], work).await.remove(0)?;
-    let untranslated = both.iter().flatten().filter(|it| it.verdict == Ruling::Untested && it.first.enforcer.is_some());
-    remarks.unjudged.extend(untranslated.map(|it| it.first.message.clone()).unique());
+    remarks.unjudged.extend(left_to_the_untranslated(&trials, &both));
     let is_whole = remarks.unjudged.is_empty();
     if both.iter().any(|side| side[0].verdict != Ruling::Untested && (!side[0].goes_through() || objects(&side[0]))) {
         trials.truncate(1);

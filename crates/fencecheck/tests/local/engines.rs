@@ -1,0 +1,226 @@
+//! Each command takes Kyverno's and Gatekeeper's policies. The scenarios in `examples` cover their matching.
+
+use std::collections::BTreeSet;
+
+use fencecheck_api::Object;
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::support::*;
+
+const NOT_RUN: &str = "itself was not run";
+
+fn cluster_policy(rules: &[&str]) -> String {
+    let rule = |(at, body)| {
+        format!("  - name: r{at}\n    match: {{resources: {{kinds: [ConfigMap], operations: [CREATE]}}}}\n    {body}\n")
+    };
+    format!(
+        "apiVersion: kyverno.io/v1\nkind: ClusterPolicy\nmetadata: {{name: p}}\nspec:\n  rules:\n{}",
+        rules.iter().enumerate().map(rule).join("")
+    )
+}
+
+const NEEDS_A_TEAM: &str = "validate: {message: no team, pattern: {metadata: {labels: {team: '?*'}}}}";
+
+fn verdicts(ran: &Ran, list: &str) -> Vec<String> {
+    ran.json()
+        .list(list)
+        .iter()
+        .map(|row| format!("{} {}", row.text("/verdict"), row.text("/cause")).trim().to_owned())
+        .collect()
+}
+
+#[test]
+fn what_an_untranslated_rule_could_match_is_never_allowed() {
+    let sandbox = Sandbox::new();
+    sandbox.write("p/policy.yaml", cluster_policy(&[NEEDS_A_TEAM, "validate: {deny: {}}"]));
+    sandbox.write("p/artifacthub-pkg.yml", "name: p\n").write("p/.kyverno-test/bad.yaml", "kind: [");
+    sandbox.write("maps.yaml", config_map("bare", "") + &config_map("labelled", "labels: {team: a}"));
+    let ran = sandbox
+        .local("impact p --objects maps.yaml --enforce --format json --junit j.xml --markdown m.md --html h.html")
+        .exits(1);
+    assert_eq!(verdicts(&ran, "/impact"), ["refused", "untested"]);
+    ran.says("p/policy.yaml:11: rule r1 of Kyverno ClusterPolicy p was not translated").says(NOT_RUN);
+    ["j.xml", "m.md", "h.html"].iter().for_each(|file| assert!(sandbox.read(file).contains(NOT_RUN), "{file}"));
+
+    let steps = "[{name: s, do: [{create: maps.yaml, set: {/metadata/labels/team: a}}]}]";
+    sandbox.write("scenario.yaml", format!("version: 1\nsetup: [{{apply: p}}]\nsteps: {steps}"));
+    sandbox.local("run").exits(3).says("this request is untested").says("p/policy.yaml:11");
+    sandbox.run("fencecheck convert p -o out").exits(3).says("p/policy.yaml:11");
+    assert!(sandbox.read("out/p.yaml").contains("# TODO: p/policy.yaml:11: rule r1"));
+}
+
+#[test]
+fn a_conversion_means_the_same_and_a_changed_one_does_not() {
+    let sandbox = Sandbox::new();
+    sandbox.write("p.yaml", cluster_policy(&[NEEDS_A_TEAM]));
+    sandbox.run("fencecheck convert p.yaml -o out").exits(0).says(NOT_RUN);
+    assert!(!sandbox.read("out/p.yaml").contains("fencecheck.invalid"));
+    sandbox.local("diff p.yaml out").exits(0);
+    sandbox
+        .edit("out/p.yaml", "team != ''", "team != 'none'")
+        .run("fencecheck convert p.yaml -o out")
+        .exits(2)
+        .says("is there already");
+    sandbox.local("diff p.yaml out").exits(1).says("audited by policy p: no team");
+}
+
+#[test]
+fn init_writes_cases_that_catch_the_mutants_of_a_pattern() {
+    let sandbox = Sandbox::new();
+    sandbox.write("p.yaml", cluster_policy(&[NEEDS_A_TEAM])).local("init p.yaml --enforce").exits(0).says(NOT_RUN);
+    let report = sandbox.local("mutate --no-search --format json").says(NOT_RUN).json();
+    let is_of_the_pattern =
+        |mutant: &&Value| mutant["description"] == "validations[0]: replace the expression with true";
+    let mutant = report.list("/mutants").iter().find(is_of_the_pattern).unwrap();
+    assert_eq!((mutant.text("/verdict"), mutant.text("/file"), &mutant["line"]), ("caught", "p.yaml", &8.into()));
+}
+
+#[test]
+fn rego_is_compared_with_its_cel_and_an_edit_that_nothing_tried_is_no_pass() {
+    let sandbox = Sandbox::with(&["examples/gatekeeper"]);
+    let constraint = sandbox.read("gatekeeper/policies/matching.yaml").split("---").next().unwrap().to_owned();
+    sandbox
+        .write("t/template.yaml", sandbox.read("gatekeeper/policies/banned-label.yaml"))
+        .write("t/constraint.yaml", constraint);
+    sandbox.local("diff rego:t t").exits(0).says("from its CEL form");
+    sandbox.edit("t/template.yaml", "== input.parameters.value", "== \"other\"");
+    sandbox.local("diff rego:t t").exits(1).says("refused by policy kinds");
+
+    let old = sandbox.read("gatekeeper/policies/unique-host.yaml")
+        + "---\n"
+        + &sandbox.read("gatekeeper/policies/unique-host-constraint.yaml");
+    sandbox.write("new.yaml", old.replace("!=", "==")).write("old.yaml", old);
+    sandbox.local("diff old.yaml new.yaml").exits(3).says("the search cannot look into Rego");
+    sandbox.assert_clean();
+}
+
+#[test]
+fn import_says_why_a_case_is_not_carried_and_what_the_server_did() {
+    let sandbox = Sandbox::new();
+    let pod = |name: &str, more: &str| {
+        format!(
+            "---\n{{apiVersion: v1, kind: Pod, metadata: {{name: {name}}}, spec: {{containers: [{{name: a, image: a}}], {more}}}}}\n"
+        )
+    };
+    let policy = |name: &str, expression: &str| {
+        let rule = "{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}";
+        let spec = format!(
+            "matchConstraints: {{resourceRules: [{rule}]}}, validationActions: [Audit], validations: [{{expression: \"{expression}\"}}]"
+        );
+        format!(
+            "---\n{{apiVersion: policies.kyverno.io/v1, kind: ValidatingPolicy, metadata: {{name: {name}}}, spec: {{{spec}}}}}\n"
+        )
+    };
+    let checks = "!has(object.spec.ephemeralContainers) && !has(object.spec.hostPID) && has(object.spec.dnsPolicy)";
+    sandbox.write("policies.yaml", policy("a", checks) + &policy("b", "resource.List('v1', 'pods', '').items == []"));
+    sandbox.write(
+        "pods.yaml",
+        pod("plain", "") + &pod("host", "hostPID: true") + &pod("debug", "ephemeralContainers: [{name: b, image: b}]"),
+    );
+    let results = [("a", "host"), ("a", "debug"), ("a", "plain"), ("b", "plain")];
+    let results =
+        results.map(|(policy, pod)| format!("- {{policy: {policy}, kind: Pod, resources: [{pod}], result: fail}}\n"));
+    sandbox.write(
+        "kyverno-test.yaml",
+        format!("policies: [policies.yaml]\nresources: [pods.yaml]\nresults:\n{}", results.concat()),
+    );
+    let ran = sandbox.local("import . -o out --format json").exits(1).says(NOT_RUN);
+    assert_eq!(
+        verdicts(&ran, "/imported"),
+        ["carried", "disagrees subresource", "disagrees defaults", "not-carried own-cel"]
+    );
+}
+
+#[test]
+fn review_finds_a_hole_at_the_policys_own_line() {
+    let sandbox = Sandbox::with(&["examples/gatekeeper"]);
+    let template = sandbox.read("gatekeeper/policies/banned-label.yaml");
+    let (head, _) = template.split_once("      code:").unwrap();
+    let rego =
+        "package p\nviolation[{\"msg\": \"no\"}] { input.review.object.spec.containers[_].securityContext.privileged }";
+    sandbox.write("t/template.yaml", format!("{head}      rego: {}\n", Value::from(rego)));
+    let constraint = "{apiVersion: constraints.gatekeeper.sh/v1beta1, kind: BannedLabel, metadata: {name: c}, spec: {match: {kinds: [{apiGroups: [''], kinds: [Pod]}]}}}";
+    sandbox.write("t/constraint.yaml", constraint);
+    let container = "{name: a, image: a, securityContext: {privileged: true}}";
+    sandbox.write(
+        "t/tests/pod.yaml",
+        format!("{{apiVersion: v1, kind: Pod, metadata: {{name: a}}, spec: {{containers: [{container}]}}}}"),
+    );
+    let report = sandbox.local("review t --format json").exits(1).says(NOT_RUN).says("no conditions to aim at").json();
+    let found = report
+        .list("/findings")
+        .iter()
+        .map(|it| (it.text("/check"), it.text("/policy"), it.text("/file")))
+        .collect_vec();
+    assert!(
+        found.contains(&("init-container", "c", "t/constraint.yaml")) && found.iter().all(|it| it.0 != "no-binding"),
+        "{found:?}"
+    );
+}
+
+fn type_name(schema: &Value, all: &Value, wanted: &mut Vec<String>) -> String {
+    let Some(name) = schema["$ref"].as_str().and_then(|it| it.rsplit('/').next()) else {
+        return match schema.text("/type") {
+            "array" => format!("[{}", type_name(&schema["items"], all, wanted)),
+            "object" if schema["additionalProperties"].is_object() => {
+                format!("{{{}", type_name(&schema["additionalProperties"], all, wanted))
+            }
+            plain @ ("string" | "integer" | "boolean") if schema["format"] != "int-or-string" => plain.into(),
+            _ => "any".into(),
+        };
+    };
+    if name.ends_with(".Quantity") {
+        return "quantity".into();
+    } else if all[name]["properties"].is_null() {
+        return type_name(&all[name], all, wanted);
+    }
+    wanted.extend((!wanted.iter().any(|known| known == name)).then(|| name.to_owned()));
+    name.split('.').tail(3).join(".")
+}
+
+fn built_in_kinds(openapi: &Value) -> String {
+    let (all, mut wanted, mut lines) = (&openapi["definitions"], Vec::new(), BTreeSet::new());
+    for (path, post) in openapi["paths"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .filter(|(path, _)| !path.contains("{name}"))
+        .map(|(path, it)| (path, &it["post"]))
+    {
+        let Some(body) = post.list("/parameters").iter().find(|parameter| parameter["in"] == "body") else { continue };
+        let (kind, scope) = (
+            &post["x-kubernetes-group-version-kind"],
+            if path.contains("{namespace}") { "Namespaced" } else { "Cluster" },
+        );
+        let (group, plural) =
+            (Some(kind.text("/group")).filter(|it| !it.is_empty()).unwrap_or("core"), path.rsplit('/').next().unwrap());
+        lines.insert(format!(
+            "kind {group} {} {plural} {scope} {}\n",
+            kind.kind(),
+            type_name(&body["schema"], all, &mut wanted)
+        ));
+    }
+    let mut done = 0;
+    while let Some(name) = wanted.get(done).cloned() {
+        let field = |(key, schema): (&String, &Value)| match key.as_str() {
+            "status" | "managedFields" | "openAPIV3Schema" => format!("{key}:any"),
+            _ => format!("{key}:{}", type_name(schema, all, &mut wanted)),
+        };
+        let fields = all[&name]["properties"].as_object().unwrap().iter().map(field).join(" ");
+        lines.insert(format!("type {} {fields}\n", name.split('.').tail(3).join(".")));
+        done += 1;
+    }
+    lines.into_iter().collect()
+}
+
+/// `just docs` writes the file again.
+#[test]
+fn the_table_of_built_in_kinds_is_the_servers() {
+    let current = built_in_kinds(&serde_json::from_str(&Server::new().kubectl("get --raw /openapi/v2")).unwrap());
+    let file = repository().join("crates/kinds/src/built_in.txt");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(&file, &current).unwrap();
+    }
+    assert!(std::fs::read_to_string(file).unwrap() == current, "built_in.txt is out of date; run `just docs`");
+}
