@@ -114,7 +114,7 @@ fn a_patch_that_makes_room_is_one_with_the_patch_that_fills_it() {
     ))
     .unwrap()[0];
     let [mutation] = policy.list("/spec/mutations") else { panic!("{policy}") };
-    assert!(mutation.text("/jsonPatch/expression").contains("value: {}}] +\n"), "{mutation}");
+    assert!(mutation.text("/jsonPatch/expression").contains("value: {}}]) +\n"), "{mutation}");
 }
 
 #[test]

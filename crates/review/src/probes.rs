@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use fencecheck_api::{Object, PatchType, Resource};
-use fencecheck_case::{Case, Enforcer, Expectation, Ruling};
+use fencecheck_case::{Case, Expectation, Ruling};
 use fencecheck_explore::Judged;
 use fencecheck_kinds::{Operation, pod_spec_pointer, sample};
 use fencecheck_policy::Input;
@@ -57,7 +57,15 @@ fn reasons(judged: &Judged) -> impl Eq + std::hash::Hash + use<> {
     let is_a_template = pod_spec_pointer(&sample(&target.kind)).is_some() && !target.kind.is(&Resource::pods());
     let why = judged.trace.iter().flat_map(|(bound, trace)| trace.why(bound, true).into_iter().take(1));
     let marks = why.flat_map(|verdict| verdict.reasons).map(|reason| (reason.location, reason.mark)).collect_vec();
-    ((!is_a_template).then(|| target.kind.full_name()), target.subresource.clone(), target.operation, marks)
+    // Rego has no trace, and only its words tell its reasons apart.
+    let said = judged
+        .judgement
+        .first
+        .enforcer
+        .as_ref()
+        .filter(|it| it.policy().is_none())
+        .map(|_| judged.judgement.first.message.clone());
+    ((!is_a_template).then(|| target.kind.full_name()), target.subresource.clone(), target.operation, marks, said)
 }
 
 impl Review<'_, '_> {
@@ -161,7 +169,7 @@ impl Review<'_, '_> {
         let user = trial.user.clone().unwrap_or_else(|| session.user_of(ADMIN).clone());
         let case =
             Case { actor: ADMIN.into(), user, request: trial.request.rehearsal(), expectation: Expectation::allowed() };
-        let enforcer = Enforcer::Policy(self.unit.name().into());
+        let enforcer = self.unit.enforcer();
         let refused = Refused { case: &case, enforcer, is_admin: trial.user.is_none(), left_out: &left_out };
         let Some(probed) = prober.probe(session, &refused).await? else { return Ok(None) };
         let has_a_twin = prober.allowed.iter().any(|object| judged.case.target.kind.is_kind_of(object));

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use fencecheck_api::Object;
-use fencecheck_case::{BindingAction, Installed, Rego, Translation};
+use fencecheck_case::{BindingAction, Enforcer, Installed, Rego, Translation};
 use fencecheck_engines::is_the_engines_own;
 use fencecheck_manifest::{Node, Position, Source, read_objects};
 use fencecheck_policy::{BoundPolicy, Location};
@@ -66,6 +66,10 @@ impl Unit {
 
     pub(crate) fn mutates(&self) -> bool {
         self.policy.object.kind() == "MutatingAdmissionPolicy"
+    }
+
+    pub(crate) fn enforcer(&self) -> Enforcer {
+        if self.is_in_rego() { Enforcer::Webhook(self.name().into()) } else { Enforcer::Policy(self.name().into()) }
     }
 
     pub(crate) fn is_translated(&self) -> bool {

@@ -85,7 +85,7 @@ fn rego_is_compared_with_its_cel_and_an_edit_that_nothing_tried_is_no_pass() {
         .write("t/constraint.yaml", constraint);
     sandbox.local("diff rego:t t").exits(0).says("from its CEL form");
     sandbox.edit("t/template.yaml", "== input.parameters.value", "== \"other\"");
-    sandbox.local("diff rego:t t").exits(1).says("refused by policy kinds");
+    sandbox.local("diff rego:t t").exits(1).says("NEWLY REFUSED by policy kinds");
 
     let old = sandbox.read("gatekeeper/policies/unique-host.yaml")
         + "---\n"
