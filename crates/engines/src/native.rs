@@ -56,7 +56,7 @@ pub(crate) fn named(name: &str, expression: String, origin: &Position) -> Node {
 }
 
 fn text_of<'a>(item: &'a Node, key: &str) -> &'a str {
-    item.get(key).and_then(Node::text).unwrap_or_default()
+    item.field(key).and_then(Node::text).unwrap_or_default()
 }
 
 /// Makes an item's expression come to `otherwise` unless a test holds. Unlike `||`, this hides no error of the test.

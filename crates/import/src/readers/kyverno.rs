@@ -16,6 +16,9 @@ use crate::suite::{Suite, Test, Verdict};
 
 const TOOL: &str = "kyverno test";
 
+/// By the policy's name, and by its form where it is Kyverno's: that policy, and its tests.
+type ByPolicy = IndexMap<(String, Option<Value>), (Option<Node>, Vec<Test>)>;
+
 pub(super) fn read(file: &Path) -> Result<Vec<Suite>, Problem> {
     let is_named = file.is_file() && file.file_stem().is_some_and(|it| it == "kyverno-test");
     if !(is_named || has_key(file, &["results"]) && has_key(file, &["policies"])) {
@@ -45,7 +48,7 @@ fn suites(root: &Node, file: &Path) -> Result<Vec<Suite>, Problem> {
             .map(|it| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": it}))
             .or(resources.namespace(name))
     };
-    let mut tests: IndexMap<(String, Option<Value>), (Option<Node>, Vec<Test>)> = IndexMap::new();
+    let mut tests: ByPolicy = IndexMap::new();
     for result in items(root, "results")? {
         let written = result.json();
         let verdict = match written["result"].as_str().unwrap_or(written.text("/status")) {

@@ -23,6 +23,7 @@ use crate::session::Session;
 const TRIES_ON_CONFLICT: usize = 8;
 
 /// What one write of an action is made from.
+#[expect(clippy::large_enum_variant, reason = "nearly all are manifests")]
 enum Subject {
     Call,
     Manifest { object: Value, sending: Sending, written: Box<Node>, caveat: Option<Caveat> },
