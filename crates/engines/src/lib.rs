@@ -15,4 +15,4 @@ mod written;
 pub use document::{Engine, engine_of, is_a_test_suite, policy_words};
 pub use kyverno::with_one_rule;
 pub use native::is_the_engines_own;
-pub use store::{Change, Options, Store};
+pub use store::{Change, Loss, Options, Store};

@@ -55,6 +55,12 @@ pub(crate) fn named(name: &str, expression: String, origin: &Position) -> Node {
     derived(json!({"name": name, "expression": expression}), origin)
 }
 
+fn hash(value: &Value) -> String {
+    let mut sorted = value.clone();
+    sorted.sort_all_objects();
+    hex::encode(Sha256::digest(sorted.to_string()))
+}
+
 fn text_of<'a>(item: &'a Node, key: &str) -> &'a str {
     item.field(key).and_then(Node::text).unwrap_or_default()
 }
@@ -130,8 +136,7 @@ impl<'a> Native<'a> {
     /// One that matches as this does so far, and warns of each such request. `original` is all that its verdicts rest on.
     pub(crate) fn as_stand_in(&self, part: String, why: Hindrance, mutates: bool, original: &Value) -> Self {
         let Hindrance { at, obstacle, cause } = why;
-        let original = hex::encode(Sha256::digest(original.to_string()));
-        let gap = Gap { part, place: at.to_string(), obstacle, cause, mutates, original };
+        let gap = Gap { part, place: at.to_string(), obstacle, cause, mutates, original: hash(original) };
         let annotation = json!({"key": Translation::AUDIT_KEY, "valueExpression": "'matched'"});
         Self {
             suffix: "untranslated",
@@ -197,6 +202,14 @@ impl<'a> Native<'a> {
     /// The policy and its binding, or for Rego a webhook configuration. The names are the whole policy's, and its own.
     pub(crate) fn manifests(mut self, names @ [_, name]: [&str; 2]) -> Vec<Node> {
         self.settle_conditions();
+        if let Judge::Nobody(gap) = &mut self.judge {
+            // Its namespace and the engine's settings are not in the original's spec, and move its scope too.
+            gap.original = hash(&json!([
+                gap.original,
+                self.constraints.json(),
+                self.conditions.iter().map(Node::json).collect_vec()
+            ]));
+        }
         if matches!(self.judge, Judge::Opa(_)) {
             return vec![self.webhook_configuration(names)];
         }
@@ -216,8 +229,8 @@ impl<'a> Native<'a> {
         for (key, items) in lists.into_iter().filter(|(_, items)| !items.is_empty()) {
             set(&mut spec, key, list(items, at));
         }
+        mark_the_engines_own(&mut policy, &spec);
         set(&mut policy, "spec", spec);
-        mark_the_engines_own(&mut policy);
         let mut spec = derived(json!({"policyName": name}), at);
         if !mutates {
             set(&mut spec, "validationActions", self.actions);
@@ -267,8 +280,8 @@ fn engines_own(policy: &Node, part: &Node, pointer: &str) -> Vec<String> {
     fields.chain(items).flat_map(|(key, inner)| engines_own(policy, inner, &format!("{pointer}/{key}"))).collect()
 }
 
-fn mark_the_engines_own(policy: &mut Node) {
-    let (Some(spec), Some(written)) = (policy.get("spec"), policy.get("metadata")) else { return };
+fn mark_the_engines_own(policy: &mut Node, spec: &Node) {
+    let Some(written) = policy.get("metadata") else { return };
     let mut metadata = written.json();
     metadata["annotations"][NOT_THE_AUTHORS] = engines_own(policy, spec, "/spec").join(" ").into();
     let metadata = derived(metadata, &written.at);
@@ -296,16 +309,18 @@ fn with_a_plain_message(mut validation: Node) -> Node {
 pub(crate) struct Outcome<'a> {
     pub natives: Vec<Native<'a>>,
     pub notes: Vec<String>,
+    /// What the engine does beyond today's verdicts, and no native policy can.
+    pub losses: Vec<String>,
 }
 
 impl<'a> From<Native<'a>> for Outcome<'a> {
     fn from(native: Native<'a>) -> Self {
-        Self { natives: vec![native], notes: Vec::new() }
+        Self { natives: vec![native], ..Self::default() }
     }
 }
 
 impl Outcome<'_> {
     pub(crate) fn only_a_note(at: &Position, note: String) -> Result<Self, Problem> {
-        Ok(Self { natives: Vec::new(), notes: vec![format!("{at}: {note}")] })
+        Ok(Self { notes: vec![format!("{at}: {note}")], ..Self::default() })
     }
 }

@@ -70,3 +70,10 @@ impl Kinds {
         built_in_kinds(kind).into_iter().chain(custom).unique_by(Resource::full_name).collect()
     }
 }
+
+/// A selector as a list of `matchExpressions`.
+pub(crate) fn terms_of(selector: &Value) -> Vec<Value> {
+    let labels = selector["matchLabels"].as_object().into_iter().flatten();
+    let labels = labels.map(|(key, value)| json!({"key": key, "operator": "In", "values": [value]}));
+    labels.chain(selector["matchExpressions"].as_array().into_iter().flatten().cloned()).collect()
+}

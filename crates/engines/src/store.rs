@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use fencecheck_api::{Object, Resource};
 use fencecheck_case::{Gap, Rego, Translation, is_enforcer};
-use fencecheck_manifest::{Node, Problem};
+use fencecheck_manifest::{Node, Position, Problem};
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -33,6 +33,19 @@ pub struct Change {
     pub removed: Vec<Node>,
 }
 
+/// What a policy's engine does beyond today's verdicts, such as generating objects. No native policy can.
+#[derive(Clone, Debug)]
+pub struct Loss {
+    /// Such as `Kyverno ClusterPolicy`.
+    pub kind: String,
+    /// The policy's name.
+    pub name: String,
+    /// Where it is written.
+    pub at: Position,
+    /// What is lost, with its line.
+    pub words: String,
+}
+
 /// What the engines would hold, and what stands for it on the server.
 #[derive(Clone, Debug, Default)]
 pub struct Store {
@@ -43,6 +56,7 @@ pub struct Store {
     natives: Vec<Value>,
     translated: Vec<Node>,
     notes: Vec<String>,
+    losses: Vec<Loss>,
 }
 
 fn key(object: &Value) -> (String, String) {
@@ -173,15 +187,15 @@ impl Store {
 
     fn outcome_of<'a>(&'a self, document: &'a Document) -> Result<Outcome<'a>, Problem> {
         match engine_of(document.object.group()) {
-            Some(Engine::Kyverno) => kyverno::translate(document, self),
             Some(Engine::Gatekeeper) => gatekeeper::translate(document, self),
-            None => Ok(Outcome::default()),
+            // Kyverno's ConfigMap is in no group of its own.
+            Some(Engine::Kyverno) | None => kyverno::translate(document, self),
         }
     }
 
     /// Each object that has changed is to be stored, and so is each that `is_wanted`.
     fn translate_again(&mut self, is_wanted: impl Fn(&Node) -> bool) -> Result<Change, Problem> {
-        let (mut translated, mut notes) = (Vec::new(), Vec::new());
+        let (mut translated, mut notes, mut losses) = (Vec::new(), Vec::new(), Vec::new());
         let mut owners = self
             .natives
             .iter()
@@ -191,6 +205,13 @@ impl Store {
         for document in &self.documents {
             let outcome = self.outcome_of(document)?;
             notes.extend(outcome.notes);
+            let loss = |words: String| Loss {
+                kind: document.kind_words(),
+                name: document.name().into(),
+                at: document.node.at.clone(),
+                words,
+            };
+            losses.extend(outcome.losses.into_iter().map(loss));
             if !outcome.natives.is_empty() {
                 let name = name_for(document, &mut owners);
                 notes.extend((name != document.name()).then(|| {
@@ -212,7 +233,7 @@ impl Store {
             stored: stored.map(|it| it.0.clone()).collect(),
             removed: removed.map(|it| it.0.clone()).collect(),
         };
-        (self.translated, self.notes) = (translated, notes);
+        (self.translated, self.notes, self.losses) = (translated, notes, losses);
         Ok(change)
     }
 
@@ -246,7 +267,18 @@ impl Store {
             format!("{engine} itself was not run: each verdict on its policies is that of a translation{settings}")
         };
         let gaps = self.gaps().into_iter().map(|gap| gap.to_string());
-        engines.map(caution).chain(gaps).chain(self.notes.iter().cloned()).unique().collect()
+        engines
+            .map(caution)
+            .chain(gaps)
+            .chain(self.losses.iter().map(|loss| loss.words.clone()))
+            .chain(self.notes.iter().cloned())
+            .unique()
+            .collect()
+    }
+
+    /// What a conversion loses.
+    pub fn losses(&self) -> &[Loss] {
+        &self.losses
     }
 
     /// What could not be translated.

@@ -67,6 +67,7 @@ fn what_is_not_translated_is_named_with_its_line_and_none_of_it_is_judged() {
         (rule(PODS, "mutate: {patchStrategicMerge: {a: b}}"), "`mutate`"),
         (rule(PODS, "verifyImages: [{imageReferences: [a]}]"), "`verifyImages`"),
         (cel_policy("ValidatingPolicy", "validations: [{expression: \"resource.Get('a').ok\"}]"), "`resource`"),
+        (rule(PODS, "validate: {cel: {expressions: [{expression: request.dryRun}]}}"), "`request.dryRun`"),
         (cel_policy("ValidatingPolicy", "validations: [{expression: \"sha1('a') == ''\"}]"), "`sha1`"),
         (
             patches("'1'", ["path: '/data', value: {}", "path: '/data/a', value: string(size(object.data))"]),
@@ -143,4 +144,42 @@ fn policies_of_one_name_each_get_their_own() {
         [pattern, namespaced, cel_policy("ValidatingPolicy", "validations: [{expression: 'true'}]")].join("---\n");
     let names: Vec<_> = translated(&all).unwrap().iter().map(|it| it.name().to_owned()).collect();
     assert_eq!(names, ["p", "p.shop", "p.validatingpolicy"]);
+}
+
+#[test]
+fn an_update_is_spared_only_where_kyverno_spares_an_existing_violation() {
+    let allowance = |action: &str, pattern: &str| {
+        let policy = translated(&rule(PODS, &format!("validate: {{{action}, pattern: {pattern}}}"))).unwrap().remove(0);
+        let variable = policy.list("/spec/variables").iter().find(|it| it["name"] == "alreadyFailed");
+        variable.map(|it| it.text("/expression").to_owned())
+    };
+    let (plain, anchored) = ("{spec: {hostPID: false}}", "{spec: {hostPID: false, ^(volumes): [{name: a}]}}");
+    assert!(allowance("failureAction: Enforce", plain).is_some());
+    assert!(allowance("failureAction: Enforce, allowExistingViolations: false", plain).is_none());
+    assert!(allowance("failureActionOverrides: [{action: Enforce, namespaces: [a]}]", plain).is_none());
+    assert!(allowance("failureAction: Enforce", anchored).unwrap().contains("has(variables.pod.spec.volumes)"));
+}
+
+#[test]
+fn a_stand_in_changes_with_its_scope() {
+    let in_namespace = |name: &str| {
+        let text = rule(PODS, "validate: {deny: {}}")
+            .replace("ClusterPolicy", "Policy")
+            .replace("name: p", &format!("name: p, namespace: {name}"));
+        Gap::of(&translated(&text).unwrap()[0]).unwrap().original
+    };
+    assert!(in_namespace("a") == in_namespace("a") && in_namespace("a") != in_namespace("b"));
+}
+
+#[test]
+fn kyvernos_config_map_narrows_each_policy_as_it_does_the_webhook() {
+    let settings = r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: kyverno}, data: {resourceFilters: '[*/*,kube-system,*]',
+        webhooks: '{"namespaceSelector": {"matchLabels": {"a": "b"}}}'}}"#;
+    let all = translated(&format!(
+        "{}---\n{settings}",
+        cel_policy("ValidatingPolicy", "validations: [{expression: 'true'}]")
+    ))
+    .unwrap();
+    assert_eq!(all[1].text("/spec/matchConstraints/namespaceSelector/matchExpressions/0/key"), "a");
+    assert!(all[1].text("/spec/matchConditions/0/expression").contains("!= 'kube-system'"), "{}", all[1]);
 }

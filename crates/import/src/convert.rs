@@ -4,8 +4,9 @@ use std::path::Path;
 
 use fencecheck_api::Object;
 use fencecheck_case::{Judge, Translation};
+use fencecheck_engines::Loss;
 use fencecheck_events::{ClusterInfo, ConvertReport, Place, Survey, Surveyed};
-use fencecheck_manifest::{Node, Problem, to_yaml};
+use fencecheck_manifest::{Node, Position, Problem, to_yaml};
 use fencecheck_policy::NOT_THE_AUTHORS;
 use fencecheck_runner::PolicySet;
 use indexmap::IndexMap;
@@ -39,13 +40,19 @@ fn without_our_annotations(node: &Node) -> Value {
 }
 
 /// `None` when no part of it could be translated.
-fn text_of(parts: &Parts<'_>) -> Option<String> {
+fn text_of(parts: &Parts<'_>, losses: &[Loss]) -> Option<String> {
     let (natives, others): (Vec<_>, Vec<_>) = parts.iter().partition(|(_, it)| it.judge == Judge::Server);
     let (first, Translation { kind, name, .. }) = natives.first()?;
     let origin = format!("Converted from {kind} {name}, in {}.", first.at.source.name);
-    let missing = others.iter().filter_map(|(_, it)| why_not(it)).unique().map(|why| format!("TODO: {why}."));
+    let missing = others.iter().filter_map(|(_, it)| why_not(it)).unique();
+    let lost = losses.iter().filter(|loss| loss.at == first.at).map(|loss| loss.words.clone());
+    let missing = missing.chain(lost).map(|why| format!("TODO: {why}."));
     let documents = natives.iter().map(|(node, _)| to_yaml(&without_our_annotations(node))).join("---\n");
     Some(comments([origin].into_iter().chain(missing)) + &documents)
+}
+
+fn place_of(at: &Position) -> Place {
+    Place { excerpt: String::new(), ..at.into() }
 }
 
 fn reports_of(parts: &Parts<'_>, written: Option<String>) -> Vec<ConvertReport> {
@@ -53,7 +60,7 @@ fn reports_of(parts: &Parts<'_>, written: Option<String>) -> Vec<ConvertReport> 
     let report = |(written, detail): (Option<String>, String)| ConvertReport {
         policy: translation.name.clone(),
         kind: translation.kind.clone(),
-        place: Place { excerpt: String::new(), ..(&node.at).into() },
+        place: place_of(&node.at),
         written,
         detail,
     };
@@ -69,7 +76,7 @@ pub fn convert(name: &str, set: &PolicySet, output: &Path) -> Result<Survey, Pro
     {
         policies.entry(translation.policy.clone()).or_default().push((node, translation));
     }
-    if policies.is_empty() {
+    if policies.is_empty() && set.engines.losses().is_empty() {
         let cause = format!("{name} holds no policy or constraint of Kyverno or Gatekeeper");
         return Err(Problem::new([cause].into_iter().chain(set.notes()).join("\n")));
     }
@@ -78,7 +85,7 @@ pub fn convert(name: &str, set: &PolicySet, output: &Path) -> Result<Survey, Pro
         if !policy.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c)) {
             return Err(parts[0].0.at.problem(format!("`{policy}` is no valid name for a policy")));
         }
-        files.push(text_of(parts).map(|text| (output.join(format!("{policy}.yaml")), text)));
+        files.push(text_of(parts, set.engines.losses()).map(|text| (output.join(format!("{policy}.yaml")), text)));
     }
     if let Some((taken, _)) = files.iter().flatten().find(|(path, _)| path.symlink_metadata().is_ok()) {
         let cause = "is there already, and nothing was written; -o chooses another folder";
@@ -89,8 +96,15 @@ pub fn convert(name: &str, set: &PolicySet, output: &Path) -> Result<Survey, Pro
         written.map_err(|error| Problem::new(format!("cannot write {}: {error}", path.display())))?;
     }
     let paths = files.iter().map(|file| file.as_ref().map(|(path, _)| path.display().to_string()));
-    let converted = policies.values().zip(paths).flat_map(|(parts, path)| reports_of(parts, path)).collect_vec();
-    Ok(survey_of(set, converted))
+    let converted = policies.values().zip(paths).flat_map(|(parts, path)| reports_of(parts, path));
+    let lost = |Loss { kind, name, at, words }: Loss| ConvertReport {
+        policy: name,
+        kind,
+        place: place_of(&at),
+        written: None,
+        detail: words,
+    };
+    Ok(survey_of(set, converted.chain(set.engines.losses().iter().cloned().map(lost)).collect()))
 }
 
 fn survey_of(set: &PolicySet, converted: Vec<ConvertReport>) -> Survey {

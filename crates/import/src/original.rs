@@ -58,7 +58,10 @@ fn language_of(policy: &Value, translated: &Value) -> Language {
 /// Why no test of a policy can be carried over. `first` is the first manifest of its translation.
 fn hindrance(first: Option<&Value>, store: &Store) -> Option<(Cause, String)> {
     match first.and_then(Translation::of).map(|translation| translation.judge) {
-        None => Some((Cause::NotAdmission, store.notes().pop().unwrap_or_default())),
+        None => Some((
+            Cause::NotAdmission,
+            store.losses().first().map(|loss| loss.words.clone()).or_else(|| store.notes().pop()).unwrap_or_default(),
+        )),
         Some(Judge::Nobody(gap)) => {
             let cause = match gap.obstacle {
                 Obstacle::OwnCel => Cause::OwnCel,

@@ -74,7 +74,7 @@ impl Field {
     pub fn always_has(&self, key: &str) -> bool {
         let has_it = |parent: &&str| match (parent.strip_prefix("core.v1.").unwrap_or_default(), key) {
             ("Pod", "spec") | ("PodSpec", "containers") | ("ContainerPort", "containerPort") => true,
-            ("Container" | "EphemeralContainer" | "Volume", "name") => true,
+            ("Container" | "EphemeralContainer" | "Volume", "name") | ("Container", "image") => true,
             (_, "metadata") => KINDS.iter().any(|(_, root)| root == parent),
             _ => false,
         };

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use fencecheck_api::Object;
-use fencecheck_case::{Answer, Installed};
+use fencecheck_case::{Answer, Gap, Installed};
 use fencecheck_events::{ConditionReport, CoverageReport, ScenarioReport, TraceReport, ValidationReport};
 use fencecheck_kinds::{Schema, Schemas, Target};
 use fencecheck_policy::{BoundPolicy, Coverage, Covered, Trace, Validation};
@@ -71,7 +71,7 @@ impl CoverageLog {
     pub(crate) async fn report(&mut self, plane: &Plane, sources: &Sources, report: &mut ScenarioReport) -> Result<()> {
         self.in_force(&plane.installed);
         let mut schemas = Schemas::default();
-        for (policy, coverage) in self.0.values() {
+        for (policy, coverage) in self.0.values().filter(|(bound, _)| Gap::of(&bound.policy).is_none()) {
             let sha256 = hash(&policy.policy["spec"]);
             let Some(reported) =
                 report.policies.iter_mut().find(|known| known.name == policy.name() && known.sha256 == sha256)

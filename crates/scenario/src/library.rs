@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use fencecheck_api::Object;
+use fencecheck_case::is_enforcer;
 use fencecheck_engines::{engine_of, is_a_test_suite, policy_words};
 use fencecheck_manifest::{Allowance, Node, Problem, Source, documents, objects};
 use itertools::Itertools;
@@ -25,9 +26,16 @@ const SUBJECT_KEYS: [&str; 8] = [
     "cloneSourceResource",
 ];
 
-fn is_below(file: &Path, root: &Path, names: &[&str]) -> bool {
-    let folders = file.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten();
-    folders.map(|folder| folder.to_string_lossy().to_lowercase()).any(|folder| names.contains(&folder.as_str()))
+/// The outermost folder of one of some names that a file is in, below a root.
+fn below<'a>(file: &'a Path, root: &Path, names: &[&str]) -> Option<&'a Path> {
+    let is_named = |folder: &&Path| {
+        folder.file_name().is_some_and(|name| names.contains(&name.to_string_lossy().to_lowercase().as_str()))
+    };
+    file.ancestors().skip(1).take_while(|folder| *folder != root).filter(is_named).last()
+}
+
+fn may_have_a_policy(source: &Source) -> bool {
+    ["kyverno.io/", "gatekeeper.sh/", "admissionregistration.k8s.io/"].iter().any(|group| source.text.contains(group))
 }
 
 /// The documents of a file that could have an engine's.
@@ -71,18 +79,25 @@ impl Folder {
         allowance: &mut Allowance,
     ) -> Result<Vec<Found>, Problem> {
         let (tried, mut found) = (tried_files(files), Vec::new());
+        let suites =
+            files.iter().filter(|file| of_an_engine(file).iter().any(|it| is_a_test_suite(&it.json()))).collect_vec();
         for file in files {
             let name = self.name_of(file);
-            if is_below(file, root, &TEST_FOLDERS) || is_a_kustomization(file) {
+            let (source, tests) = (Source::read(file, &name)?, below(file, root, &TEST_FOLDERS));
+            // An environment may be called `test` too, so policies there count unless a suite is beside them.
+            let is_a_test = tests.is_some_and(|tests| {
+                suites.iter().any(|suite| suite.starts_with(tests)) || !may_have_a_policy(&source)
+            });
+            if is_a_test || is_a_kustomization(file) {
                 found.push(Found::LeftOut(name));
                 continue;
             }
-            let source = Source::read(file, &name)?;
             let mut read = documents(&source)?;
             allowance.charge_for(&source)?;
             let (count, is_tried) = (read.len(), file.canonicalize().is_ok_and(|file| tried.contains(&file)));
-            if is_tried || is_below(file, root, &SAMPLE_FOLDERS) {
-                read.retain(|document| !is_tried && engine_of(document.json().group()).is_some());
+            if is_tried || tests.or(below(file, root, &SAMPLE_FOLDERS)).is_some() {
+                let has_an_enforcer = read.iter().any(|document| is_enforcer(&document.json()));
+                read.retain(|document| !is_tried && (has_an_enforcer || engine_of(document.json().group()).is_some()));
             } else if read
                 .iter()
                 .all(|document| ["apiVersion", "kind", "spec"].iter().all(|key| document.get(key).is_none()))

@@ -1,8 +1,9 @@
 //! Rego in a `diff`. The search cannot look into it, so what it is tried on has to come from elsewhere.
 
 use fencecheck_api::Object;
-use fencecheck_case::Rego;
+use fencecheck_case::{Enforcer, Rego, is_enforcer};
 use itertools::Itertools;
+use serde_json::Value;
 
 use crate::diff::Comparison;
 use crate::policies::Policies;
@@ -17,15 +18,27 @@ pub(crate) fn among(sides: &[Policies; 2], names: &[String]) -> Vec<String> {
     names.iter().filter(|name| sides.iter().any(|side| is_in_rego(side, name))).cloned().collect()
 }
 
-/// Whether either side has CEL that is meant to do what this Rego does.
+fn form_of<'a>(side: &'a Policies, name: &str) -> Option<&'a Value> {
+    side.objects
+        .iter()
+        .find(|object| object.name() == name && is_enforcer(object) && !object.kind().ends_with("Binding"))
+}
+
+/// Whether there is CEL that shows where to look: what stands for the Rego on the other side, or the same edit of its template's.
 fn has_another_form(comparison: &Comparison, name: &str) -> bool {
-    let sides = comparison.sides.each_ref().map(Policies::searched);
-    let is_its_form = |side: &Policies, other: &Policies| {
-        let own = side.declared().enforcers();
-        let is_new = |policy: &&str| other.objects.iter().all(|object| object.name() != *policy);
-        own.iter().filter_map(|enforcer| enforcer.policy()).any(|policy| policy == name || is_new(&policy))
+    let [old, new] = &comparison.sides;
+    let in_cel = |side: &Policies| {
+        form_of(side.searched(), name).filter(|it| Rego::of(it).is_none()).map(|it| it["spec"].clone())
     };
-    is_its_form(sides[0], sides[1]) || is_its_form(sides[1], sides[0])
+    let has_a_new_policy = |side: &Policies, other: &Policies| {
+        let policies = side.declared().enforcers();
+        form_of(side, name).is_none()
+            && policies.iter().filter_map(Enforcer::policy).any(|policy| form_of(other, policy).is_none())
+    };
+    match [old, new].map(|side| is_in_rego(side, name)) {
+        [true, true] => in_cel(old) != in_cel(new),
+        _ => in_cel(old).or(in_cel(new)).is_some() || has_a_new_policy(old, new) || has_a_new_policy(new, old),
+    }
 }
 
 fn has_own_requests(comparison: &Comparison) -> bool {
@@ -38,7 +51,7 @@ pub(crate) fn how_it_was_searched(comparison: &Comparison, name: &str) -> String
         has_own_requests(comparison).then_some("your own requests"),
     ];
     let sources = Some(sources.into_iter().flatten().join(" and ")).filter(|words| !words.is_empty());
-    let sources = sources.as_deref().unwrap_or("only the smallest object of each kind");
+    let sources = sources.as_deref().unwrap_or("no request that was aimed at its edit");
     format!("{name} is in Rego, where the search has no conditions to aim at, so it was tried on {sources}")
 }
 

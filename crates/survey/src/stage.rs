@@ -51,6 +51,10 @@ impl<'s, 'a> Stage<'s, 'a> {
         }
         set_up_with(stage.surveyor.session, enforcers).await?;
         stage.surveyor.open_a_way_past().await?;
+        // A webhook gets its way past only as it comes into force.
+        if stage.surveyor.session.installed().has_webhooks() {
+            stage.surveyor.session.settle().await?;
+        }
         for params in &staging.params_with_status {
             stage.surveyor.give(params).await?;
         }

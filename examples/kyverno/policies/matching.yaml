@@ -51,4 +51,5 @@ metadata:
   namespace: default
 spec:
   exceptions: [{ policyName: matching, ruleNames: [kinds] }]
-  match: { any: [{ resources: { kinds: [ConfigMap], names: [legacy] } }] }
+  # Kyverno ignores an exception's `operations`.
+  match: { any: [{ resources: { kinds: [ConfigMap], names: [legacy], operations: [UPDATE] } }] }

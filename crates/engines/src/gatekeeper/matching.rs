@@ -1,6 +1,5 @@
 //! A constraint's `match`, and what Gatekeeper's stock webhook never sees.
 
-use fencecheck_api::Object;
 use fencecheck_case::Obstacle;
 use fencecheck_kinds::is_custom_group;
 use fencecheck_manifest::{Node, Position, Problem};
@@ -10,7 +9,7 @@ use serde_json::{Value, json};
 use crate::cel::{Test, all, any, compared, fits_any, is_among, quoted, selects};
 use crate::document::{Document, Sort};
 use crate::native::Native;
-use crate::rules::{NAMESPACE, Rules};
+use crate::rules::{NAMESPACE, Rules, terms_of};
 use crate::store::Store;
 use crate::written::{Fields, Hindrance, Translated, derived, set};
 
@@ -150,10 +149,7 @@ impl<'a> Match<'a> {
 
     /// The terms of some of its selectors as one selector. Either the old or the new object has to meet them all.
     fn selector(&self, keys: &[&str]) -> Value {
-        let selectors = keys.iter().filter_map(|key| self.node.get(key)).map(Node::json).collect_vec();
-        let labels = selectors.iter().filter_map(|it| it["matchLabels"].as_object()).flatten();
-        let labels = labels.map(|(key, value)| json!({"key": key, "operator": "In", "values": [value]}));
-        let terms = labels.chain(selectors.iter().flat_map(|it| it.list("/matchExpressions")).cloned());
+        let terms = keys.iter().filter_map(|key| self.node.get(key)).flat_map(|selector| terms_of(&selector.json()));
         json!({"matchExpressions": terms.collect_vec()})
     }
 

@@ -47,7 +47,12 @@ pub(super) fn add_code<'a>(
     target.has_only("target rego libs code operations")?;
     let rego = if target.has("rego") { Some(target) } else { source_for(target, "Rego")? };
     match (source_for(target, "K8sNativeValidation")?, rego) {
-        (Some(cel), _) if !store.prefers_rego || rego.is_none() => add_cel(native, cel, &parameters, notes),
+        (Some(cel), _) if !store.prefers_rego || rego.is_none() => {
+            notes.extend(rego.map(|_| {
+                "a template that has both forms is judged by its CEL; `rego:` before the path chooses its Rego".into()
+            }));
+            add_cel(native, cel, &parameters, notes)
+        }
         (_, Some(rego)) => {
             let rego = Rego { synced: synced(template, store), ..rego_of(rego, &native, parameters)? };
             Ok(Native { judge: Judge::Opa(rego), ..native })
@@ -116,13 +121,12 @@ fn rego_of(source: &Node, native: &Native<'_>, parameters: Value) -> Translated<
 /// What a Config or a SyncSet has Gatekeeper copy, or else what the template says that it needs.
 fn synced(template: &Document, store: &Store) -> Option<Vec<(String, String)>> {
     let pair = |group: &str, kind: &str| (group.to_owned(), kind.to_owned());
-    let settings = store.of_sort(Sort::GatekeeperSettings).collect_vec();
-    if !settings.is_empty() {
-        let listed = settings
-            .iter()
-            .flat_map(|it| [it.object.list("/spec/sync/syncOnly"), it.object.list("/spec/gvks")])
-            .flatten();
-        return Some(listed.map(|entry| pair(entry.text("/group"), entry.kind())).collect());
+    let settings = store.of_sort(Sort::GatekeeperSettings);
+    let listed =
+        settings.flat_map(|it| [it.object.list("/spec/sync/syncOnly"), it.object.list("/spec/gvks")]).flatten();
+    let listed = listed.map(|entry| pair(entry.text("/group"), entry.kind())).collect_vec();
+    if !listed.is_empty() {
+        return Some(listed);
     }
     let annotation = template.object["metadata"]["annotations"][SYNC_ANNOTATION].text("").trim().trim_matches('"');
     let pairs = |entry: &Value| {

@@ -55,6 +55,12 @@ pub(super) fn translate<'a>(document: &'a Document, store: &'a Store) -> Result<
         let note = "an error in a match condition stops the request here, where Kyverno would skip the policy";
         outcome.notes.push(format!("{}: {note}", spec.at_key("failurePolicy")));
     }
+    let expiries = translator.exceptions.iter().filter_map(|exception| exception.field("expiresAt"));
+    outcome.losses.extend(
+        expiries.map(|expiry| {
+            format!("{}: this exception is in force today, and never expires in a translation", expiry.at)
+        }),
+    );
     Ok(outcome)
 }
 
@@ -242,7 +248,9 @@ impl<'a> Translator<'a> {
         let variables = Variables(&native.variables);
         native.mutations = variables.in_turn(&mutations)?;
         for condition in &mut native.conditions {
-            let inlined = variables.inlined_in(condition.word("expression")?);
+            let too_long =
+                || Obstacle::Other.at(&condition.at, "a condition is too long with its variables written out");
+            let inlined = variables.inlined_in(condition.word("expression")?).ok_or_else(too_long)?;
             let reads_both = Expression::read(&inlined).is_ok_and(|it| it.uses("namespaceObject") && it.uses("object"));
             if reads_both && native.mutations.len() > 1 {
                 return Err(Obstacle::Other

@@ -3,14 +3,15 @@
 use fencecheck_api::Object;
 use fencecheck_manifest::{Node, Problem};
 use itertools::Itertools;
+use serde_json::{Value, json};
 
 use super::kind_selector::KindSelector;
 use crate::cel::{Test, all, any, fits_any, has_wildcard, is_among};
 use crate::document::{Document, Sort};
 use crate::native::Native;
-use crate::rules::NAMESPACE;
+use crate::rules::{NAMESPACE, terms_of};
 use crate::store::Store;
-use crate::written::Fields;
+use crate::written::{Fields, derived, list, set};
 
 pub(super) fn add(native: &mut Native<'_>, store: &Store) -> Result<(), Problem> {
     let (source, constraints) = (native.source, native.constraints.json());
@@ -21,8 +22,44 @@ pub(super) fn add(native: &mut Native<'_>, store: &Store) -> Result<(), Problem>
         native.require("in-its-namespace", &all([is_among(NAMESPACE, &[home]), !is_a_namespace]), source.at_its_kind());
     }
     for settings in store.of_sort(Sort::KyvernoSettings) {
+        narrow_as_the_webhook_is(native, settings)?;
         native.require("not-filtered-by-kyverno", &!is_filtered(settings, &resources, store)?, source.at_its_kind());
     }
+    Ok(())
+}
+
+/// What a reader must know of a ConfigMap.
+pub(super) fn notes_on(settings: &Document) -> Vec<String> {
+    let by_role = ["excludeRoles", "excludeClusterRoles"]
+        .into_iter()
+        .filter(|key| !settings.object["data"][key].text("").is_empty());
+    by_role
+        .map(|key| {
+            format!("{}: `{key}` was not translated, so those whom it exempts are judged too", settings.at_its_name())
+        })
+        .collect()
+}
+
+/// Kyverno puts these selectors and conditions on its webhook.
+fn narrow_as_the_webhook_is(native: &mut Native<'_>, settings: &Document) -> Result<(), Problem> {
+    let (data, origin) = (settings.node.required("data")?, native.source.at_its_kind());
+    let read = |key: &str| match data.word(key)? {
+        "" => Ok(Value::Null),
+        text => {
+            serde_json::from_str(text).map_err(|error| data.at_key(key).problem(format!("`{key}` is no JSON: {error}")))
+        }
+    };
+    let webhooks = read("webhooks")?;
+    for key in ["namespaceSelector", "objectSelector"] {
+        let more = terms_of(&webhooks.get(0).unwrap_or(&webhooks)[key]);
+        if !more.is_empty() {
+            let mut selector = native.constraints.field(key).cloned().unwrap_or_else(|| derived(json!({}), origin));
+            let terms = [selector.sequence("matchExpressions")?, derived(more, origin).items()].concat();
+            set(&mut selector, "matchExpressions", list(terms, origin));
+            set(&mut native.constraints, key, selector);
+        }
+    }
+    native.conditions.extend_from_slice(derived(read("matchConditions")?, origin).items());
     Ok(())
 }
 

@@ -22,6 +22,7 @@ pub(super) struct Entry<'a> {
     resources: Option<&'a Node>,
     pub kinds: Vec<KindSelector>,
     operations: Vec<&'a str>,
+    is_of_an_exception: bool,
 }
 
 #[derive(Clone, Default)]
@@ -61,7 +62,13 @@ pub(super) fn selects_the_namespace(selector: &Node) -> Result<Test, Problem> {
 impl<'a> Entry<'a> {
     fn read(node: &'a Node, known: &Kinds) -> Result<Self, Problem> {
         let Some(resources) = node.mapping("resources")? else {
-            return Ok(Self { node, resources: None, kinds: Vec::new(), operations: Vec::new() });
+            return Ok(Self {
+                node,
+                resources: None,
+                kinds: Vec::new(),
+                operations: Vec::new(),
+                is_of_an_exception: false,
+            });
         };
         let kind = |text: &str| {
             KindSelector::read(text, known)
@@ -73,6 +80,7 @@ impl<'a> Entry<'a> {
             resources: Some(resources),
             kinds,
             operations: resources.words_among("operations", &OPERATIONS)?,
+            is_of_an_exception: false,
         })
     }
 
@@ -147,7 +155,9 @@ impl<'a> Entry<'a> {
             }
         }
         tests.extend(resources.mapping("selector")?.map(|selector| selects(selector, object)).transpose()?);
-        tests.extend(resources.mapping("namespaceSelector")?.map(selects_the_namespace).transpose()?);
+        let is_spared = all([Test::Is(self.is_of_an_exception), is_among("request.kind.kind", &["Namespace"])]);
+        let selected = resources.mapping("namespaceSelector")?.map(selects_the_namespace).transpose()?;
+        tests.extend(selected.map(|test| any([is_spared, test])));
         Ok(all(tests))
     }
 
@@ -191,6 +201,13 @@ impl<'a> Block<'a> {
         };
         let entries = nodes.iter().map(|node| Entry::read(node, known)).try_collect()?;
         Ok(Self { entries, is_all: !block.has("any") })
+    }
+
+    /// An exception's own matcher ignores `operations`, and needs `any` or `all`.
+    pub(super) fn of_an_exception(mut self, spec: &Node) -> Self {
+        self.entries.retain(|_| spec.get("match").is_some_and(|block| block.has("any") || block.has("all")));
+        self.entries.iter_mut().for_each(|entry| (entry.operations, entry.is_of_an_exception) = (Vec::new(), true));
+        self
     }
 
     pub(super) fn kinds(&self) -> impl Iterator<Item = &KindSelector> + Clone {

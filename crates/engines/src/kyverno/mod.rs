@@ -23,15 +23,14 @@ pub(crate) fn translate<'a>(document: &'a Document, store: &'a Store) -> Result<
         Sort::CelPolicy => cel_policy::translate(document, store)?,
         Sort::RulePolicy => rule_policy::translate(document, store)?,
         Sort::Background => return not_in_admission(document),
-        _ => return Ok(Outcome::default()),
+        Sort::KyvernoSettings => Outcome { notes: filters::notes_on(document), ..Outcome::default() },
+        _ => Outcome::default(),
     };
     outcome.natives.iter_mut().try_for_each(|native| filters::add(native, store))?;
     Ok(outcome)
 }
 
 fn not_in_admission(document: &Document) -> Result<Outcome<'_>, Problem> {
-    Outcome::only_a_note(
-        document.at_its_name(),
-        format!("{} has no say in admission, and was left out", document.words()),
-    )
+    let loss = format!("{}: {} has no say in admission, and was left out", document.at_its_name(), document.words());
+    Ok(Outcome { losses: vec![loss], ..Outcome::default() })
 }

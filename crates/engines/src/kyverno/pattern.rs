@@ -285,6 +285,40 @@ impl Place {
         Ok(all(tests))
     }
 
+    /// For each condition or existence anchor below: its key, whether Kyverno comes to it, and whether that key is there.
+    fn anchors<'p>(&self, pattern: &'p Node) -> Vec<(&'p str, [Test; 2])> {
+        let (item, mut all_anchors) = (self.item(), Vec::new());
+        for (key, tests) in pattern.items().first().map(|first| item.anchors(first)).unwrap_or_default() {
+            all_anchors.push((
+                key,
+                tests.map(|test| all([self.is_a(FieldType::List), test.for_some(&self.text, &item.text)])),
+            ));
+        }
+        for entry in pattern.entries() {
+            let (anchor, name) = anchor_of(entry.name());
+            let (child, is_there) = self.child(name);
+            let is_a_map = self.is_a(FieldType::Object);
+            if matches!(anchor, Anchor::Condition | Anchor::Existence) {
+                all_anchors.push((entry.name(), [is_a_map.clone(), all([is_a_map.clone(), is_there.clone()])]));
+            }
+            let below = child.anchors(&entry.value).into_iter();
+            all_anchors.extend(
+                below.map(|(key, tests)| (key, tests.map(|test| all([is_a_map.clone(), is_there.clone(), test])))),
+            );
+        }
+        all_anchors
+    }
+
+    /// Whether the key of such an anchor is nowhere. A mismatch is then an error to Kyverno, and no existing violation.
+    pub(super) fn lacks_an_anchor(&self, pattern: &Node) -> Test {
+        let by_key = self.anchors(pattern).into_iter().into_group_map().into_iter().sorted_by_key(|(key, _)| *key);
+        let is_nowhere = |(_, places): (&str, Vec<[Test; 2]>)| {
+            let [is_visited, is_there] = [0, 1].map(|at| any(places.iter().map(|tests| tests[at].clone())));
+            if is_visited == is_there { Test::Is(false) } else { all([is_visited, !is_there]) }
+        };
+        any(by_key.map(is_nowhere))
+    }
+
     /// Whether no refusal comes of some alternatives: one of them passes, or none fails.
     pub(super) fn satisfies(&self, patterns: &[Node]) -> Translated<Test> {
         if let Some(scalar) =

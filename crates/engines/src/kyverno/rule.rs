@@ -182,7 +182,10 @@ impl<'a> Rule<'a> {
             }
             spec.has_only("exceptions match background podSecurity conditions")?;
             spec.required("match")?;
-            tests.push(all([is_its_rule, Block::read(spec, "match", &self.store.kinds)?.test(subject)?]));
+            tests.push(all([
+                is_its_rule,
+                Block::read(spec, "match", &self.store.kinds)?.of_an_exception(spec).test(subject)?,
+            ]));
         }
         Ok(any(tests))
     }
@@ -237,6 +240,23 @@ impl<'a> Rule<'a> {
         Ok(checks)
     }
 
+    /// Kyverno leaves parts of the request out. `renames` says that one of the rule's variables gets another name.
+    fn require_the_same_inputs(&self, item: &Node, expression: &Expression, renames: bool) -> Translated<()> {
+        let has_namespaces = self.matched.kinds().any(|it| it.kind == "Namespace");
+        let blank = ["dryRun", "options", "subResource", "requestSubResource"]
+            .into_iter()
+            .chain(has_namespaces.then_some("namespace"));
+        if let Some(field) = blank.into_iter().find(|field| expression.selects("request", field)) {
+            return Err(Obstacle::Other.at(&item.at, format!("it reads `request.{field}`, which Kyverno leaves empty")));
+        }
+        let rest = Expression::read(&expression.replacing(|field| (field.name == "variables").then(|| "0".into())));
+        if renames && rest.is_ok_and(|rest| rest.uses("variables")) {
+            return Err(Obstacle::Other
+                .at(&item.at, "it shares a variable's name with another rule, and does not write `variables.NAME`"));
+        }
+        Ok(())
+    }
+
     fn of_cel(&self, cel: &Node, shared: &Shared<'_>) -> Translated<Checks> {
         cel.has_only("expressions variables auditAnnotations paramKind paramRef generate")?;
         if !cel.has("expressions") {
@@ -252,10 +272,11 @@ impl<'a> Rule<'a> {
                 _ => (is_moved(&field) && !self.controllers.are_none())
                     .then(|| format!("{}.{}", pod(field.name), field.field)),
             };
-            items
-                .iter()
-                .map(|item| rewritten(item, keys, &inputs, &|read: Expression| Ok(read.replacing(replacement))))
-                .collect()
+            let rewrite = |item: &Node, read: Expression| {
+                self.require_the_same_inputs(item, &read, own.iter().any(|it| it.word("name").is_ok_and(is_taken)))?;
+                Ok(read.replacing(replacement))
+            };
+            items.iter().map(|item| rewritten(item, keys, &inputs, &|read| rewrite(item, read))).collect()
         };
         let (variable, in_full) =
             (|object: &str| shared.pods.of(object), |object: &str| format!("({})", self.controllers.pod_in(object)));
@@ -301,12 +322,24 @@ impl<'a> Rule<'a> {
                 .at(validate.at_key(key), "`failurePolicy: Ignore` lets some mismatches of such a pattern by"));
         }
         let (mut test, mut variables) = (self.root("object", shared.pods).satisfies(patterns)?, Vec::new());
-        if shared.is_enforced && validate.flag("allowExistingViolations")? != Some(false) && self.sent().has("UPDATE") {
+        let action =
+            validate.field("failureAction").map_or_else(|| spec["validationFailureAction"].clone(), Node::json);
+        // An override does not count here.
+        let is_enforced = self.policy.is_enforced || action.text("").eq_ignore_ascii_case("enforce");
+        if shared.is_enforced
+            && is_enforced
+            && validate.flag("allowExistingViolations")? != Some(false)
+            && self.sent().has("UPDATE")
+        {
             let matched = self.matches(Subject { sent: shared.sent, is_old: true })?;
             let failed = all([
                 is_among("request.operation", &["UPDATE"]),
                 matched,
                 !self.root("oldObject", shared.pods).satisfies(patterns)?,
+                !any(["object", "oldObject"]
+                    .iter()
+                    .filter(|_| key == "pattern")
+                    .map(|it| self.root(it, shared.pods).lacks_an_anchor(&patterns[0]))),
             ]);
             if failed != Test::Is(false) {
                 let name = free_name("alreadyFailed", shared.variables);

@@ -79,7 +79,7 @@ pub(super) fn translate<'a>(document: &'a Document, store: &'a Store) -> Result<
     let (mut outcome, mut kept, mut stand_ins) = (Outcome::default(), Vec::new(), Vec::new());
     for rule in &rules {
         if !rule.is_in_admission() || rule.sent().0.is_empty() {
-            outcome.notes.push(format!(
+            outcome.losses.push(format!(
                 "{}: {} has no say in admission, and was left out",
                 rule.node.at,
                 translator.words(rule)

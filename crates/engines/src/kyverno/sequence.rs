@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use fencecheck_case::Obstacle;
 use fencecheck_manifest::Node;
-use fencecheck_policy::Expression;
+use fencecheck_policy::{Expression, FieldOf};
 use itertools::Itertools;
 use regex::Regex;
 
@@ -15,6 +15,7 @@ use crate::cel::enclosed;
 use crate::native::MUTATIONS;
 use crate::written::{Fields, Obstacled, Translated, derived, set};
 
+const LONGEST_CONDITION: usize = 50_000;
 /// No mutation changes these, or they only lead to what it changes.
 const STEADY_FIELDS: [&str; 8] =
     ["kind", "apiVersion", "metadata", "name", "namespace", "spec", "template", "jobTemplate"];
@@ -61,14 +62,16 @@ impl<'a> Variables<'a> {
     }
 
     /// A match condition is worked out once, before any mutation, and can have no variable there.
-    pub(super) fn inlined_in(&self, text: &str) -> String {
-        let of = |name: &str| {
-            let at = self.0.iter().position(|variable| variable.word("name") == Ok(name))?;
-            Some(format!("({})", Self(&self.0[..at]).inlined_in(self.0[at].word("expression").ok()?.trim())))
-        };
-        let replaced =
-            |read: Expression| read.replacing(|field| (field.name == "variables").then(|| of(field.field)).flatten());
-        Expression::read(text).map_or_else(|_| text.into(), replaced)
+    pub(super) fn inlined_in(&self, text: &str) -> Option<String> {
+        let mut text = text.to_owned();
+        for variable in self.0.iter().rev() {
+            let (name, own) = (variable.word("name").ok()?, variable.word("expression").ok()?.trim());
+            let replacement =
+                |field: FieldOf<'_>| ((field.name, field.field) == ("variables", name)).then(|| format!("({own})"));
+            text = Some(Expression::read(&text).ok()?.replacing(replacement))
+                .filter(|it| it.len() <= LONGEST_CONDITION)?;
+        }
+        Some(text)
     }
 
     /// Whether a JSON patch comes to the same when it is made from the object as it was before an earlier one.

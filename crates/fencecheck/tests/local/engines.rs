@@ -46,6 +46,8 @@ fn what_an_untranslated_rule_could_match_is_never_allowed() {
     let steps = "[{name: s, do: [{create: maps.yaml, set: {/metadata/labels/team: a}}]}]";
     sandbox.write("scenario.yaml", format!("version: 1\nsetup: [{{apply: p}}]\nsteps: {steps}"));
     sandbox.local("run").exits(3).says("this request is untested").says("p/policy.yaml:11");
+    sandbox.write("p/envs/test/native.yaml", policy("native", "true"));
+    sandbox.run("fencecheck convert p -o first").says("such as ValidatingAdmissionPolicy native");
     sandbox.run("fencecheck convert p -o out").exits(3).says("p/policy.yaml:11");
     assert!(sandbox.read("out/p.yaml").contains("# TODO: p/policy.yaml:11: rule r1"));
 }
@@ -56,6 +58,8 @@ fn a_conversion_means_the_same_and_a_changed_one_does_not() {
     sandbox.write("p.yaml", cluster_policy(&[NEEDS_A_TEAM]));
     sandbox.run("fencecheck convert p.yaml -o out").exits(0).says(NOT_RUN);
     assert!(!sandbox.read("out/p.yaml").contains("fencecheck.invalid"));
+    sandbox.write("more.yaml", cluster_policy(&[NEEDS_A_TEAM, "generate: {kind: Secret}"]));
+    sandbox.run("fencecheck convert more.yaml -o more").exits(3).says("more.yaml:9: rule r1");
     sandbox.local("diff p.yaml out").exits(0);
     sandbox
         .edit("out/p.yaml", "team != ''", "team != 'none'")
@@ -92,6 +96,12 @@ fn rego_is_compared_with_its_cel_and_an_edit_that_nothing_tried_is_no_pass() {
         + &sandbox.read("gatekeeper/policies/unique-host-constraint.yaml");
     sandbox.write("new.yaml", old.replace("!=", "==")).write("old.yaml", old);
     sandbox.local("diff old.yaml new.yaml").exits(3).says("the search cannot look into Rego");
+    // Neither a policy that was only renamed nor CEL that stayed as it was shows where the Rego changed.
+    sandbox
+        .write("t2/template.yaml", sandbox.read("t/template.yaml").replace("\"other\"", "\"third\""))
+        .write("t2/constraint.yaml", sandbox.read("t/constraint.yaml"));
+    sandbox.write("t/native.yaml", policy("one", "true")).write("t2/native.yaml", policy("another", "true"));
+    sandbox.local("diff rego:t rego:t2").exits(3).says("the search cannot look into Rego");
     sandbox.assert_clean();
 }
 

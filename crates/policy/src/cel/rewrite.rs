@@ -92,6 +92,12 @@ impl Expression {
         unbound(&self.0, &[]).into_iter().filter_map(name_of).contains(&name)
     }
 
+    /// Whether it reads a field straight from a name, with or without a `?`.
+    pub fn selects(&self, name: &str, field: &str) -> bool {
+        let is_it = |node: &&Expr| matches!(&node.op, Op::Select(own) | Op::OptionalSelect(own) if own == field);
+        unbound(&self.0, &[]).into_iter().filter(is_it).any(|node| name_of(&node.parts[0]) == Some(name))
+    }
+
     /// The first name or function that is neither among `inputs` nor the API server's, with where it is.
     pub fn not_in_kubernetes(&self, inputs: &[&str]) -> Option<(&str, Range<usize>)> {
         let nodes = unbound(&self.0, &[]);
@@ -130,7 +136,7 @@ impl Expression {
     pub fn with_optional_paths(&self, is_there: impl Fn(&str) -> bool) -> String {
         let question_mark = |call: &Expr| {
             let is_sure = |step: &&Expr| name_of(&step.parts[0]) == Some("variables") || is_there(&step.words());
-            let step = steps(&call.parts[0]).into_iter().find(|step| !is_sure(step))?;
+            let step = steps(call.parts.first()?).into_iter().find(|step| !is_sure(step))?;
             let sign = self.0.written.words(step.parts[0].outer.end..step.span.end).next()?;
             matches!(step.op, Op::Select(_) | Op::Index).then(|| (sign.end..sign.end, "?".to_owned()))
         };
