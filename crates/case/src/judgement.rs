@@ -97,6 +97,11 @@ pub struct Judgement {
 }
 
 impl Judgement {
+    /// Whether it is untested because a stand-in matched the request.
+    pub fn is_untranslated(&self) -> bool {
+        self.verdict == Ruling::Untested && self.first.enforcer.is_some()
+    }
+
     /// No enforcer judged the request, for this reason.
     pub fn untested(why: &str) -> Self {
         Self { first: Objection::new(None, why), ..Self::default() }

@@ -7,6 +7,7 @@ mod cel;
 mod document;
 mod gatekeeper;
 mod kyverno;
+mod misnamed;
 mod native;
 mod rules;
 mod store;

@@ -31,7 +31,9 @@ pub(crate) fn expression_of<'a>(item: &'a Node, key: &str, inputs: &[&str]) -> T
     let read = Expression::read(text).map_err(|why| Obstacle::Other.at(&scalar.at, why.to_string()))?;
     if let Some((name, range)) = read.not_in_kubernetes(inputs) {
         let at = scalar.at.source.at(written_range(scalar, &range));
-        return Err(Obstacle::OwnCel.at(&at, format!("its CEL uses `{name}`, which the API server does not give it")));
+        return Err(
+            Obstacle::OwnCel.at(&at, format!("its CEL uses `{name}`, which is not in the CEL that is judged here"))
+        );
     }
     Ok((scalar, read))
 }

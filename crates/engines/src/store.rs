@@ -13,7 +13,7 @@ use crate::document::{Document, Engine, Sort, engine_of};
 use crate::native::{Native, Outcome};
 use crate::rules::Kinds;
 use crate::written::{derived, set};
-use crate::{gatekeeper, kyverno};
+use crate::{gatekeeper, kyverno, misnamed};
 
 /// How policies are read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -204,7 +204,7 @@ impl Store {
             .collect_vec();
         for document in &self.documents {
             let outcome = self.outcome_of(document)?;
-            notes.extend(outcome.notes);
+            notes.extend(misnamed::notes_on(document, self).into_iter().chain(outcome.notes));
             let loss = |words: String| Loss {
                 kind: document.kind_words(),
                 name: document.name().into(),

@@ -101,6 +101,8 @@ fn a_field_of_the_wrong_shape_is_bad_input_and_never_an_empty_one() {
         (cel_policy("ValidatingPolicy", "validations: [{expression: 'true'}], validationActions: [Block]"), "`Block`"),
         (constraint("match: {namespaces: shop}"), "must be a list"),
         (constraint("enforcementAction: block"), "`block`"),
+        (rego("data.kubernetes.pods") + "---\n" + &constraint(""), "only `data.inventory`"),
+        (rego("data.lib.helpers.bad") + "---\n" + &constraint(""), "`data.lib.helpers`"),
     ] {
         let error = translated(&text).unwrap_err();
         assert!(error.starts_with("f:2") && error.contains(cause), "{text}\n{error}");
@@ -182,4 +184,34 @@ fn kyvernos_config_map_narrows_each_policy_as_it_does_the_webhook() {
     .unwrap();
     assert_eq!(all[1].text("/spec/matchConstraints/namespaceSelector/matchExpressions/0/key"), "a");
     assert!(all[1].text("/spec/matchConditions/0/expression").contains("!= 'kube-system'"), "{}", all[1]);
+}
+
+#[test]
+fn a_name_that_names_nothing_gets_a_note() {
+    let pattern = "validate: {pattern: {a: b}}";
+    let exception = |entry: &str| {
+        object("kyverno.io/v2", "PolicyException", "", &format!("exceptions: [{entry}]"))
+            + "---\n"
+            + &rule(PODS, pattern)
+    };
+    for (text, note) in [
+        (rule(pattern, "match: {resources: {kinds: [deployment]}}"), Some("did you mean `Deployment`")),
+        (rule(pattern, "match: {resources: {kinds: [Deploymnet]}}"), Some("did you mean `Deployment`")),
+        (rule(pattern, "match: {resources: {kinds: [Certificate, Pod]}}"), None),
+        (
+            constraint("match: {kinds: [{apiGroups: [''], kinds: [Deployment]}]}")
+                + "---\n"
+                + &rego("input.review.object.data.a"),
+            Some("group `apps`"),
+        ),
+        (exception("{policyName: q}"), Some("policy q, which was not supplied")),
+        (exception("{policyName: p, ruleNames: [rr]}"), Some("no rule `rr`")),
+    ] {
+        let notes = Store::translate(nodes(&text), Options::default()).unwrap().1.notes();
+        assert!(
+            notes.len() == 1 + note.iter().count()
+                && note.is_none_or(|it| notes[1].starts_with("f:2") && notes[1].contains(it)),
+            "{notes:?}"
+        );
+    }
 }

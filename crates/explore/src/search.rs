@@ -88,7 +88,14 @@ impl Searcher<'_, '_, '_> {
             let in_scope = policy.places_in_scope();
             return Goal::of_conditions(policy, &others, |place| in_scope.contains(&place));
         }
-        let rival = self.subjects.rivals.iter().find(|rival| rival.own == at).filter(|_| self.aim == Aim::Comparison);
+        let rival = self
+            .subjects
+            .rivals
+            .iter()
+            .filter(|rival| rival.own == at)
+            .exactly_one()
+            .ok()
+            .filter(|_| self.aim == Aim::Comparison);
         let changed = policy.changed_from(rival.map(|rival| &rival.policy));
         let mut goals = Goal::of_conditions(policy, &others, |place| changed.contains(&place));
         if let Some(base) = self.bases.first().filter(|_| rival.is_none()) {

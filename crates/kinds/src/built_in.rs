@@ -28,6 +28,11 @@ pub fn built_in_kinds(kind: &str) -> Vec<Resource> {
     KINDS.iter().map(|(known, _)| known).filter(|known| known.kind == kind).unique_by(|it| &it.group).cloned().collect()
 }
 
+/// The name of each built-in kind.
+pub fn built_in_kind_names() -> impl Iterator<Item = &'static str> {
+    KINDS.iter().map(|(known, _)| known.kind.as_str()).unique()
+}
+
 /// What a field holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the names are those of the OpenAPI types")]
@@ -73,7 +78,9 @@ impl Field {
     /// Whether each valid object has this key here. It knows that of a Pod, and of any kind's metadata.
     pub fn always_has(&self, key: &str) -> bool {
         let has_it = |parent: &&str| match (parent.strip_prefix("core.v1.").unwrap_or_default(), key) {
-            ("Pod", "spec") | ("PodSpec", "containers") | ("ContainerPort", "containerPort") => true,
+            ("Pod", "spec") | ("PodSpec", "containers" | "securityContext") | ("ContainerPort", "containerPort") => {
+                true
+            }
             ("Container" | "EphemeralContainer" | "Volume", "name") | ("Container", "image") => true,
             (_, "metadata") => KINDS.iter().any(|(_, root)| root == parent),
             _ => false,

@@ -13,7 +13,7 @@ mod samples;
 mod schema;
 mod target;
 
-pub use built_in::{Field, FieldType, built_in_kinds};
+pub use built_in::{Field, FieldType, built_in_kind_names, built_in_kinds};
 pub use edit::{Edit, child, tokens};
 pub use made_up::{binding_for, is_custom_group, is_safe_to_store, namespace, stub_crd, wanted_labels};
 pub use names::is_a_dns_label;

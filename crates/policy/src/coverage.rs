@@ -16,6 +16,7 @@ pub struct Coverage {
     decider: Decider,
     decided: HashSet<(u64, bool)>,
     refused: HashSet<usize>,
+    false_ones: HashSet<usize>,
     /// Whether an expression has been seen to fail.
     pub has_failed: bool,
 }
@@ -60,12 +61,20 @@ pub struct Validation {
     pub location: Location,
     /// Whether it was the first to fail for some request.
     pub has_refused: bool,
+    /// Whether it has failed beside others too.
+    pub has_been_false: bool,
 }
 
 impl Coverage {
     /// For a test, where the first validation to fail decides, since the message is its own.
     pub fn of_a_test() -> Self {
-        Self { decider: Decider::First, decided: HashSet::new(), refused: HashSet::new(), has_failed: false }
+        Self {
+            decider: Decider::First,
+            decided: HashSet::new(),
+            refused: HashSet::new(),
+            false_ones: HashSet::new(),
+            has_failed: false,
+        }
     }
 
     /// For a comparison, where a validation decides only when no other fails.
@@ -79,6 +88,7 @@ impl Coverage {
         self.has_failed |= trace.lets_by() == Mark::Error;
         self.decided.extend(trace.deciding(self.decider));
         self.refused.extend(trace.refusing(self.decider));
+        self.false_ones.extend(trace.false_validations().unwrap_or_default());
         self.decided.len() + self.refused.len() > before
     }
 
@@ -87,6 +97,7 @@ impl Coverage {
         self.has_failed |= other.has_failed;
         self.decided.extend(&other.decided);
         self.refused.extend(&other.refused);
+        self.false_ones.extend(&other.false_ones);
     }
 
     pub(crate) fn has_seen(&self, place: u64, value: bool) -> bool {
@@ -105,6 +116,7 @@ impl Coverage {
             name: clause.name.clone(),
             location: clause.location(),
             has_refused: self.refused.contains(&at),
+            has_been_false: self.false_ones.contains(&at),
         })
         .collect()
     }
@@ -154,7 +166,10 @@ pub(crate) fn constant_value(site: &Site, schemas: &[Schema]) -> Option<bool> {
         _ => (condition, true),
     };
     let is_never_false = |input: Input, keys: &[String]| {
-        matches!(input, Input::Object | Input::OldObject) && in_each(schemas, keys, Schema::is_never_false)
+        let mut having = schemas.iter().filter(|schema| schema.holds_at(keys).is_some()).peekable();
+        matches!(input, Input::Object | Input::OldObject)
+            && having.peek().is_some()
+            && having.all(|it| it.is_never_false(keys))
     };
     (matches!(field.op, Op::Select(_)) && holds_of(field, site, &is_never_false)).then_some(value)
 }

@@ -83,7 +83,7 @@ impl CoverageLog {
             } else {
                 Vec::new()
             };
-            let validation = |Validation { name, location, has_refused }: Validation| ValidationReport {
+            let validation = |Validation { name, location, has_refused, .. }: Validation| ValidationReport {
                 part: name,
                 has_decided: has_refused,
                 place: sources.place(policy, &location),

@@ -289,6 +289,8 @@ fn compare(
 fn is_comparable(before: &Ruled, after: &Ruled) -> bool {
     let is_untested = |side: &Ruled| side.judgement.verdict == Ruling::Untested;
     match [before, after].map(|side| side.is_doubted) {
+        // What was not translated may say no as well.
+        _ if before.judgement.is_untranslated() || after.judgement.is_untranslated() => false,
         [true, _] => !after.judgement.goes_through() && !is_untested(after),
         [_, true] => !before.judgement.goes_through() && !is_untested(before),
         _ => !is_untested(before) || !is_untested(after),

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 pub struct Policies {
     name: String,
     scenario: Option<Scenario>,
-    nodes: Vec<Node>,
+    pub(crate) nodes: Vec<Node>,
     pub(crate) objects: Vec<Value>,
     /// What each report of their verdicts must say.
     pub(crate) notes: Vec<String>,

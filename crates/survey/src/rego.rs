@@ -2,6 +2,8 @@
 
 use fencecheck_api::Object;
 use fencecheck_case::{Enforcer, Rego, is_enforcer};
+use fencecheck_explore::Variant;
+use fencecheck_policy::Expression;
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -41,6 +43,25 @@ fn has_another_form(comparison: &Comparison, name: &str) -> bool {
     }
 }
 
+/// A policy with each of its numbers one less and one more, so that both sides of each limit are tried.
+pub(crate) fn with_each_limit_moved(form: &Variant) -> Vec<Variant> {
+    let pointers = |list: &'static str| {
+        (0..form.policy["spec"][list].list("").len()).map(move |at| format!("/spec/{list}/{at}/expression"))
+    };
+    let of_expression = |pointer: String| {
+        let moved =
+            Expression::read(form.policy.text(&pointer)).map(|it| it.with_each_integer_moved()).unwrap_or_default();
+        moved.into_iter().map(move |text| Variant { policy: with(&form.policy, &pointer, text), ..form.clone() })
+    };
+    pointers("validations").chain(pointers("variables")).flat_map(of_expression).collect()
+}
+
+fn with(policy: &Value, pointer: &str, expression: String) -> Value {
+    let mut policy = policy.clone();
+    policy.pointer_mut(pointer).into_iter().for_each(|field| *field = expression.as_str().into());
+    policy
+}
+
 fn has_own_requests(comparison: &Comparison) -> bool {
     !comparison.objects.is_empty() || !comparison.scenarios.is_empty()
 }
@@ -57,11 +78,14 @@ pub(crate) fn how_it_was_searched(comparison: &Comparison, name: &str) -> String
 
 /// Why "no difference" would show too little of an edited constraint.
 pub(crate) fn doubt(comparison: &Comparison, name: &str, replayed: &[Replayed]) -> Option<String> {
-    let objections = || replayed.iter().flat_map(|it| &it.rulings).flat_map(|ruled| ruled.judgement.objections());
-    let why = if !has_another_form(comparison, name) && !has_own_requests(comparison) {
+    let has_another_form = has_another_form(comparison, name);
+    // The last two are the search's, whose smallest objects may violate anything.
+    let aimed = if has_another_form { replayed } else { &replayed[..replayed.len().saturating_sub(2)] };
+    let objections = || aimed.iter().flat_map(|it| &it.rulings).flat_map(|ruled| ruled.judgement.objections());
+    let why = if !has_another_form && !has_own_requests(comparison) {
         "the search cannot look into Rego"
     } else if objections().all(|objection| objection.policy != name) {
-        "no request violated it"
+        "no request that was meant for it violated it"
     } else {
         return None;
     };

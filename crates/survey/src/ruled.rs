@@ -192,8 +192,7 @@ impl Enforcers {
 
     pub(crate) fn rule_on(&self, request: &Request, reply: &Reply, unknown: Unknowns) -> Ruled {
         let judgement = reply.judgement.clone();
-        // A stand-in matched it.
-        let is_untranslated = judgement.verdict == Ruling::Untested && judgement.first.enforcer.is_some();
+        let is_untranslated = judgement.is_untranslated();
         if judgement.verdict == Ruling::Untested && !is_untranslated {
             return self.untested(judgement, |bound| Self::could_match(bound, request));
         }

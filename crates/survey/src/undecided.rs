@@ -64,7 +64,7 @@ impl Seen<'_> {
 
     /// Rego has no conditions to set these against, so each validation owes only a refusal.
     fn gaps_opposite_rego(&self, side: &str) -> Vec<String> {
-        let silent = self.coverage.validations(self.policy).into_iter().filter(|validation| !validation.has_refused);
+        let silent = self.coverage.validations(self.policy).into_iter().filter(|validation| !validation.has_been_false);
         silent.map(|validation| format!("on the {side} side no request failed {}; {ADVICE}", validation.name)).collect()
     }
 

@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use fencecheck_api::Object;
 use fencecheck_case::{Judge, Obstacle, Rego};
-use fencecheck_manifest::{Node, Problem, written_range};
+use fencecheck_manifest::{Node, Position, Problem, written_range};
 use itertools::Itertools;
-use regex::Regex;
+use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::parameters;
@@ -18,11 +18,40 @@ use crate::written::{Fields, Obstacled, Translated};
 
 const SYNC_ANNOTATION: &str = "metadata.gatekeeper.sh/requires-sync-data";
 
-/// Outside a comment or a string. OPA checks it again, and by more than the text.
+/// OPA checks it again, and by more than the text.
 static REACHES_OUT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r##"(?m)^(?:[^#"\n]|"(?:[^"\\\n]|\\.)*")*?\b(external_data|http\.send|net\.lookup_ip_addr)\s*\("##)
-        .expect("the pattern is fixed")
+    Regex::new(r"\b(external_data|http\.send|net\.lookup_ip_addr)\s*\(").expect("the pattern is fixed")
 });
+static DATA: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?:^|[^.\w])(data\.\w+(?:\.\w+)?)").expect("the pattern is fixed"));
+static NO_CODE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"\#.*|"(?:[^"\\\n]|\\.)*"|`[^`]*`"#).expect("the pattern is fixed"));
+
+/// What a pattern captures in a module, outside its comments and strings, each with its place.
+fn in_the_code(pattern: &Regex, module: &Node) -> Vec<(String, Position)> {
+    let code =
+        NO_CODE.replace_all(module.text().unwrap_or_default(), |found: &Captures<'_>| " ".repeat(found[0].len()));
+    let found = pattern.captures_iter(&code).filter_map(|found| found.get(1));
+    found.map(|it| (it.as_str().into(), module.at.source.at(written_range(module, &it.range())))).collect()
+}
+
+/// Whatever else a module reads of `data` is undefined, so that its rule could never fire.
+fn require_known_data(module: &Node, libs: &[&str]) -> Result<(), Problem> {
+    for (path, at) in in_the_code(&DATA, module) {
+        let is_its_package = |lib: &&str| {
+            lib.split_whitespace()
+                .tuple_windows()
+                .any(|(word, name)| word == "package" && format!("data.{name}.").starts_with(&format!("{path}.")))
+        };
+        match path.split('.').nth(1) {
+            Some("inventory") => {}
+            Some("lib") if libs.iter().any(is_its_package) => {}
+            Some("lib") => return Err(at.problem(format!("none of this template's `libs` is `{path}`"))),
+            _ => return Err(at.problem("Gatekeeper lets a template read only `data.inventory` and `data.lib`")),
+        }
+    }
+    Ok(())
+}
 
 pub(super) fn target(template: &Document) -> Result<&Node, Problem> {
     let spec = template.spec()?;
@@ -102,9 +131,9 @@ fn add_cel<'a>(
 
 fn rego_of(source: &Node, native: &Native<'_>, parameters: Value) -> Translated<Rego> {
     for scalar in source.field("rego").into_iter().chain(source.sequence("libs")?) {
-        if let Some(call) = REACHES_OUT.captures(scalar.text().unwrap_or_default()).and_then(|found| found.get(1)) {
-            let at = scalar.at.source.at(written_range(scalar, &call.range()));
-            return Err(Obstacle::Other.at(&at, format!("its Rego calls `{}`, which needs a network", call.as_str())));
+        require_known_data(scalar, &source.words("libs")?)?;
+        if let Some((call, at)) = in_the_code(&REACHES_OUT, scalar).first() {
+            return Err(Obstacle::Other.at(at, format!("its Rego calls `{call}`, which needs a network")));
         }
     }
     Ok(Rego {

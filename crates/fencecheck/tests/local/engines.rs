@@ -50,6 +50,8 @@ fn what_an_untranslated_rule_could_match_is_never_allowed() {
     sandbox.run("fencecheck convert p -o first").says("such as ValidatingAdmissionPolicy native");
     sandbox.run("fencecheck convert p -o out").exits(3).says("p/policy.yaml:11");
     assert!(sandbox.read("out/p.yaml").contains("# TODO: p/policy.yaml:11: rule r1"));
+    sandbox.write("by-hand.yaml", policy("p", "false"));
+    sandbox.local("diff p/policy.yaml by-hand.yaml --objects maps.yaml --no-search").exits(3).never_says("NEWLY");
 }
 
 #[test]
@@ -88,17 +90,29 @@ fn rego_is_compared_with_its_cel_and_an_edit_that_nothing_tried_is_no_pass() {
         .write("t/template.yaml", sandbox.read("gatekeeper/policies/banned-label.yaml"))
         .write("t/constraint.yaml", constraint);
     sandbox.local("diff rego:t t").exits(0).says("from its CEL form");
-    sandbox.edit("t/template.yaml", "== input.parameters.value", "== \"other\"");
-    sandbox.local("diff rego:t t").exits(1).says("NEWLY REFUSED by policy kinds");
+    // They differ only at the limit.
+    let cel = "variables.anyObject.metadata.?labels[?variables.params.key].orValue('') != variables.params.value";
+    sandbox.edit("t/template.yaml", cel, "size(object.metadata.name) < 20");
+    sandbox.edit(
+        "t/template.yaml",
+        "input.review.object.metadata.labels[input.parameters.key] == input.parameters.value",
+        "count(input.review.object.metadata.name) >= 19",
+    );
+    sandbox.local("diff rego:t t").exits(1).says("NEWLY ALLOWED");
 
     let old = sandbox.read("gatekeeper/policies/unique-host.yaml")
         + "---\n"
         + &sandbox.read("gatekeeper/policies/unique-host-constraint.yaml");
     sandbox.write("new.yaml", old.replace("!=", "==")).write("old.yaml", old);
-    sandbox.local("diff old.yaml new.yaml").exits(3).says("the search cannot look into Rego");
+    sandbox.write("map.yaml", config_map("unmatched", ""));
+    sandbox
+        .local("diff old.yaml new.yaml --objects map.yaml")
+        .exits(3)
+        .says("no request that was meant for it violated it");
+    sandbox.local("diff rego:old.yaml old.yaml").exits(2).says("leave `rego:` out");
     // Neither a policy that was only renamed nor CEL that stayed as it was shows where the Rego changed.
     sandbox
-        .write("t2/template.yaml", sandbox.read("t/template.yaml").replace("\"other\"", "\"third\""))
+        .write("t2/template.yaml", sandbox.read("t/template.yaml").replace(">= 19", ">= 18"))
         .write("t2/constraint.yaml", sandbox.read("t/constraint.yaml"));
     sandbox.write("t/native.yaml", policy("one", "true")).write("t2/native.yaml", policy("another", "true"));
     sandbox.local("diff rego:t rego:t2").exits(3).says("the search cannot look into Rego");

@@ -123,7 +123,7 @@ fn take_the_assertions(test: &mut Test, case: &Node) -> Result<(), Problem> {
         .any(|(count, message)| count.is_some() || ![&test.expected.message, ""].contains(&message.as_str()))
     {
         test.repairs
-            .push("left out the count of violations, and any further message, as a refusal has no such thing".into());
+            .push("left out each count of violations, and each message but the first that is plain text".into());
     }
     Ok(())
 }

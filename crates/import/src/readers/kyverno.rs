@@ -63,6 +63,10 @@ fn suites(root: &Node, file: &Path) -> Result<Vec<Suite>, Problem> {
             patched.add(&file.with_file_name(path.text().unwrap_or_default())).map_err(|it| it.or_at(&path.at))?;
         }
         let original = original_of(&written, &policies);
+        let rule = written.text("/rule");
+        let lacks_the_rule = original.as_ref().is_some_and(|it| {
+            it.pointer("/spec/rules").is_some() && !rule.is_empty() && with_one_rule(it, rule).is_none()
+        });
         let key = (written.text("/policy").to_owned(), original.as_ref().map(Node::json));
         let (_, own) = tests.entry(key).or_insert((original, Vec::new()));
         for (name, found) in subjects(result, &resources)? {
@@ -77,6 +81,9 @@ fn suites(root: &Node, file: &Path) -> Result<Vec<Suite>, Problem> {
             test.expected.result =
                 patched.objects().find(is_its_result).filter(|_| verdict == Verdict::Allowed).cloned();
             test.make_it(operation_of(&written, test.subject().name(), &values));
+            if lacks_the_rule {
+                test.leave_out(Cause::Test, &format!("the policy has no rule `{rule}`"));
+            }
             own.push(test);
         }
     }

@@ -119,6 +119,16 @@ impl Expression {
         self.edited(nodes.iter().filter_map(edit))
     }
 
+    /// The texts in which one of its integers is one less, or one more.
+    pub fn with_each_integer_moved(&self) -> Vec<String> {
+        let integers =
+            self.0.nodes().into_iter().filter_map(|node| Some((node.span.clone(), node.literal()?.as_i64()?)));
+        let moved = integers
+            .cartesian_product([-1, 1])
+            .map(|((span, number), step)| (span, number.saturating_add(step).to_string()));
+        moved.map(|edit| self.edited([edit].into_iter())).collect()
+    }
+
     /// An apply configuration for a Pod, as Kyverno rewrites its text for the template at a path such as `spec.template`.
     pub fn applied_at(&self, template: &str) -> String {
         let moved = |text: &str| OF_A_POD.replace_all(text, format!("$1.{template}.$2")).into_owned();

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use fencecheck_api::Object;
 use fencecheck_case::Translation;
 use fencecheck_cluster::Tools;
 use fencecheck_engines::{Options, Store, engine_of};
-use fencecheck_manifest::{Allowance, Node, Source, read_objects};
+use fencecheck_manifest::{Allowance, Node, Problem, Source, read_objects};
 use fencecheck_scenario::{Folder, Found};
 use itertools::Itertools;
 use serde_json::Value;
@@ -64,6 +64,11 @@ impl PolicySet {
             }
         }
         let (manifests, engines) = Store::translate(nodes, options)?;
+        if options.prefers_rego && engines.in_cel()?.is_none() {
+            bail!(Problem::new(format!(
+                "no constraint in {path} has a template with both Rego and CEL, so leave `rego:` out"
+            )));
+        }
         Ok(Self { manifests, engines, left_out, samples })
     }
 

@@ -120,7 +120,8 @@ async fn subjects(session: &mut Session<'_>, action: &Action, hook: &mut impl Ho
         }
         if let Some(rego) = Rego::of(&object).filter(|_| is_stored) {
             let program = session.scratch.tools.get(Program::Opa).await?;
-            let key = session.plane.serve_rego(&object, rego, program, &session.scratch.root).await?;
+            let served = session.plane.serve_rego(&object, rego, program, &session.scratch.root).await;
+            let key = served.map_err(|error| placed(error, &node.at))?;
             session.secrets.add_credential(&key);
         }
         objects.push((object, (node, sending)));

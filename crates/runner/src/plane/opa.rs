@@ -84,7 +84,12 @@ impl Process {
         let checked = run_to_end(check, "", DEADLINE).await?;
         if checked.code != Some(0) {
             let words = format!("{}{}", checked.stdout, checked.stderr).replace("rego/", "");
-            bail!(Problem::new(format!("{}: OPA cannot compile this Rego:\n{}", self.rego.place, words.trim_end())));
+            let version = if self.rego.is_v1 { "v1" } else { "v0, as it has no `version: v1`" };
+            let cause = format!(
+                "OPA cannot compile the Rego at {}, whose lines it counts from there. It is read as {version}",
+                self.rego.place
+            );
+            bail!(Problem::new(format!("{cause}.\n{}", words.trim_end())));
         } else if !self.rego.module.contains("violation") {
             bail!(Problem::new(format!("{}: this Rego has no rule `violation`", self.rego.place)));
         }

@@ -223,7 +223,7 @@ fn changes(trials: &[Trial], [old, new]: &[Vec<Judgement>; 2], namespace: &str) 
 /// A sentence for each untranslated part, with the controls that nothing else keeps.
 fn left_to_the_untranslated(trials: &[Trial], [old, new]: &[Vec<Judgement>; 2]) -> Vec<String> {
     let pairs = izip!(trials, old, new).flat_map(|(trial, old, new)| [(trial, old, new), (trial, new, old)]);
-    let open = pairs.filter(|(_, own, _)| own.verdict == Ruling::Untested && own.first.enforcer.is_some());
+    let open = pairs.filter(|(_, own, _)| own.is_untranslated());
     let by_part = open.into_group_map_by(|(_, own, _)| &own.first.message).into_iter().sorted_by_key(|(why, _)| *why);
     let sentence = |(why, all): (&String, Vec<(&Trial, &Judgement, &Judgement)>)| {
         let controls =

@@ -183,7 +183,10 @@ impl Replay<'_, '_> {
     }
 
     fn rule_on(&self, write: &Write, request: &Request, reply: &Reply) -> Ruled {
-        if !reply.judgement.goes_through() && !reply.judgement.verdict.is_against() {
+        if !reply.judgement.goes_through()
+            && !reply.judgement.verdict.is_against()
+            && !reply.judgement.is_untranslated()
+        {
             return self.untested(write, Some(&request.resource), reply.judgement.clone());
         }
         let unknown = Unknowns {

@@ -2,15 +2,17 @@
 
 use anyhow::Result;
 use fencecheck_api::{Object, Resource};
-use fencecheck_case::{Bound, Installed};
+use fencecheck_case::{Bound, Installed, Rego};
 use fencecheck_events::{Event, Fault, Sink};
 use fencecheck_explore::{Aim, Findings, Found, Guess, Needs, Search, Variant, explore, waves};
 use fencecheck_identity::User;
+use fencecheck_manifest::Node;
 use fencecheck_runner::{Pool, Worker};
 use itertools::Itertools;
 use serde_json::Value;
 
 use crate::policies::{Policies, Staging};
+use crate::rego;
 use crate::stage::Stage;
 use crate::timeline::{Packed, Surroundings, Timeline, Write};
 
@@ -30,11 +32,13 @@ pub(crate) struct Searched {
 struct Written {
     enforcers: Vec<Bound>,
     objects: Vec<Value>,
+    nodes: Vec<Node>,
 }
 
 impl Written {
-    fn new(objects: Vec<Value>) -> Self {
-        Self { enforcers: Installed::declared_in(objects.iter().cloned()).bound(), objects }
+    fn new(side: &Policies, bindings: &[Value]) -> Self {
+        let objects = [&side.objects[..], bindings].concat();
+        Self { enforcers: Installed::declared_in(objects.iter().cloned()).bound(), objects, nodes: side.nodes.clone() }
     }
 
     fn names(&self) -> Vec<&str> {
@@ -60,6 +64,15 @@ impl Written {
         Some(Variant { of: name.into(), ..variant })
     }
 
+    /// Rego cannot be a variant to tell a policy from. Its own mutants stand for the ways in which the two may differ.
+    fn mutants_of(&self, name: &str) -> Vec<Variant> {
+        let installed = Installed::declared_in(self.objects.iter().cloned());
+        let policy =
+            self.nodes.iter().filter(|node| installed.policy(name) == Some(&node.json())).cloned().collect_vec();
+        let shifted = self.form_of(name).into_iter().flat_map(|form| rego::with_each_limit_moved(&form));
+        fencecheck_mutate::variants(&installed, &policy).into_iter().chain(shifted).collect()
+    }
+
     /// `in_rego` names those whose edit is not in what the search can read.
     fn search(&self, other: &Self, needs: &Needs, in_rego: &[String]) -> Search {
         let is_changed = |name: &&str| self.form_of(name) != other.form_of(name);
@@ -74,8 +87,14 @@ impl Written {
         let changed = self.names().into_iter().filter(is_edited).collect_vec();
         let is_all =
             !namespaces.is_empty() || !users.is_empty() || changed.is_empty() && !other.names().iter().any(is_changed);
-        let readable = changed.iter().filter(|name| in_rego.iter().all(|edited| edited != *name));
-        let variants = readable.filter_map(|name| self.variant_in(other, name)).collect();
+        let variants_of = |name: &&str| match self.variant_in(other, name) {
+            Some(variant) if Rego::of(&variant.policy).is_none() && in_rego.iter().all(|edited| edited != name) => {
+                vec![variant]
+            }
+            None if in_rego.is_empty() => Vec::new(),
+            _ => self.mutants_of(name),
+        };
+        let variants = changed.iter().flat_map(variants_of).collect();
         let policies = if is_all { self.names() } else { changed }.into_iter().map(String::from).collect();
         Search {
             aim: Aim::Comparison,
@@ -186,7 +205,7 @@ pub(crate) async fn search(
     in_rego: &[String],
     sink: Sink<'_>,
 ) -> Result<Searched> {
-    let written = [0, 1].map(|at| Written::new([&sides[at].objects[..], &bindings[at]].concat()));
+    let written = [0, 1].map(|at| Written::new(sides[at], &bindings[at]));
     let needs = needs_of(&written);
     let mut scenery = [&needs.before[..], &needs.params].concat();
     let searches = [0, 1].map(|at| written[at].search(&written[1 - at], &needs, in_rego));

@@ -18,7 +18,8 @@ violations := found if {
 }
 
 messages := sort([sprintf("[%s] %s", [data.constraint.name, violation.msg]) |
-	some violation in violations
+	# As JSON they have no type, so one with no `msg` is dropped and is no error.
+	some violation in json.unmarshal(json.marshal(violations))
 	is_string(violation.msg)
 ])
 
