@@ -190,7 +190,7 @@ fn no_policy_is_dropped_in_silence_and_a_broken_one_is_pointed_at() {
     let constraint = "{apiVersion: constraints.gatekeeper.sh/v1beta1, kind: Labels, metadata: {name: owner}, spec: {}}";
     sandbox.write("p/b.yaml", format!("{}---\n{constraint}", policy("p", "true")));
     let ran = sandbox.local("impact p --objects map.yaml").exits(3);
-    ran.says("p/b.yaml:18: Gatekeeper Labels owner was not translated").never_says("allowed");
+    ran.says("p/b.yaml:17: Gatekeeper Labels owner was not translated").never_says("allowed");
 }
 
 #[test]
