@@ -6,6 +6,7 @@ use fencecheck_manifest::{Node, nearest};
 
 use crate::cel::fits;
 use crate::document::{Document, Sort};
+use crate::kyverno::{names_with_autogen, shortened};
 use crate::store::Store;
 use crate::written::Fields;
 
@@ -53,10 +54,8 @@ fn of_an_exception(entry: &Node, store: &Store) -> Option<String> {
     };
     let names_a_rule = |pattern: &&Node| {
         let own = policy.object.list("/spec/rules").iter().map(|rule| rule.text("/name"));
-        let mut all = own.flat_map(|rule| {
-            ["", "autogen-", "autogen-cronjob-"].map(|prefix| format!("{:.63}", format!("{prefix}{rule}")))
-        });
-        all.any(|rule| fits(&rule, pattern.text().unwrap_or_default()))
+        let mut all = own.flat_map(names_with_autogen);
+        all.any(|rule| fits(&shortened(&rule), pattern.text().unwrap_or_default()))
     };
     let stray = items(entry, "ruleNames").iter().find(|pattern| !names_a_rule(pattern))?;
     Some(format!("{}: policy {name} has no rule `{}`", stray.at, stray.text()?))

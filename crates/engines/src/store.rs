@@ -176,6 +176,9 @@ impl Store {
 
     /// What stands for the engines' objects when each template that has CEL is judged by that. `None` when it is already.
     pub fn in_cel(&self) -> Result<Option<Vec<Node>>, Problem> {
+        if !self.prefers_rego {
+            return Ok(None);
+        }
         let mut store = Self { prefers_rego: false, ..self.clone() };
         store.translate_again(|_| false)?;
         Ok((store.in_rego() != self.in_rego()).then_some(store.translated))

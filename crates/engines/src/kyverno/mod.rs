@@ -16,6 +16,7 @@ use fencecheck_manifest::Problem;
 use crate::document::{Document, Sort};
 use crate::native::Outcome;
 use crate::store::Store;
+pub(crate) use rule::{names_with_autogen, shortened};
 pub use rule_policy::with_one_rule;
 
 pub(crate) fn translate<'a>(document: &'a Document, store: &'a Store) -> Result<Outcome<'a>, Problem> {

@@ -23,6 +23,16 @@ const FIELDS: &str = "name match exclude validate mutate generate verifyImages c
 const OF_VALIDATE: &str = "message failureAction failureActionOverrides allowExistingViolations cel pattern anyPattern";
 const LONGEST_NAME: usize = 63;
 
+/// A rule's own name, and those of the copies that autogen makes of it.
+pub(crate) fn names_with_autogen(rule: &str) -> [String; 3] {
+    ["", "autogen-", "autogen-cronjob-"].map(|prefix| format!("{prefix}{rule}"))
+}
+
+/// A rule's name as Kyverno cuts it.
+pub(crate) fn shortened(name: &str) -> String {
+    format!("{name:.LONGEST_NAME$}")
+}
+
 pub(super) struct Rule<'a> {
     pub node: &'a Node,
     pub name: &'a str,
@@ -168,9 +178,8 @@ impl<'a> Rule<'a> {
             let spec = exception.spec()?;
             let entries = spec.mappings("exceptions")?.iter().filter(|entry| entry.word("policyName") == Ok(&own));
             let patterns: Vec<&str> = entries.map(|entry| entry.words("ruleNames")).flatten_ok().try_collect()?;
-            let is_named = |prefix: &str| {
-                patterns.iter().any(|it| fits(&format!("{:.LONGEST_NAME$}", format!("{prefix}{}", self.name)), it))
-            };
+            let is_named =
+                |prefix: &str| patterns.iter().any(|it| fits(&shortened(&format!("{prefix}{}", self.name)), it));
             let prefix_of = |kind: &Resource| if kind.kind == "CronJob" { "autogen-cronjob-" } else { "autogen-" };
             let unlike = self.controllers.0.iter().filter(|kind| is_named(prefix_of(kind)) != is_named(""));
             let is_unlike = is_among("request.kind.kind", &unlike.map(|kind| kind.kind.as_str()).collect_vec());

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::controllers::{Controllers, PodVariables};
 use super::matching::Subject;
-use super::rule::{Checks, Rule, Shared};
+use super::rule::{Checks, Rule, Shared, names_with_autogen, shortened};
 use crate::cel::{Test, all};
 use crate::document::{Document, Sort};
 use crate::native::{INPUTS, Native, Outcome, conjunction, expression_of, free_name, guard, named};
@@ -47,12 +47,8 @@ pub fn with_one_rule(policy: &Node, name: &str) -> Option<Node> {
     let document = Document { node: policy.clone(), object: policy.json(), sort: Sort::RulePolicy, is_enforced: false };
     let store = Store::default();
     let rules = rules_of(&document, &store).ok()?;
-    let is_it = |rule: &&Rule<'_>| {
-        ["", "autogen-", "autogen-cronjob-"]
-            .iter()
-            .map(|prefix| format!("{prefix}{}", rule.name))
-            .any(|own| own == name || format!("{own:.63}") == name)
-    };
+    let is_it =
+        |rule: &&Rule<'_>| names_with_autogen(rule.name).iter().any(|own| own == name || shortened(own) == name);
     let (rule, mut copy) = (rules.iter().find(is_it)?, policy.clone());
     if controllers_of(&document, &rules).are_none() && !controllers_of(&document, std::slice::from_ref(rule)).are_none()
     {

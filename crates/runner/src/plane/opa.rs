@@ -137,7 +137,7 @@ fn is_synced(rego: &Rego, kind: &Resource) -> bool {
 }
 
 impl Plane {
-    /// Starts the process that a constraint's webhook configuration calls. `folder` is private, and goes with the session.
+    /// Prepares the process that a constraint's webhook configuration calls. `folder` is private, and goes with the session.
     pub(crate) async fn serve_rego(
         &mut self,
         configuration: &Value,
