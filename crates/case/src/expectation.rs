@@ -31,6 +31,11 @@ impl Expectation {
         Self::default()
     }
 
+    /// Whether it claims no more than [`Self::allowed`].
+    pub fn is_only_allowed(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Reads the value of `expect` for an action of this kind, and records what is wrong with it.
     pub fn read(node: &Node, kind: ActionKind, problems: &mut Problems) -> Self {
         let mut claims: Vec<(&Node, Rc<dyn Claim>)> = Vec::new();

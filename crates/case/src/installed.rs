@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fencecheck_api::{Object, Resource};
-use fencecheck_policy::Reads;
+use fencecheck_policy::{BoundPolicy, Reads};
 use serde_json::Value;
 
 use crate::enforcer::Enforcer;
@@ -193,6 +193,12 @@ impl Installed {
     /// The bindings of validating policies.
     pub fn bindings(&self) -> &[Value] {
         self.of("validatingadmissionpolicybindings")
+    }
+
+    /// Each validating policy, once for each of its bindings.
+    pub fn bound_validating_policies(&self) -> Vec<BoundPolicy> {
+        let bound = |binding: &Value| Some(BoundPolicy::new(self.policy(binding.text("/spec/policyName"))?, binding));
+        self.bindings().iter().filter_map(bound).collect()
     }
 
     /// The bindings that name a validating policy.

@@ -217,6 +217,8 @@ fn api_server_flags(spec: &ServerSpec) -> Flags {
         ("enable-admission-plugins", "NodeRestriction"),
         ("allow-privileged", "true"),
         ("profiling", "false"),
+        // It shares a busy server out among its callers, and costs a tenth of this one's work.
+        ("enable-priority-and-fairness", "false"),
     ]);
     all.extend(spec.gates_flag());
     all

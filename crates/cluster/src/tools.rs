@@ -17,6 +17,9 @@ use crate::pins::{PINNED_PLATFORM, Package};
 use crate::seal::{self, Scrutiny};
 use crate::{DEFAULT_VERSION, Program, cache, disk};
 
+const DEFAULT_CHANNEL: &str = "conda-forge";
+const INTEL_MAC: &str = "osx-64";
+
 /// Where programs come from.
 #[derive(Clone, Debug)]
 pub struct Tools {
@@ -61,7 +64,7 @@ fn cache_folder() -> Result<PathBuf> {
 fn own_platform() -> String {
     match (env::consts::OS, env::consts::ARCH) {
         ("macos", "aarch64") => "osx-arm64".into(),
-        ("macos", _) => "osx-64".into(),
+        ("macos", _) => INTEL_MAC.into(),
         (os, "x86_64") => format!("{os}-64"),
         (os, "powerpc64") => format!("{os}-ppc64le"),
         (os, arch) => format!("{os}-{arch}"),
@@ -83,7 +86,10 @@ impl Tools {
             own: own.map(resolve).transpose()?,
             updates: false,
             uses_pins: platform == PINNED_PLATFORM && setting("FENCECHECK_PINS").is_none_or(|it| it != "off"),
-            channel: Channel { name: setting("FENCECHECK_CHANNEL").unwrap_or_else(|| "conda-forge".into()), platform },
+            channel: Channel {
+                name: setting("FENCECHECK_CHANNEL").unwrap_or_else(|| DEFAULT_CHANNEL.into()),
+                platform,
+            },
             lock_file: setting("FENCECHECK_LOCK_FILE").map_or_else(LockFile::find, |path| LockFile(path.into())),
             index: Arc::default(),
         })
@@ -150,6 +156,12 @@ impl Tools {
                 return Presence::Missing(format!("{} has no {name}; put one there", own.display()));
             }
             _ => {}
+        }
+        if program.is_server() && self.channel.platform == INTEL_MAC && self.channel.name == DEFAULT_CHANNEL {
+            let fix = "install kind and Docker, and use --cluster kind";
+            return Presence::Missing(format!(
+                "Intel Macs have no local cluster, as no API server is built for them; {fix}"
+            ));
         }
         if self.channel.platform != PINNED_PLATFORM && !program.is_server() {
             match which::which(name) {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use fencecheck_api::{Object, Resource};
 use fencecheck_case::Enforcer;
 use fencecheck_identity::User;
-use fencecheck_kinds::{Edit, Operation, Schemas, Target};
+use fencecheck_kinds::{Edit, Operation, Target};
 use fencecheck_policy::{BoundPolicy, Goal, Input, Proposal, Solver, Start, Surroundings};
 use fencecheck_runner::Session;
 use itertools::Itertools;
@@ -26,15 +26,14 @@ impl Nearby {
     /// `user` creates an object of a kind in a namespace.
     pub async fn new(
         session: &Session<'_>,
-        schemas: &mut Schemas,
         enforcer: &Enforcer,
         kind: &Resource,
         namespace: &str,
         user: &User,
     ) -> Result<Self> {
-        let subjects = Subjects::read(session, schemas, &[enforcer.name().into()], &[]).await?;
+        let subjects = Subjects::read(session, &[enforcer.name().into()], &[]).await?;
         let guessed = subjects.reads().schema_of(&[Input::Object]);
-        let schema = Rc::new(schemas.of(session.admin(), kind).await?.with_guesses(&guessed));
+        let schema = Rc::new(session.schema_of(kind).await?.with_guesses(&guessed));
         let namespaces = session.admin().list(&Resource::namespaces().list("")).await?;
         let target = Target { kind: kind.clone(), subresource: String::new(), operation: Operation::Create };
         let (object, completed, namespace, user) = (Value::Null, Value::Null, namespace.into(), user.clone());

@@ -62,8 +62,7 @@ impl Searcher<'_, '_, '_> {
     /// From now on a case may change the params that came with a policy. False when there are none to change.
     async fn free_the_params(&mut self) -> Result<bool> {
         // Such cases come last, when stored objects may have taken the names that they need.
-        let is_freed = !self.reads.name()
-            && self.subjects.free_the_params(self.stage.surveyor.session, &mut self.stage.schemas).await?;
+        let is_freed = !self.reads.name() && self.subjects.free_the_params(self.stage.surveyor.session).await?;
         self.solver.surroundings.params.clone_from(&self.subjects.params);
         Ok(is_freed)
     }

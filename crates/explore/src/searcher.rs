@@ -7,7 +7,7 @@ use anyhow::Result;
 use fencecheck_api::{Object, Resource};
 use fencecheck_case::Rego;
 use fencecheck_identity::User;
-use fencecheck_kinds::{Schemas, Target};
+use fencecheck_kinds::Target;
 use fencecheck_output::declare_public;
 use fencecheck_policy::{BoundPolicy, Proposal, Reads, Solver, Start, Surroundings};
 use fencecheck_runner::Surveyor;
@@ -46,9 +46,8 @@ pub(crate) struct Searcher<'r, 's, 'a> {
 
 impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
     pub(crate) async fn new(surveyor: &'r mut Surveyor<'s, 'a>, search: &Search) -> Result<Self> {
-        let mut schemas = Schemas::default();
         surveyor.await_setup().await?;
-        let mut subjects = Subjects::read(surveyor.session, &mut schemas, &search.policies, &search.made_up).await?;
+        let mut subjects = Subjects::read(surveyor.session, &search.policies, &search.made_up).await?;
         // A comparison owes its evidence to each binding.
         if search.aim != Aim::Comparison {
             subjects.find_repeats();
@@ -61,8 +60,7 @@ impl<'r, 's, 'a> Searcher<'r, 's, 'a> {
         let mut namespaces = surveyor.session.admin().list(&Resource::namespaces().list("")).await?;
         namespaces.iter_mut().for_each(|namespace| namespace["metadata"]["managedFields"] = Value::Null);
         let solver = Solver::new(Surroundings { params: subjects.params.clone(), namespaces });
-        let stage =
-            Stage::new(surveyor, schemas, search.aim != Aim::Catching, subjects.searched().any(BoundPolicy::mutates));
+        let stage = Stage::new(surveyor, search.aim != Aim::Catching, subjects.searched().any(BoundPolicy::mutates));
         let (bases, in_force, kept, failing, objections, findings) = Default::default();
         Ok(Self {
             aim: search.aim,

@@ -7,7 +7,7 @@ use anyhow::Result;
 use fencecheck_api::{Object, Request, Resource};
 use fencecheck_case::{Judgement, as_new};
 use fencecheck_identity::User;
-use fencecheck_kinds::{Schemas, Target, sample};
+use fencecheck_kinds::{Target, sample};
 use fencecheck_output::make_up_secrets;
 use fencecheck_policy::{Heard, Input, Reads, Start};
 use fencecheck_runner::{Past, Question, Reply, Surveyor};
@@ -21,7 +21,6 @@ use crate::case::{Found, identity};
 
 pub(crate) struct Stage<'r, 's, 'a> {
     pub surveyor: &'r mut Surveyor<'s, 'a>,
-    pub schemas: Schemas,
     /// The rights that RBAC turned out to lack.
     pub made_up: IndexSet<Right>,
     /// Whether a user may be given a right.
@@ -44,14 +43,9 @@ fn question(case: &Found) -> Question {
 }
 
 impl<'r, 's, 'a> Stage<'r, 's, 'a> {
-    pub(crate) fn new(
-        surveyor: &'r mut Surveyor<'s, 'a>,
-        schemas: Schemas,
-        may_grant: bool,
-        traces_mutators: bool,
-    ) -> Self {
+    pub(crate) fn new(surveyor: &'r mut Surveyor<'s, 'a>, may_grant: bool, traces_mutators: bool) -> Self {
         let (made_up, needs) = Default::default();
-        Self { surveyor, schemas, made_up, may_grant, traces_mutators, needs }
+        Self { surveyor, made_up, may_grant, traces_mutators, needs }
     }
 
     /// The first request for a target, from a seed of its kind if the server takes one. The flag says that it took none.
@@ -70,7 +64,7 @@ impl<'r, 's, 'a> Stage<'r, 's, 'a> {
             return Ok((start(schema, object.clone(), object), false));
         }
         let guessed = reads.schema_of(&[Input::Object, Input::OldObject]);
-        let schema = self.schemas.of(self.surveyor.session.admin(), kind).await?.with_guesses(&guessed);
+        let schema = self.surveyor.session.schema_of(kind).await?.with_guesses(&guessed);
         let seed =
             seeds.iter().find(|seed| kind.is_kind_of(seed) && seed["apiVersion"] == kind.api_version()).map(as_a_start);
         for object in seed.iter().cloned().chain([sample(kind)]) {

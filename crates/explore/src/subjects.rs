@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use fencecheck_api::{Object, selects};
 use fencecheck_case::{Bound, as_new};
-use fencecheck_kinds::{Schemas, is_custom_group};
+use fencecheck_kinds::is_custom_group;
 use fencecheck_output::make_up_secrets;
 use fencecheck_policy::{BoundPolicy, Input, Params, Reads};
 use fencecheck_runner::Session;
@@ -60,12 +60,7 @@ fn is_selected(binding: &Value, params: &Value) -> bool {
 
 impl Subjects {
     /// `made_up` are the params that the search may change.
-    pub(crate) async fn read(
-        session: &Session<'_>,
-        schemas: &mut Schemas,
-        names: &[String],
-        made_up: &[Value],
-    ) -> Result<Self> {
+    pub(crate) async fn read(session: &Session<'_>, names: &[String], made_up: &[Value]) -> Result<Self> {
         let (mut subjects, installed) = (Self::default(), session.installed().bound());
         subjects.slot(Value::Null, false);
         for Bound { policy, binding, .. } in &installed {
@@ -74,7 +69,7 @@ impl Subjects {
             subjects.searched.extend(names.iter().any(|name| name == policy.name()).then_some(subjects.all.len()));
             subjects.all.push(BoundPolicy::with_params(policy, binding, slot));
         }
-        subjects.free(session, schemas, |params| made_up.contains(params)).await?;
+        subjects.free(session, |params| made_up.contains(params)).await?;
         Ok(subjects)
     }
 
@@ -97,12 +92,7 @@ impl Subjects {
     }
 
     /// Lets the search change some params. False when there are no such.
-    async fn free(
-        &mut self,
-        session: &Session<'_>,
-        schemas: &mut Schemas,
-        is_wanted: impl Fn(&Value) -> bool,
-    ) -> Result<bool> {
+    async fn free(&mut self, session: &Session<'_>, is_wanted: impl Fn(&Value) -> bool) -> Result<bool> {
         let mut is_any = false;
         for (slot, params) in self
             .params
@@ -113,15 +103,15 @@ impl Subjects {
             let Some(kind) = session.discovery().of(&params.object) else { continue };
             let readers = self.all.iter().filter(|policy| policy.params == slot);
             let read = Reads::together(readers.map(BoundPolicy::reads)).schema_of(&[Input::Params(slot)]);
-            params.schema = Some(Rc::new(schemas.of(session.admin(), kind).await?.with_guesses(&read)));
+            params.schema = Some(Rc::new(session.schema_of(kind).await?.with_guesses(&read)));
             is_any = true;
         }
         Ok(is_any)
     }
 
     /// All but those that mean something to the server too.
-    pub(crate) async fn free_the_params(&mut self, session: &Session<'_>, schemas: &mut Schemas) -> Result<bool> {
-        self.free(session, schemas, |params| params.kind() == "ConfigMap" || is_custom_group(params.group())).await
+    pub(crate) async fn free_the_params(&mut self, session: &Session<'_>) -> Result<bool> {
+        self.free(session, |params| params.kind() == "ConfigMap" || is_custom_group(params.group())).await
     }
 
     fn slot(&mut self, object: Value, is_local: bool) -> usize {

@@ -89,7 +89,7 @@ pub enum Command {
         #[command(flatten)]
         connection: Cluster,
     },
-    /// The process behind `run --warm`
+    /// The process behind `--warm`
     #[command(hide = true)]
     KeepWarm {
         home: PathBuf,
@@ -175,7 +175,7 @@ pub struct Impacting {
     #[arg(long, value_name = "PATH", group = "subjects")]
     pub objects: Vec<String>,
     /// A live cluster, which is only read. Beside --objects or --audit-log it supplies namespaces, params and RBAC
-    #[arg(long, value_name = "NAME", group = "subjects")]
+    #[arg(long, value_name = "NAME", group = "subjects", conflicts_with = "repeating")]
     pub from_context: Option<String>,
     /// The kubeconfig that holds that context, in place of KUBECONFIG and ~/.kube/config
     #[arg(long, value_name = "FILE", requires = "from_context")]
@@ -192,6 +192,8 @@ pub struct Impacting {
     /// A group of that user; may be repeated
     #[arg(long, value_name = "GROUP", requires = "actor")]
     pub as_group: Vec<String>,
+    #[command(flatten)]
+    pub repeating: Repeating,
     #[command(flatten)]
     pub reading: Reading,
     #[command(flatten)]
@@ -377,7 +379,7 @@ pub struct Running {
     #[arg(long)]
     pub keep_going: bool,
     /// Leave the cluster running, and print a kubeconfig for each principal
-    #[arg(long)]
+    #[arg(long, conflicts_with = "repeating")]
     pub keep: bool,
     /// Allow `run` actions on an existing cluster, where their writes can be neither guarded nor undone
     #[arg(long)]
@@ -388,13 +390,26 @@ pub struct Running {
     /// Run in the random order that this seed gives
     #[arg(long, value_name = "SEED")]
     pub shuffle: Option<u64>,
+    #[command(flatten)]
+    pub repeating: Repeating,
+}
+
+#[derive(Args)]
+#[group(id = "repeating", multiple = false)]
+pub struct Repeating {
     /// Run again whenever a file is saved, on a warm control plane
-    #[arg(long, conflicts_with = "keep")]
+    #[arg(long)]
     pub watch: bool,
     /// Leave the control plane up for the next such run, until it has been idle this long
     #[arg(long, value_name = "TIME", num_args = 0..=1, require_equals = true, default_missing_value = "10m")]
-    #[arg(value_parser = humantime::parse_duration, conflicts_with_all = ["keep", "watch"])]
+    #[arg(value_parser = humantime::parse_duration)]
     pub warm: Option<Duration>,
+}
+
+impl Repeating {
+    pub fn is_asked_for(&self) -> bool {
+        self.watch || self.warm.is_some()
+    }
 }
 
 #[derive(Args)]

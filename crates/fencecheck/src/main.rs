@@ -10,6 +10,7 @@ mod init;
 mod output;
 mod questions;
 mod relay;
+mod repeatable;
 mod review;
 mod scaffold;
 mod selection;
@@ -26,8 +27,9 @@ use fencecheck_cluster::Tools;
 use fencecheck_events::Exit;
 use fencecheck_runner::faults_in;
 
-use arguments::{Arguments, Command, Running};
+use arguments::{Arguments, Command, Repeating};
 use output::{complain, say};
+use repeatable::Repeatable;
 use suite::Task;
 
 fn main() -> ExitCode {
@@ -57,12 +59,15 @@ fn main() -> ExitCode {
 async fn dispatch(Arguments { command, bin_dir }: Arguments) -> Result<u8> {
     let bin_dir: Option<PathBuf> = bin_dir.filter(|folder| !folder.is_empty()).map(PathBuf::from);
     let tools: Result<Tools> = Tools::new(bin_dir.as_deref());
+    match Repeatable::of(&command).map(|repeatable| (repeatable, repeatable.repeating())) {
+        Some((command, Repeating { warm: Some(idle), .. })) => return warm::run(command, &tools?, *idle).await,
+        Some((command, Repeating { watch: true, .. })) => return watch::run(command, &tools?).await,
+        _ => {}
+    }
     match command {
-        Command::Run { suite, how: Running { warm: Some(idle), .. } } => return warm::run(&suite, idle).await,
-        Command::KeepWarm { home, idle } => return warm::serve(home, idle).await,
-        Command::Run { suite, how } if how.watch => return watch::run(&suite, &Task::Run(how), tools?).await,
-        Command::Run { suite, how } => return suite::run(&suite, &Task::Run(how), tools).await,
-        Command::Mutate { suite, how } => return suite::run(&suite, &Task::Mutate(how), tools).await,
+        Command::KeepWarm { home, idle } => return warm::serve(home, &tools?, idle).await,
+        Command::Run { suite, how } => return suite::run(&suite, &Task::Run(&how), tools).await,
+        Command::Mutate { suite, how } => return suite::run(&suite, &Task::Mutate(&how), tools).await,
         Command::Probe { suite } => return suite::run(&suite, &Task::Probe, tools).await,
         Command::Ask(question) => return questions::answer(&question, tools).await,
         Command::Check { scenarios } => selection::check(&scenarios)?,

@@ -40,8 +40,8 @@ impl Venue {
     }
 
     /// `size` control planes at once where they are cheap.
-    async fn pool(&self, tools: &Tools, size: usize, like: Option<&str>) -> Result<Pool> {
-        let environment = self.environment(tools, like).await?;
+    async fn pool(&self, tools: &Tools, size: usize) -> Result<Pool> {
+        let environment = self.environment(tools, None).await?;
         let at_once = if matches!(environment.provider, Provider::Local(_)) { size } else { 1 };
         Ok(Pool::new(environment, at_once, size > 1))
     }
@@ -90,20 +90,31 @@ pub async fn answer(question: &Question, tools: Result<Tools>) -> Result<u8> {
     if let Question::Review(how) = question {
         output.sarif = how.sarif.as_deref();
     }
+    let ended = match tools {
+        Ok(tools) => Interrupts::listen()?.guard(report(question, &tools, &mut None, &output)).await,
+        Err(error) => {
+            output.fail(&error);
+            Ok(())
+        }
+    };
+    if ended.is_err() {
+        output.send(Event::Fault(Fault::new(Exit::CouldNotTest, "interrupted")));
+    }
+    let code = output.finish();
+    Ok(ended.err().unwrap_or(code))
+}
+
+/// `impact` and `explain` take their control plane from `kept`, or leave a new one there.
+pub async fn report(question: &Question, tools: &Tools, kept: &mut Option<Pool>, output: &Output<'_>) {
     let sink = |event: Event| output.send(event);
-    let ended = Interrupts::listen()?.guard(async { survey(question, &tools?, &sink).await }).await;
-    let interrupted = ended.as_ref().err().copied();
-    match ended {
-        Ok(Ok(mut survey)) => {
+    match survey(question, tools, kept, &sink).await {
+        Ok(mut survey) => {
             let unjudged = question.faults_for_the_unjudged(&mut survey);
             sink(Event::Surveyed(survey.into()));
             unjudged.into_iter().for_each(|what| sink(Event::Fault(Fault::new(Exit::CouldNotTest, what))));
         }
-        Ok(Err(error)) => output.fail(&error),
-        Err(_) => sink(Event::Fault(Fault::new(Exit::CouldNotTest, "interrupted"))),
+        Err(error) => output.fail(&error),
     }
-    let code = output.finish();
-    Ok(interrupted.unwrap_or(code))
 }
 
 fn scenarios(wanted: &[String]) -> Result<(Selection, Vec<Scenario>)> {
@@ -112,12 +123,13 @@ fn scenarios(wanted: &[String]) -> Result<(Selection, Vec<Scenario>)> {
     Ok((selection, scenarios))
 }
 
-async fn survey(question: &Question, tools: &Tools, sink: Sink<'_>) -> Result<Survey> {
+async fn survey(question: &Question, tools: &Tools, kept: &mut Option<Pool>, sink: Sink<'_>) -> Result<Survey> {
     match question {
         Question::Review(how) => crate::review::review(how, tools, sink).await,
-        Question::Impact(how) => impact(how, Subjects::default(), tools, sink).await,
+        Question::Impact(how) => impact(how, Subjects::default(), tools, kept, sink).await,
         Question::Explain(Explaining { impacting, old }) => {
-            impact(impacting, Subjects { old: old.clone(), explains: true, ..Subjects::default() }, tools, sink).await
+            impact(impacting, Subjects { old: old.clone(), explains: true, ..Subjects::default() }, tools, kept, sink)
+                .await
         }
         Question::Diff(how) => diff(how, tools, sink).await,
         Question::Matrix { scenario, after, actors, kinds, write, check, venue, .. } => {
@@ -132,7 +144,7 @@ async fn survey(question: &Question, tools: &Tools, sink: Sink<'_>) -> Result<Su
                 check: check.clone(),
                 write: write.clone(),
             };
-            fencecheck_survey::matrix(&mut venue.pool(tools, 1, None).await?, scenario, &grid, sink).await
+            fencecheck_survey::matrix(&mut venue.pool(tools, 1).await?, scenario, &grid, sink).await
         }
         Question::Convert { policy, output, reading, .. } => {
             let (here, (path, options)) = (Folder::default(), reading.of(policy));
@@ -144,7 +156,7 @@ async fn survey(question: &Question, tools: &Tools, sink: Sink<'_>) -> Result<Su
             if let Err(broken) = broken.or(Some(())) {
                 faults_in(&broken.into()).into_iter().for_each(|fault| sink(Event::Fault(fault)));
             }
-            fencecheck_import::import(&mut venue.pool(tools, 2, None).await?, suites, output, sink).await
+            fencecheck_import::import(&mut venue.pool(tools, 2).await?, suites, output, sink).await
         }
     }
 }
@@ -155,7 +167,13 @@ async fn policies_at(argument: &Path, reading: &Reading, tools: &Tools) -> Resul
 }
 
 /// `more` is what `explain` adds.
-async fn impact(how: &Impacting, more: Subjects, tools: &Tools, sink: Sink<'_>) -> Result<Survey> {
+async fn impact(
+    how: &Impacting,
+    more: Subjects,
+    tools: &Tools,
+    kept: &mut Option<Pool>,
+    sink: Sink<'_>,
+) -> Result<Survey> {
     let policies = policies_at(&how.policy, &how.reading, tools).await?;
     if how.namespace.len() > 1 && !how.objects.is_empty() {
         bail!(Problem::new("with --objects, --namespace is the one namespace of the objects that name none"));
@@ -171,10 +189,16 @@ async fn impact(how: &Impacting, more: Subjects, tools: &Tools, sink: Sink<'_>) 
         user.groups.extend(how.as_group.iter().cloned());
         user
     });
-    let mut pool = how.venue.pool(tools, 1, live.as_ref().map(|it| it.version.as_str())).await?;
+    let pool = match kept {
+        Some(pool) => pool,
+        None => {
+            let environment = how.venue.environment(tools, live.as_ref().map(|it| it.version.as_str())).await?;
+            kept.insert(Pool::new(environment, 1, how.repeating.is_asked_for()))
+        }
+    };
     let (objects, namespace, audit_log) = (how.objects.clone(), how.namespace.first().cloned(), how.audit_log.clone());
     fencecheck_survey::impact(
-        &mut pool,
+        pool,
         &policies,
         &Subjects { objects, namespace, audit_log, live, user, ..more },
         tools,
@@ -194,7 +218,7 @@ async fn diff_pod_security(how: &Diffing, [old, new]: [&Path; 2], tools: &Tools,
         None => Ok(PodSecuritySide::of(policies_at(argument, &how.reading, tools).await?)?),
     };
     let sides = [side(old).await?, side(new).await?];
-    fencecheck_survey::diff_pod_security(&mut how.venue.pool(tools, 1, None).await?, &sides, sink).await
+    fencecheck_survey::diff_pod_security(&mut how.venue.pool(tools, 1).await?, &sides, sink).await
 }
 
 async fn diff(how: &Diffing, tools: &Tools, sink: Sink<'_>) -> Result<Survey> {
@@ -215,5 +239,5 @@ async fn diff(how: &Diffing, tools: &Tools, sink: Sink<'_>) -> Result<Survey> {
     let mut sides = [old, new];
     Policies::forget_shared_gaps(&mut sides);
     let comparison = Comparison { sides, objects: how.objects.clone(), scenarios, searches: !how.no_search };
-    fencecheck_survey::diff(&mut how.venue.pool(tools, 2, None).await?, &comparison, tools, sink).await
+    fencecheck_survey::diff(&mut how.venue.pool(tools, 2).await?, &comparison, tools, sink).await
 }

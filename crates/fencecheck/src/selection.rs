@@ -66,6 +66,12 @@ impl Selection {
         Ok(selection)
     }
 
+    /// Its files other than the built-in ones.
+    pub fn editable_files(self) -> Vec<PathBuf> {
+        let is_built_in = |path: &PathBuf| self.unpacked.as_ref().is_some_and(|folder| path.starts_with(folder.path()));
+        self.files.iter().map(|(path, _)| path.clone()).filter(|path| !is_built_in(path)).collect()
+    }
+
     fn add(&mut self, word: &str) -> Result<()> {
         let path: &Path = word.as_ref();
         let mut found: Vec<PathBuf> = if path.is_file() { vec![path.into()] } else { search(path)? };

@@ -9,7 +9,7 @@ use fencecheck_cluster::{Provider, Tools, Want};
 use fencecheck_events::{Event, Exit, Fault, ScenarioReport, Sink, Verdict, coverage_in};
 use fencecheck_manifest::Problem;
 use fencecheck_mutate::{Campaign, Settings};
-use fencecheck_runner::{Environment, Mode, Pool, run_scenario};
+use fencecheck_runner::{Environment, Job, Mode, Pool, run_suite};
 use fencecheck_scenario::Scenario;
 use futures::FutureExt;
 use itertools::Itertools;
@@ -25,9 +25,9 @@ const SCENARIOS_PER_CLUSTER: usize = 4;
 const CLUSTERS_PER_CORE: usize = 2;
 const MOST_CLUSTERS: usize = 8;
 
-pub enum Task {
-    Run(Running),
-    Mutate(Mutating),
+pub enum Task<'a> {
+    Run(&'a Running),
+    Mutate(&'a Mutating),
     Probe,
 }
 
@@ -60,7 +60,7 @@ impl Interrupts {
     }
 }
 
-pub async fn run(suite: &Suite, task: &Task, tools: Result<Tools>) -> Result<u8> {
+pub async fn run(suite: &Suite, task: &Task<'_>, tools: Result<Tools>) -> Result<u8> {
     let output: Output = Output::new(&suite.reports);
     let sink = |event: Event| output.send(event);
     let mut interrupts: Interrupts = Interrupts::listen()?;
@@ -79,7 +79,7 @@ pub async fn run(suite: &Suite, task: &Task, tools: Result<Tools>) -> Result<u8>
 
 async fn on_each_version(
     suite: &Suite,
-    task: &Task,
+    task: &Task<'_>,
     tools: &Tools,
     pool: &mut Option<Pool>,
     sink: Sink<'_>,
@@ -132,7 +132,7 @@ async fn on_each_version(
     Ok(())
 }
 
-pub fn wanted_cluster(suite: &Suite, task: &Task) -> Result<Want> {
+pub fn wanted_cluster(suite: &Suite, task: &Task<'_>) -> Result<Want> {
     let is_named: bool = suite.existing.context.is_some();
     let cause: &str = match (suite.cluster, task) {
         (ClusterChoice::Existing, Task::Mutate(_) | Task::Probe) => {
@@ -166,7 +166,7 @@ pub fn environments(suite: &Suite, want: &Want, tools: &Tools) -> Result<Vec<Env
 }
 
 /// The scenarios to run, after the filter, the shard and the shuffle.
-pub fn choose(selection: &Selection, suite: &Suite, task: &Task, want: &Want) -> Result<Vec<Scenario>> {
+pub fn choose(selection: &Selection, suite: &Suite, task: &Task<'_>, want: &Want) -> Result<Vec<Scenario>> {
     let how: Option<&Running> = if let Task::Run(how) = task { Some(how) } else { None };
     let is_chosen = |it: &Scenario| suite.filter.is_empty() || suite.filter.iter().any(|text| it.name.contains(text));
     let mut scenarios: Vec<Scenario> = selection.load(|scenario| match want {
@@ -191,10 +191,10 @@ pub fn choose(selection: &Selection, suite: &Suite, task: &Task, want: &Want) ->
     Ok(scenarios)
 }
 
-pub fn new_pool(environment: Environment, suite: &Suite, task: &Task, scenarios: &[Scenario]) -> Pool {
+pub fn new_pool(environment: Environment, suite: &Suite, task: &Task<'_>, scenarios: &[Scenario]) -> Pool {
     let (passes, reruns) = match task {
         Task::Run(how) => {
-            (scenarios.len() * (1 + usize::from(how.both)), how.watch || how.warm.is_some() || how.negative_control)
+            (scenarios.len() * (1 + usize::from(how.both)), how.repeating.is_asked_for() || how.negative_control)
         }
         Task::Mutate(_) => (scenarios.len() * SCENARIOS_PER_CLUSTER * 2, true),
         Task::Probe => (scenarios.len(), false),
@@ -270,15 +270,9 @@ async fn run_modes(
     first_job: usize,
     sink: Sink<'_>,
 ) -> Vec<ScenarioReport> {
-    let jobs = scenarios
-        .iter()
-        .cartesian_product(modes)
-        .zip(first_job..)
-        .map(|((scenario, mode), job)| (scenario, (*mode, job)));
-    pool.run(jobs.collect(), async |worker, scenario, (mode, job)| {
-        run_scenario(worker, scenario, mode, job, sink, &mut ()).await
-    })
-    .await
+    let passes = scenarios.iter().cartesian_product(modes).zip(first_job..);
+    let jobs = passes.map(|((scenario, mode), number)| Job { scenario, mode: *mode, number }).collect_vec();
+    run_suite(pool, &jobs, sink).await
 }
 
 /// How many local control planes this machine runs well at once.

@@ -1,4 +1,4 @@
-//! `run --warm`: hands the run to a process that keeps its control planes up, and that ends when it is idle.
+//! `--warm`: hands a command to a process that keeps its control planes up, and that ends when it is idle.
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -11,19 +11,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use fencecheck_api::Poll;
-use fencecheck_cluster::{Tools, Want};
-use fencecheck_events::{Event, Exit, Fault};
+use fencecheck_cluster::Tools;
 use fencecheck_manifest::Problem;
-use fencecheck_runner::Pool;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
-use crate::arguments::{Arguments, ClusterChoice, Command, Suite};
-use crate::output::Output;
+use crate::arguments::Arguments;
 use crate::relay::{Stream, print_to, relay_to};
-use crate::selection::Selection;
-use crate::suite::{Interrupts, Task, choose, environments, new_pool, run_all, wanted_cluster};
+use crate::repeatable::Repeatable;
+use crate::suite::Interrupts;
 
 const PREFIX: &str = "fencecheck-warm-";
 const STARTING: Duration = Duration::from_secs(30);
@@ -31,22 +28,24 @@ const STARTING: Duration = Duration::from_secs(30);
 const PASSING: [&str; 5] = ["_", "OLDPWD", "SHLVL", "COLUMNS", "LINES"];
 
 /// A run may only go to a process that would do just what this one would.
-fn home_for(suite: &Suite) -> Result<PathBuf> {
+fn home_for(command: Repeatable<'_>, tools: &Tools) -> Result<PathBuf> {
     let (program, mut hasher) = (std::env::current_exe()?, DefaultHasher::new());
     let mut settings: Vec<_> = std::env::vars_os().filter(|(name, _)| !PASSING.iter().any(|it| name == it)).collect();
     settings.sort();
-    let bin_dir = Arguments::try_parse()?.bin_dir;
-    for file in tools(bin_dir.as_deref())?.deciding_files() {
+    for file in tools.deciding_files() {
         file.metadata().and_then(|it| it.modified()).ok().hash(&mut hasher);
     }
-    (program.metadata()?.modified()?, program, std::env::current_dir()?, settings, bin_dir, rustix::process::geteuid())
+    (
+        program.metadata()?.modified()?,
+        program,
+        std::env::current_dir()?,
+        settings,
+        &tools.own,
+        rustix::process::geteuid(),
+    )
         .hash(&mut hasher);
-    (suite.cluster as u8, &suite.kubernetes, &suite.kind_image, suite.credential as u8, suite.jobs).hash(&mut hasher);
+    command.hash_clusters(&mut hasher);
     Ok(std::env::temp_dir().join(format!("{PREFIX}{:x}", hasher.finish())))
-}
-
-fn tools(bin_dir: Option<&str>) -> Result<Tools> {
-    Tools::new(bin_dir.filter(|it| !it.is_empty()).map(AsRef::as_ref))
 }
 
 fn is_ours(folder: &std::path::Path) -> bool {
@@ -56,15 +55,13 @@ fn is_ours(folder: &std::path::Path) -> bool {
 }
 
 /// Returns the run's exit code. Ending this process ends the run too.
-pub async fn run(suite: &Suite, idle: Duration) -> Result<u8> {
-    Interrupts::listen()?.guard(hand_over(suite, idle)).await.unwrap_or_else(Ok)
+pub async fn run(command: Repeatable<'_>, tools: &Tools, idle: Duration) -> Result<u8> {
+    command.check()?;
+    Interrupts::listen()?.guard(hand_over(home_for(command, tools)?, tools, idle)).await.unwrap_or_else(Ok)
 }
 
-async fn hand_over(suite: &Suite, idle: Duration) -> Result<u8> {
-    if suite.cluster == ClusterChoice::Existing || suite.kubernetes.len() > 1 {
-        bail!(Problem::new("--warm takes one Kubernetes version, on a cluster that fencecheck creates"));
-    }
-    let (home, mut server) = (home_for(suite)?, None::<std::process::Child>);
+async fn hand_over(home: PathBuf, tools: &Tools, idle: Duration) -> Result<u8> {
+    let mut server = None::<std::process::Child>;
     let too_long = || Problem::new("the temporary folder's path is too long for a socket; set TMPDIR to a shorter one");
     std::os::unix::net::SocketAddr::from_pathname(home.join("socket")).map_err(|_| too_long())?;
     let poll = Poll::new("the warm process to listen", STARTING);
@@ -77,6 +74,7 @@ async fn hand_over(suite: &Suite, idle: Duration) -> Result<u8> {
         if server.as_mut().is_none_or(|it| it.try_wait().is_ok_and(|ended| ended.is_some())) {
             let mut command = std::process::Command::new(std::env::current_exe()?);
             command.arg("keep-warm").arg(&home).arg(humantime::format_duration(idle).to_string()).process_group(0);
+            command.envs(tools.own.iter().map(|folder| ("FENCECHECK_BIN_DIR", folder)));
             server = Some(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
         }
         poll.again().await?;
@@ -116,7 +114,7 @@ pub async fn stop_all(only_count: bool) -> Result<usize> {
 }
 
 /// The warm process.
-pub async fn serve(home: PathBuf, mut idle: Duration) -> Result<u8> {
+pub async fn serve(home: PathBuf, tools: &Tools, mut idle: Duration) -> Result<u8> {
     let lock = File::create(home.join("lock"))?;
     if lock.try_lock().is_err() {
         return Ok(0);
@@ -134,14 +132,12 @@ pub async fn serve(home: PathBuf, mut idle: Duration) -> Result<u8> {
             // Another folder may have taken that path since the last run.
             std::env::set_current_dir(&working_folder)?;
             fencecheck_output::forget_secrets();
-            let Ok(Arguments { command: Command::Run { suite, how }, bin_dir }) = Arguments::try_parse_from(words)
-            else {
-                break;
-            };
-            idle = how.warm.unwrap_or(idle);
+            let Ok(arguments) = Arguments::try_parse_from(words) else { break };
+            let Some(command) = Repeatable::of(&arguments.command) else { break };
+            idle = command.repeating().warm.unwrap_or(idle);
             let mut relay = relay_to(replies);
             tokio::select! {
-                code = answer(&suite, Task::Run(how), bin_dir, &mut pool) => relay.end(code),
+                code = command.run(tools, &mut pool, &[]) => relay.end(code),
                 // A run that is cut off leaves its cluster in no known state.
                 _ = requests.next_line() => break,
             }
@@ -155,25 +151,4 @@ pub async fn serve(home: PathBuf, mut idle: Duration) -> Result<u8> {
     fs::remove_dir_all(&home).ok();
     drop(last);
     Ok(0)
-}
-
-async fn answer(suite: &Suite, task: Task, bin_dir: Option<String>, pool: &mut Option<Pool>) -> u8 {
-    let output = Output::new(&suite.reports);
-    let ran = async {
-        let Task::Run(how) = &task else { unreachable!("only `run` has --warm") };
-        let want: Want = wanted_cluster(suite, &task)?;
-        let selection = Selection::find(&suite.scenarios)?;
-        let scenarios = choose(&selection, suite, &task, &want)?;
-        if pool.is_none() {
-            let tools = tools(bin_dir.as_deref())?;
-            let environment =
-                environments(suite, &want, &tools)?.pop().ok_or_else(|| Fault::new(Exit::BadInput, "no version"))?;
-            *pool = Some(new_pool(environment, suite, &task, &scenarios));
-        }
-        let pool = pool.as_mut().expect("one was just made");
-        run_all(pool, &scenarios, how, 0, &|event: Event| output.send(event)).await;
-        anyhow::Ok(())
-    };
-    ran.await.unwrap_or_else(|error| output.fail(&error));
-    output.finish()
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use fencecheck_api::{Object, Resource};
 use fencecheck_case::{Answer, Layer, as_new, comparable, differences};
 use fencecheck_events::Cause;
-use fencecheck_kinds::{Schemas, pod_spec_pointer, sample, stub_crd};
+use fencecheck_kinds::{pod_spec_pointer, sample, stub_crd};
 use fencecheck_runner::Session;
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -17,7 +17,6 @@ const LOOKED_UP: [&str; 4] = ["serviceAccountName", "serviceAccount", "priorityC
 
 pub(crate) struct Completer<'s, 'a> {
     session: &'s mut Session<'a>,
-    schemas: Schemas,
 }
 
 /// Gives `object` each field of `sample` that it lacks.
@@ -33,7 +32,7 @@ fn fill(object: &mut Value, sample: &Value) {
 
 impl<'s, 'a> Completer<'s, 'a> {
     pub(crate) fn new(session: &'s mut Session<'a>) -> Self {
-        Self { session, schemas: Schemas::default() }
+        Self { session }
     }
 
     pub(crate) async fn complete_all(&mut self, suites: &mut [Suite]) -> Result<()> {
@@ -194,7 +193,7 @@ impl<'s, 'a> Completer<'s, 'a> {
             fill(object, &smallest);
             // The search's repair may also rename, and here only what is missing may be added.
             let mut repaired = object.clone();
-            self.schemas.of(self.session.admin(), kind).await?.repair(&mut repaired);
+            self.session.schema_of(kind).await?.repair(&mut repaired);
             for added in differences(object, &repaired).into_iter().filter(|it| it.first.is_none()) {
                 let (parent, key) = added.path.rsplit_once('/').unwrap_or_default();
                 match object.pointer_mut(parent).zip(added.second) {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use fencecheck_api::Object;
 use fencecheck_case::{Layer, Outcome};
 use fencecheck_events::{Carrying, Cause, Event, Exit, ImportReport, Language, ScenarioReport, Sink, StepReport};
-use fencecheck_runner::{Mode, Pool, run_scenario};
+use fencecheck_runner::{Job, Mode, Pool, run_suite};
 use fencecheck_scenario::load;
 use itertools::Itertools;
 
@@ -46,11 +46,9 @@ pub(crate) async fn write_and_check(
             sink(event);
         }
     };
-    let (mode, jobs) =
-        (Mode { keep_going: true, ..Mode::default() }, scenarios.iter().flatten().map(|it| (it, ())).collect());
-    let runs = pool
-        .run(jobs, async |worker, scenario, ()| run_scenario(worker, scenario, mode, 0, &only_progress, &mut ()).await)
-        .await;
+    let mode = Mode { keep_going: true, ..Mode::default() };
+    let jobs = scenarios.iter().flatten().enumerate().map(|(number, scenario)| Job { scenario, mode, number });
+    let runs = run_suite(pool, &jobs.collect::<Vec<_>>(), &only_progress).await;
     let mut faults = runs.iter().flat_map(|run| run.error.iter().chain(run.steps.iter().flat_map(|it| &it.error)));
     if let Some(fault) = faults.find(|it| it.kind == Exit::CouldNotTest) {
         return Err(fault.clone().into());

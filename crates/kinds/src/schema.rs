@@ -1,5 +1,6 @@
 //! A kind's OpenAPI schema, read by JSON Pointer.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::LazyLock;
@@ -75,20 +76,20 @@ pub enum Holds {
 
 /// Reads schemas from one server, and each API group's document only once.
 #[derive(Default)]
-pub struct Schemas(HashMap<String, Rc<Value>>);
+pub struct Schemas(RefCell<HashMap<String, Rc<Value>>>);
 
 impl Schemas {
     /// The schema of a kind that the server serves.
-    pub async fn of(&mut self, admin: &Api, kind: &Resource) -> Result<Schema> {
+    pub async fn of(&self, admin: &Api, kind: &Resource) -> Result<Schema> {
         if let Some(crd) = admin.find(&Resource::crds().get("", &kind.full_name())).await? {
             return Ok(Schema::in_crd(&crd, &kind.version));
         }
         let path = format!("/openapi/v3/{}/{}", if kind.group.is_empty() { "api" } else { "apis" }, kind.api_version());
-        if !self.0.contains_key(&path) {
+        if !self.0.borrow().contains_key(&path) {
             let components = admin.get_path(&path).await?.into_body()?["components"]["schemas"].take();
-            self.0.insert(path.clone(), components.into());
+            self.0.borrow_mut().insert(path.clone(), components.into());
         }
-        let components = Rc::clone(&self.0[&path]);
+        let components = Rc::clone(&self.0.borrow()[&path]);
         let is_the_kind = |named: &Value| named["kind"] == kind.kind.as_str() && named["group"] == kind.group.as_str();
         let mut all = components.as_object().into_iter().flat_map(|all| all.values());
         let root = all.find(|schema| schema.list("/x-kubernetes-group-version-kind").iter().any(is_the_kind));

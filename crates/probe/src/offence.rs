@@ -5,7 +5,7 @@ use fencecheck_api::{Api, Object};
 use fencecheck_case::{Difference, Layer, Outcome, as_new, differences, differences_in_turn, json_patch_between};
 use fencecheck_explore::Nearby;
 use fencecheck_identity::User;
-use fencecheck_kinds::{Schemas, child};
+use fencecheck_kinds::child;
 use fencecheck_runner::Session;
 use itertools::Itertools;
 use jsonptr::Pointer;
@@ -72,7 +72,6 @@ impl<'g> Offence<'g> {
     /// that the scenario has been allowed to create.
     pub(crate) async fn find(
         session: &Session<'_>,
-        schemas: &mut Schemas,
         api: Api,
         user: &User,
         goal: &'g Goal,
@@ -86,7 +85,7 @@ impl<'g> Offence<'g> {
         if goal.name.is_empty() || session.admin().find(&goal.kind.get(&goal.namespace, &goal.name)).await?.is_some() {
             bad["metadata"]["name"] = MARK.into();
         }
-        let nearby = Nearby::new(session, schemas, &goal.enforcer, &goal.kind, &goal.namespace, user).await?;
+        let nearby = Nearby::new(session, &goal.enforcer, &goal.kind, &goal.namespace, user).await?;
         let mut offence = Self { goal, api, nearby, good: Value::Null, bad, differences: Vec::new() };
         if !offence.is_refused(session, &offence.bad).await? {
             return Ok(None);

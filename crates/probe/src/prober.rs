@@ -7,7 +7,7 @@ use fencecheck_api::{Api, Method, Object, Resource};
 use fencecheck_case::{Answer, Case, Difference, Enforcer, Failure, Layer, Outcome};
 use fencecheck_events::ProbeVerdict;
 use fencecheck_identity::User;
-use fencecheck_kinds::{Edit, Schemas, child};
+use fencecheck_kinds::{Edit, child};
 use fencecheck_runner::{Session, helper_metadata};
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -88,7 +88,6 @@ pub struct Prober {
     pub unstored: Vec<Resource>,
     /// The offences whose variations have been tried.
     varied: HashSet<String>,
-    schemas: Schemas,
     has_writers: bool,
 }
 
@@ -136,7 +135,7 @@ impl Prober {
             user = as_a_writer(&User::named(MARK));
             api = session.admin().impersonating(user.clone());
         }
-        Offence::find(session, &mut self.schemas, api, &user, goal, &self.allowed).await
+        Offence::find(session, api, &user, goal, &self.allowed).await
     }
 
     async fn vary_the_object(

@@ -7,7 +7,7 @@ use fencecheck_api::Method;
 use fencecheck_case::Enforcer;
 use fencecheck_events::{Event, Exit, Fault, ProbeReport, ProbeVerdict, ScenarioReport, Sink};
 use fencecheck_manifest::to_yaml;
-use fencecheck_runner::{Hook, Mode, Pool, Session, Write, kubectl_command, run_scenario};
+use fencecheck_runner::{Hook, Job, Mode, Pool, Session, Write, kubectl_command, run_scenario};
 use fencecheck_scenario::{ADMIN, Scenario};
 use serde_json::json;
 
@@ -20,9 +20,10 @@ use crate::step::action_for;
 pub async fn probe(pool: &mut Pool, scenarios: &[Scenario], first_job: usize, sink: Sink<'_>) {
     let jobs: Vec<(&Scenario, usize)> = scenarios.iter().zip(first_job..).collect();
     let results: Vec<(ScenarioReport, Vec<ProbeReport>)> = pool
-        .run(jobs, async |worker, scenario, job| {
+        .run(jobs, async |worker, scenario, number| {
             let mut watcher: Watcher = Watcher::default();
-            let report: ScenarioReport = run_scenario(worker, scenario, Mode::default(), job, sink, &mut watcher).await;
+            let job = Job { scenario, mode: Mode::default(), number };
+            let report: ScenarioReport = run_scenario(worker, &job, sink, &mut watcher).await;
             if !watcher.reports.is_empty() && !watcher.had_a_live_object {
                 let advice = "refuses only creates, so few subresources were tried; add a refused update";
                 sink(Event::Progress(format!("{} {advice}", scenario.name)));

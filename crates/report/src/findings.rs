@@ -86,7 +86,7 @@ pub(crate) fn subject_of(it: &ImpactReport) -> String {
     subject
 }
 
-fn of_impact(it: &ImpactReport) -> Vec<Entry<'_>> {
+pub(crate) fn of_impact(it: &ImpactReport) -> Vec<Entry<'_>> {
     let tone = match it.judgement.verdict {
         Ruling::Allowed => Tone::Good,
         Ruling::Untested => Tone::Unknown,

@@ -3,6 +3,7 @@
 use askama::Template;
 use fencecheck_events::{
     Exit, Listing, MutantReport, MutantVerdict, Observation, Outcome, ProbeReport, ProbeVerdict, ScenarioReport,
+    Surveyed,
 };
 use fencecheck_output::FileKind;
 use indexmap::IndexMap;
@@ -12,6 +13,8 @@ use crate::Run;
 use crate::findings::{self, Tone};
 use crate::provenance::{coverage, made_by, title};
 use crate::run::word;
+use crate::step::{requests_by_result, tally};
+use crate::workloads::{Workload, workloads};
 
 /// The file that `--html` writes.
 pub const HTML: FileKind = FileKind {
@@ -27,6 +30,7 @@ struct Page<'a> {
     mutants: Vec<&'a MutantReport>,
     probes: Vec<&'a ProbeReport>,
     findings: Vec<findings::Group<'a>>,
+    workloads: Vec<Workload<'a>>,
     totals: Vec<String>,
     matrix: Option<findings::Grid<'a>>,
 }
@@ -73,10 +77,26 @@ impl<'a> Page<'a> {
             Exit::CouldNotTest if self.run.has_unjudged() => {
                 ("error", "Nothing was found, but not everything was judged")
             }
+            Exit::Held if self.run.survey.is_some() => ("ok", "Everything was judged, and nothing was found"),
             Exit::Held => ("ok", "Everything held"),
-            Exit::Against => ("failed", "A verdict went against the claim"),
+            Exit::Against => ("failed", self.what_was_found()),
             Exit::BadInput => ("error", "Bad input: the run is not complete"),
             Exit::CouldNotTest => ("error", "Could not test: the run is not complete"),
+        }
+    }
+
+    fn what_was_found(&self) -> &'static str {
+        match self.run.survey.as_ref().map(|survey| &survey.found) {
+            Some(Surveyed::Impact { .. }) => "Something would be stopped",
+            Some(Surveyed::Diff { .. }) => "The two sides answer differently",
+            Some(Surveyed::Matrix { .. }) => "The answers differ from the saved grid",
+            Some(Surveyed::Import { .. } | Surveyed::Convert { .. }) => "Not everything was carried over",
+            Some(Surveyed::Review { .. }) => "A policy has flaws",
+            None if self.scenarios.iter().any(|scenario| scenario.exit() == Exit::Against) => {
+                "A verdict went against the claim"
+            }
+            None if self.probes.iter().any(|probe| probe.verdict.is_against()) => "There is a way round a refusal",
+            None => "The scenarios prove less than was asked",
         }
     }
 
@@ -153,6 +173,7 @@ pub fn html(run: &Run) -> String {
         mutants: mutants.collect(),
         probes: probes.collect(),
         findings: found.map(findings::groups).unwrap_or_default(),
+        workloads: found.map(workloads).unwrap_or_default(),
         totals: found.map(findings::totals).unwrap_or_default(),
         matrix: found.and_then(findings::Grid::of),
     };

@@ -16,6 +16,7 @@ mod sarif;
 mod step;
 mod survey_text;
 mod text;
+mod workloads;
 
 pub use github::{annotations, annotations_within};
 pub use html::{HTML, html};

@@ -69,7 +69,7 @@ fn capped(lines: impl Iterator<Item = String>, noun: &str) -> String {
 }
 
 /// Such as `2 allowed, 1 refused, 3 checked`.
-fn tally(actions: &[Observation]) -> String {
+pub(crate) fn tally(actions: &[Observation]) -> String {
     let class = |action: &Observation| match (&action.outcome, action.outcome.layer()) {
         _ if action.kind.is_local() => None,
         (_, Some(layer)) if layer.is_fault() => Some((2, "errored")),
@@ -89,7 +89,7 @@ fn tally(actions: &[Observation]) -> String {
 }
 
 /// Who was refused what or had it changed, and by what. In a control, who got through.
-fn story(actions: &[Observation]) -> Vec<String> {
+pub(crate) fn requests_by_result(actions: &[Observation]) -> IndexMap<(&str, String), Vec<&str>> {
     let mut groups: IndexMap<(&str, String), Vec<&str>> = IndexMap::new();
     for action in actions.iter().filter(|it| !it.is_admin || it.is_control || it.is_about_mutation) {
         let result = match action.outcome.layer() {
@@ -101,13 +101,17 @@ fn story(actions: &[Observation]) -> Vec<String> {
         };
         groups.entry((&action.actor, result)).or_default().push(action.name.as_ref().unwrap_or(&action.request));
     }
+    groups
+}
+
+fn story(actions: &[Observation]) -> Vec<String> {
     let tell = |((actor, result), requests): ((&str, String), Vec<&str>)| {
         let more = if requests.len() > 1 { format!(", and {} more", requests.len() - 1) } else { String::new() };
         let opening = format!("{actor}: {result}: ");
         let room = (WIDTH - INDENT.len()).saturating_sub(display_width(&opening) + more.len());
         format!("{opening}{}{more}", clipped(requests[0], room))
     };
-    groups.into_iter().map(tell).collect()
+    requests_by_result(actions).into_iter().map(tell).collect()
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ use indexmap::IndexMap;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
+use crate::copies::Gate;
 use crate::plane::Plane;
 
 /// A principal that is ready to act.
@@ -87,6 +88,14 @@ impl Actors {
                 .for_each(|user| trail.authorship.borrow(&user.username));
         }
         Ok(Self(actors))
+    }
+
+    /// From now on each actor's requests ask a gate for `mark`. None may have a credential of its own.
+    pub(crate) fn mark(&mut self, admin: &Api, gate: &Gate, mark: &str) {
+        for actor in self.0.values_mut() {
+            actor.user = gate.ask(&actor.user, mark);
+            actor.api = admin.impersonating(actor.user.clone());
+        }
     }
 
     pub(crate) fn get(&self, name: &str) -> &Actor {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use fencecheck_api::Object;
 use fencecheck_case::{Answer, Gap, Installed};
 use fencecheck_events::{ConditionReport, CoverageReport, ScenarioReport, TraceReport, ValidationReport};
-use fencecheck_kinds::{Schema, Schemas, Target};
+use fencecheck_kinds::{Schema, Target};
 use fencecheck_policy::{BoundPolicy, Coverage, Covered, Trace, Validation};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -70,7 +70,6 @@ impl CoverageLog {
     /// Adds to each policy of the report what was seen of its last form.
     pub(crate) async fn report(&mut self, plane: &Plane, sources: &Sources, report: &mut ScenarioReport) -> Result<()> {
         self.in_force(&plane.installed);
-        let mut schemas = Schemas::default();
         for (policy, coverage) in self.0.values().filter(|(bound, _)| Gap::of(&bound.policy).is_none()) {
             let sha256 = hash(&policy.policy["spec"]);
             let Some(reported) =
@@ -78,11 +77,8 @@ impl CoverageLog {
             else {
                 continue;
             };
-            let schemas = if coverage.may_have_constants(policy) {
-                schemas_of(policy, plane, &mut schemas).await?
-            } else {
-                Vec::new()
-            };
+            let schemas =
+                if coverage.may_have_constants(policy) { schemas_of(policy, plane).await? } else { Vec::new() };
             let validation = |Validation { name, location, has_refused, .. }: Validation| ValidationReport {
                 part: name,
                 has_decided: has_refused,
@@ -116,7 +112,7 @@ impl CoverageLog {
 }
 
 /// Those of the kinds that a policy's rules name. With a wildcard no schema says anything for sure, so there are none.
-pub(crate) async fn schemas_of(policy: &BoundPolicy, plane: &Plane, schemas: &mut Schemas) -> Result<Vec<Schema>> {
+pub(crate) async fn schemas_of(policy: &BoundPolicy, plane: &Plane) -> Result<Vec<Schema>> {
     let named = policy
         .rules()
         .flat_map(|rule| rule.texts("/resources").into_iter().map(move |resource| (rule, resource)))
@@ -130,7 +126,7 @@ pub(crate) async fn schemas_of(policy: &BoundPolicy, plane: &Plane, schemas: &mu
     for target in targets.unique_by(|target| (target.kind.full_name(), target.subresource.clone())).collect_vec() {
         all.push(match target.own_kind() {
             Some((_, schema)) => schema,
-            None => schemas.of(plane.admin(), &target.kind).await?,
+            None => plane.schemas.of(plane.admin(), &target.kind).await?,
         });
     }
     Ok(all)

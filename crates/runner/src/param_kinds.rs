@@ -68,10 +68,10 @@ impl ParamKinds {
         if kinds.is_empty() {
             return Ok(());
         }
-        let all =
-            kinds.iter().chain(upcoming.iter().filter(|it| !kinds.contains(it))).take(SHOWN_AT_ONCE).collect_vec();
-        if let Some(baseline) = baseline.filter(|_| all.len() > 1 && !plane.echoes.has_resolved_a_kind) {
-            self.show(plane, all.into_iter().rev()).await?;
+        let later = upcoming.iter().filter(|kind| !kinds.contains(kind)).take(SHOWN_AT_ONCE).collect_vec();
+        // A scenario's own kinds are all served before its first policy looks one up.
+        if let Some(baseline) = baseline.filter(|_| !later.is_empty() && !plane.echoes.has_resolved_a_kind) {
+            self.show(plane, later.into_iter().rev().chain(&kinds)).await?;
             baseline.restore(plane).await?;
         }
         // The server must drop its cache of a kind whose CRD is about to be made anew.

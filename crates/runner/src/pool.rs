@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use fencecheck_cluster::Provider;
 use fencecheck_events::Fault;
 use fencecheck_scenario::Scenario;
 use futures::future::join_all;
@@ -14,6 +15,7 @@ use crate::worker::{Environment, Worker, features};
 
 /// The workers of a run. Dropping it removes their clusters.
 pub struct Pool {
+    environment: Rc<Environment>,
     workers: Vec<Worker>,
 }
 
@@ -21,7 +23,13 @@ impl Pool {
     /// `is_shared` says that a cluster may serve more than one pass.
     pub fn new(environment: Environment, size: usize, is_shared: bool) -> Self {
         let environment = Rc::new(environment);
-        Self { workers: (0..size.max(1)).map(|_| Worker::new(Rc::clone(&environment), is_shared)).collect() }
+        let workers = (0..size.max(1)).map(|_| Worker::new(Rc::clone(&environment), is_shared)).collect();
+        Self { environment, workers }
+    }
+
+    /// Whether the clusters are ours, and a principal without a credential of its own is impersonated.
+    pub(crate) fn can_mark_requests(&self) -> bool {
+        !matches!(self.environment.provider, Provider::Existing(_)) && !self.environment.real_tokens
     }
 
     /// Does each job on some worker, and returns the results in the jobs' order.
@@ -56,13 +64,6 @@ impl Pool {
     }
 
     /// Resets every cluster now, so that the next scenario can start at once.
-    pub async fn warm_up(&mut self) {
-        for worker in &mut self.workers {
-            worker.warm_up().await;
-        }
-    }
-
-    /// As [`Self::warm_up`], without the wait for the old policies to be unloaded. The next scenario's own wait covers that.
     pub async fn reset(&mut self) {
         join_all(self.workers.iter_mut().map(Worker::reset)).await;
     }

@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
-use fencecheck_events::{Event, Fault, Observation, ScenarioReport, Sink, StepReport, Verdict};
+use fencecheck_events::{ClusterInfo, Event, Fault, Observation, ScenarioReport, Sink, StepReport, Verdict};
 use fencecheck_scenario::Step;
 
+use crate::run::Job;
 use crate::summary::summarize;
 
 pub(crate) struct Recorder<'a> {
@@ -12,11 +13,31 @@ pub(crate) struct Recorder<'a> {
     pub sink: Sink<'a>,
     job: usize,
     announced: bool,
+    started: Instant,
 }
 
 impl<'a> Recorder<'a> {
-    pub(crate) fn new(report: ScenarioReport, job: usize, sink: Sink<'a>) -> Self {
-        Self { report, sink, job, announced: false }
+    pub(crate) fn new(Job { scenario, mode, number }: &Job<'_>, cluster: ClusterInfo, sink: Sink<'a>) -> Self {
+        let report = ScenarioReport {
+            name: scenario.name.clone(),
+            claim: scenario.claim.clone(),
+            file: scenario.at.source.name.clone(),
+            negative_control: mode.negative_control,
+            cluster,
+            ..ScenarioReport::default()
+        };
+        Self { report, sink, job: *number, announced: false, started: Instant::now() }
+    }
+
+    pub(crate) fn finish(self, error: Option<Fault>) -> ScenarioReport {
+        let mut report = ScenarioReport { error, seconds: self.started.elapsed().as_secs_f64(), ..self.report };
+        report.verdict = report.folded_verdict();
+        if report.verdict == Verdict::Skipped {
+            let note = "nothing to catch: no write is expected to be refused or mutated by a policy or a webhook";
+            report.notes.push(note.into());
+        }
+        (self.sink)(Event::Finished { job: self.job, scenario: Box::new(report.clone()) });
+        report
     }
 
     pub(crate) fn announce(&mut self) {

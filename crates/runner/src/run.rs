@@ -1,12 +1,11 @@
 //! Runs one scenario, or its negative control, from a fresh state.
 
-use std::time::Instant;
-
-use fencecheck_events::{Event, Fault, ScenarioReport, Sink, Verdict};
+use fencecheck_events::{Fault, ScenarioReport, Sink};
 use fencecheck_scenario::Scenario;
 
 use crate::hook::Hook;
 use crate::recorder::Recorder;
+use crate::session::Session;
 use crate::worker::Worker;
 use crate::{control, steps};
 
@@ -25,10 +24,31 @@ pub struct Mode {
     pub traces: bool,
 }
 
+/// One pass of one scenario.
+#[derive(Clone, Copy)]
+pub struct Job<'s> {
+    /// The scenario.
+    pub scenario: &'s Scenario,
+    /// How to run it.
+    pub mode: Mode,
+    /// It goes into its events, and orders the reports.
+    pub number: usize,
+}
+
+/// The steps of a main run whose setup is in place, and its end.
+pub(crate) async fn take_main_steps(
+    session: &mut Session<'_>,
+    mode: Mode,
+    recorder: &mut Recorder<'_>,
+    hook: &mut impl Hook,
+) -> Result<(), Fault> {
+    let all_held = steps::run_steps(session, &session.scenario.steps, mode.keep_going, recorder, hook, |_, _| {}).await;
+    steps::conclude(session, recorder, all_held).await
+}
+
 async fn main_run(
     worker: &mut Worker,
-    scenario: &Scenario,
-    mode: Mode,
+    &Job { scenario, mode, .. }: &Job<'_>,
     recorder: &mut Recorder<'_>,
     hook: &mut impl Hook,
 ) -> Result<(), Fault> {
@@ -36,47 +56,20 @@ async fn main_run(
     session.is_strict = mode.strict;
     session.plane.traces_conditions = mode.traces && session.plane.trail.is_some();
     steps::begin(&mut session, recorder, hook).await?;
-    let all_held = steps::run_steps(&mut session, &scenario.steps, mode.keep_going, recorder, hook, |_, _| {}).await;
-    steps::conclude(&mut session, recorder, all_held).await
+    take_main_steps(&mut session, mode, recorder, hook).await
 }
 
-/// Runs one scenario from a fresh state. `job` goes into its events.
-pub async fn run_scenario(
-    worker: &mut Worker,
-    scenario: &Scenario,
-    mode: Mode,
-    job: usize,
-    sink: Sink<'_>,
-    hook: &mut impl Hook,
-) -> ScenarioReport {
-    let started = Instant::now();
-    let report = ScenarioReport {
-        name: scenario.name.clone(),
-        claim: scenario.claim.clone(),
-        file: scenario.at.source.name.clone(),
-        negative_control: mode.negative_control,
-        cluster: worker.expected_cluster(),
-        ..ScenarioReport::default()
-    };
-    let mut recorder = Recorder::new(report, job, sink);
-    let ran = match mode.negative_control {
-        true => control::run(worker, scenario, &mut recorder).await,
-        false => main_run(worker, scenario, mode, &mut recorder, hook).await,
+/// Runs one scenario from a fresh state.
+pub async fn run_scenario(worker: &mut Worker, job: &Job<'_>, sink: Sink<'_>, hook: &mut impl Hook) -> ScenarioReport {
+    let mut recorder = Recorder::new(job, worker.expected_cluster(), sink);
+    let ran = match job.mode.negative_control {
+        true => control::run(worker, job.scenario, &mut recorder).await,
+        false => main_run(worker, job, &mut recorder, hook).await,
     };
     recorder.announce();
-    if ran.is_err() && recorder.report.steps.is_empty() && !mode.negative_control {
-        recorder.skip(&scenario.steps);
+    if ran.is_err() && recorder.report.steps.is_empty() && !job.mode.negative_control {
+        recorder.skip(&job.scenario.steps);
     }
-    let mut report = recorder.report;
-    let released = worker.release(mode.keep_cluster, &mut report).await;
-    report.error = ran.and(released).err();
-    report.verdict = report.folded_verdict();
-    if report.verdict == Verdict::Skipped {
-        report
-            .notes
-            .push("nothing to catch: no write is expected to be refused or mutated by a policy or a webhook".into());
-    }
-    report.seconds = started.elapsed().as_secs_f64();
-    sink(Event::Finished { job, scenario: Box::new(report.clone()) });
-    report
+    let released = worker.release(job.mode.keep_cluster, &mut recorder.report).await;
+    recorder.finish(ran.and(released).err())
 }

@@ -9,6 +9,7 @@ use fencecheck_cluster::{Tools, unique_suffix};
 use fencecheck_engines::Store;
 use fencecheck_events::Fault;
 use fencecheck_identity::User;
+use fencecheck_kinds::Schema;
 use fencecheck_manifest::Node;
 use fencecheck_output::Secrets;
 use fencecheck_policy::{BoundPolicy, Detail, Heard, TracingCopy};
@@ -209,6 +210,11 @@ impl<'a> Session<'a> {
     /// The kinds that the server serves.
     pub fn discovery(&self) -> &Discovery {
         &self.plane.kinds.served
+    }
+
+    /// The schema of one of them.
+    pub async fn schema_of(&self, kind: &Resource) -> Result<Schema> {
+        self.plane.schemas.of(self.admin(), kind).await
     }
 
     /// The enforcers that the last judged request met.

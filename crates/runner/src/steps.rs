@@ -72,15 +72,19 @@ pub async fn take_steps(session: &mut Session<'_>, count: usize) -> Result<()> {
     Ok(())
 }
 
+pub(crate) fn announce(session: &Session<'_>, recorder: &mut Recorder<'_>) {
+    recorder.report.cluster = session.plane.info();
+    recorder.report.principals = session.actors.reports();
+    recorder.announce();
+}
+
 /// Announces the scenario and runs its setup.
 pub(crate) async fn begin(
     session: &mut Session<'_>,
     recorder: &mut Recorder<'_>,
     hook: &mut impl Hook,
 ) -> Result<(), Fault> {
-    recorder.report.cluster = session.plane.info();
-    recorder.report.principals = session.actors.reports();
-    recorder.announce();
+    announce(session, recorder);
     session.inquiry.explains = true;
     set_up(session, hook).await.map_err(|error| session.fault(error))
 }

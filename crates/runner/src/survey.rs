@@ -11,7 +11,7 @@ use fencecheck_case::{
 };
 use fencecheck_events::{ClusterInfo, Texts, TraceReport};
 use fencecheck_identity::User;
-use fencecheck_kinds::{Schema, Schemas, is_safe_to_store};
+use fencecheck_kinds::{Schema, is_safe_to_store};
 use fencecheck_output::Secrets;
 use fencecheck_policy::{BoundPolicy, Detail, Heard};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -125,7 +125,7 @@ impl<'s, 'a> Surveyor<'s, 'a> {
 
     /// The schemas of the kinds that a policy's rules name.
     pub async fn schemas_of(&self, policy: &BoundPolicy) -> Result<Vec<Schema>> {
-        schemas_of(policy, self.session.plane, &mut Schemas::default()).await
+        schemas_of(policy, self.session.plane).await
     }
 
     /// Stores an object just as it is written, past the enforcers. Returns the server's status if it will not.

@@ -15,7 +15,7 @@ use fencecheck_scenario::{Action, Credential, Scenario};
 
 use crate::fault::fault_of;
 use crate::param_kinds::{self, ParamKinds};
-use crate::plane::{Need, Plane};
+use crate::plane::Plane;
 use crate::reset::Baseline;
 use crate::session::Session;
 
@@ -72,6 +72,11 @@ fn server_spec(scenario: &Scenario) -> ServerSpec {
     }
 }
 
+pub(crate) fn has_a_plain_server(scenario: &Scenario) -> bool {
+    let spec = server_spec(scenario);
+    spec.is_plain() && spec.features == Features::default()
+}
+
 pub(crate) fn features(scenario: &Scenario) -> Features {
     Features {
         mutating_policies: scenario.may_install_mutating_policy(),
@@ -123,8 +128,7 @@ impl Worker {
             self.cannot_start.clone().map_or(Ok(()), Err)?;
             sink(Event::Progress(format!("{} cluster: starting", self.environment.provider.name())));
             let started = self.start(&spec, started_for).await.map_err(fault_of);
-            self.cannot_start =
-                started.as_ref().err().filter(|_| spec.is_plain() && spec.features == Features::default()).cloned();
+            self.cannot_start = started.as_ref().err().filter(|_| has_a_plain_server(scenario)).cloned();
             self.running = Some(started?);
         }
         let Running { plane, baseline, param_kinds, used_by, .. } =
@@ -159,14 +163,6 @@ impl Worker {
     pub(crate) async fn reset(&mut self) {
         self.cannot_start = None;
         self.tidy().await.ok();
-    }
-
-    /// Resets the cluster now, so that the next scenario can start at once.
-    pub(crate) async fn warm_up(&mut self) {
-        self.reset().await;
-        if let Some(Running { plane, .. }) = self.running.as_mut().filter(|it| it.plane.cluster.is_ours()) {
-            plane.settle(Need::All, true).await.ok();
-        }
     }
 
     /// Whether a second pass of a scenario would meet what the first did.

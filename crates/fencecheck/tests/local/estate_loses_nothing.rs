@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use fencecheck_api::Object;
+use fencecheck_cluster::{DEFAULT_VERSION, ServerSpec};
 use rustix::process::Signal;
 
 use crate::estate_converges::{APPLY, PLAN};
@@ -12,7 +13,10 @@ use crate::support::*;
 pub const DESTROY: &str = "estate destroy -chdir=app -auto-approve";
 
 pub fn with_root() -> Server {
-    let server = Server::new();
+    add_root(Server::new())
+}
+
+fn add_root(server: Server) -> Server {
     server.write("app/estate.yaml", "estate: app").write("app/a.yaml", config_map("a", ""));
     server
 }
@@ -179,7 +183,9 @@ fn a_held_delete_and_a_half_refused_apply_say_so_and_finish_next_time() {
 
 #[test]
 fn an_apply_that_is_killed_or_throttled_finishes_and_long_lists_are_paged() {
-    let server = with_root();
+    let flags = [("enable-priority-and-fairness".into(), "true".into())].into();
+    let server =
+        add_root(Server::start(Sandbox::new(), DEFAULT_VERSION, &ServerSpec { flags, ..ServerSpec::default() }));
     server.write("app/many.yaml", (0..1200).map(|number| config_map(&format!("c{number}"), "")).collect::<String>());
     for sent in [Signal::KILL, Signal::INT] {
         let mut child = server.start(APPLY);

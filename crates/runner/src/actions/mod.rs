@@ -25,6 +25,7 @@ use fencecheck_scenario::{Action, Operation, Sending};
 pub use manifests::{declared_objects, objects_at};
 pub use policies::PolicySet;
 pub(crate) use type_check::check_in_passing;
+pub(crate) use writes::take_as_sent;
 
 use crate::fault::placed;
 use crate::hook::Hook;

@@ -62,6 +62,13 @@ pub(super) async fn in_turn(
     Ok(observations)
 }
 
+/// Learns what an action installs, as sending it would, where its objects are stored already. Returns them.
+pub(crate) async fn take_as_sent(session: &mut Session<'_>, action: &Action) -> Result<Vec<Value>> {
+    let action = action.resolve(&session.saved)?;
+    let object = |subject: Subject| if let Subject::Manifest { object, .. } = subject { Some(object) } else { None };
+    Ok(subjects(session, &action, &mut ()).await?.into_iter().filter_map(object).collect())
+}
+
 pub(super) async fn plan_all<'a>(
     session: &mut Session<'_>,
     action: Cow<'a, Action>,

@@ -29,6 +29,11 @@ impl Gate {
         add_condition(spec, &self.0, &expression);
     }
 
+    /// Makes a spec read as it did before [`Self::fit`].
+    pub(crate) fn remove(&self, spec: &mut Value) {
+        remove_condition(spec, &self.0);
+    }
+
     /// Makes it judge every request but those that ask for another mark.
     pub(crate) fn fit_open(&self, spec: &mut Value, mark: &str) {
         add_condition(spec, &self.0, &format!("!({}) || {}", self.is_asked(), self.is_asked_for(mark)));
@@ -46,4 +51,13 @@ impl Gate {
 pub(crate) fn add_condition(spec: &mut Value, name: &str, expression: &str) {
     let condition = json!({"name": name, "expression": expression});
     spec["matchConditions"] = spec.list("/matchConditions").iter().cloned().chain([condition]).collect();
+}
+
+pub(crate) fn remove_condition(spec: &mut Value, name: &str) {
+    if let Some(Value::Array(conditions)) = spec.get_mut("matchConditions") {
+        conditions.retain(|condition| condition["name"] != name);
+        if conditions.is_empty() {
+            spec.as_object_mut().map(|spec| spec.shift_remove("matchConditions"));
+        }
+    }
 }

@@ -12,7 +12,7 @@ mod tracers;
 
 pub(crate) use conditions::install_tracing;
 pub use gate::Gate;
-pub(crate) use gate::add_condition;
+pub(crate) use gate::{add_condition, remove_condition};
 pub use opinion::may_drop_warnings;
 pub(crate) use registry::{Audience, Copies, Heard, Purpose};
 pub(crate) use tracers::Tracers;

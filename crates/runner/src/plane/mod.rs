@@ -30,6 +30,7 @@ use fencecheck_case::{
 use fencecheck_cluster::{AuditEntry, Cluster};
 use fencecheck_events::ClusterInfo;
 use fencecheck_identity::User;
+use fencecheck_kinds::Schemas;
 use fencecheck_policy::{BoundPolicy, Detail, Tracer, TracingCopy};
 use futures::future::try_join_all;
 use serde_json::Value;
@@ -57,6 +58,7 @@ pub(crate) struct Plane {
     pub cluster: Rc<Cluster>,
     pub admin_user: User,
     pub kinds: Kinds,
+    pub schemas: Schemas,
     /// The enforcers other than our helpers, as of the last [`Self::list_installed`].
     pub installed: Installed,
     pub pending: Pending,
@@ -102,6 +104,7 @@ impl Plane {
             trail: cluster.audit_log()?.map(Trail::new),
             ledger: if cluster.is_ours() { None } else { Some(Ledger::open(admin, &kinds.served).await?) },
             kinds,
+            schemas: Schemas::default(),
             adopted: HashSet::new(),
             sentinel: None,
             has_controllers: false,
@@ -471,9 +474,7 @@ impl Plane {
         let param_kinds: Vec<_> = param_kinds.chain(&foreseen).filter(|kind| kind.is_object()).collect();
         self.echoes.follow(admin, &param_kinds, &self.kinds, &mut self.pending).await?;
         if self.pending.reload == Reload::Due && self.traces_conditions {
-            let bound =
-                |binding: &Value| Some(BoundPolicy::new(installed.policy(binding.text("/spec/policyName"))?, binding));
-            let policies: Vec<_> = installed.bindings().iter().filter_map(bound).collect();
+            let policies = installed.bound_validating_policies();
             install_tracing(admin, self.tracer.copies(&policies, Detail::Conditions), None).await?;
         }
         if self.pending.reload == Reload::Due {

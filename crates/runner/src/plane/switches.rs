@@ -12,7 +12,7 @@ use fencecheck_identity::User;
 use serde_json::{Value, json};
 
 use super::failing_closed;
-use crate::copies::{Gate, add_condition};
+use crate::copies::{Gate, add_condition, remove_condition};
 use crate::helper::{Helper, unique_name};
 
 const SWITCH: &str = "fencecheck-off";
@@ -57,12 +57,7 @@ pub(crate) fn spare_the_type_checker(spec: &mut Value) {
 /// Makes an object, or a list of them, read as its author wrote it.
 pub(crate) fn hide_switches(object: &mut Value) {
     resource_lists(object).flatten().for_each(|it| *it = it.text("").trim_end_matches('/').into());
-    if let Some(Value::Array(conditions)) = object.get_mut("matchConditions") {
-        conditions.retain(|condition| condition["name"] != SWITCH);
-        if conditions.is_empty() {
-            object.as_object_mut().map(|spec| spec.shift_remove("matchConditions"));
-        }
-    }
+    remove_condition(object, SWITCH);
     for key in ["spec", "webhooks", "items"] {
         match object.get_mut(key) {
             Some(Value::Array(items)) => items.iter_mut().for_each(hide_switches),

@@ -2,7 +2,7 @@
 
 use fencecheck_api::Object;
 use fencecheck_events::{Event, Exit, Fault, Place, Sink};
-use fencecheck_runner::{Hook, Mode, Worker, Write as Sent, run_scenario};
+use fencecheck_runner::{Hook, Job, Mode, Worker, Write as Sent, run_scenario};
 use fencecheck_scenario::{ADMIN, Scenario};
 use serde_json::Value;
 
@@ -43,7 +43,7 @@ pub(crate) async fn record(worker: &mut Worker, scenario: &Scenario, sink: Sink<
         }
     };
     let mode = Mode { keep_going: true, ..Mode::default() };
-    let report = run_scenario(worker, scenario, mode, 0, &only_progress, &mut recording).await;
+    let report = run_scenario(worker, &Job { scenario, mode, number: 0 }, &only_progress, &mut recording).await;
     let of_steps = report.steps.into_iter().filter_map(|step| step.error).filter(|it| it.kind == Exit::CouldNotTest);
     report.error.into_iter().chain(of_steps).next().map_or(Ok(recording), Err)
 }
