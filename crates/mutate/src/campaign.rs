@@ -5,14 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use fencecheck_api::{Object, Response};
+use fencecheck_api::Object;
 use fencecheck_case::{Enforcer, Installed};
 use fencecheck_cluster::Tools;
 use fencecheck_events::{Event, Exit, Fault, Listing, MutantReport, MutantVerdict, Sink};
 use fencecheck_manifest::{Node, Problem, Problems, did_you_mean, nearest};
-use fencecheck_runner::{Pool, Session, Worker, copy_of, declared_objects, fault_of};
+use fencecheck_runner::{Pool, Worker, declared_objects, fault_of};
 use fencecheck_scenario::Scenario;
-use itertools::Itertools;
 use serde_json::Value;
 
 use crate::accepted::Accepted;
@@ -58,6 +57,9 @@ impl Standing {
         match trial {
             Trial::Caught(by) => drop(self.caught.get_or_insert(by)),
             Trial::OnlyErrors => self.unviable = Some("It only makes CEL errors.".into()),
+            Trial::Rejected(why) => {
+                (self.unviable, self.is_rejected) = (Some(format!("The server rejects it: {why}")), true)
+            }
             Trial::Unnoticed => {}
         }
     }
@@ -138,23 +140,15 @@ impl<'a> Campaign<'a> {
     /// Tries the mutants. The scenarios must have passed unmutated.
     pub async fn run(&self, pool: &mut Pool, sink: Sink<'_>) {
         let standings: RefCell<Vec<Standing>> = RefCell::new(vec![Standing::default(); self.mutants.len()]);
-        // Scenarios that the fast way sees whole go first, the largest alone, since each catch spares all later work.
+        // Scenarios that the fast way sees whole go first, and of those the largest, since each catch spares all later work.
         let mut order: Vec<usize> = (0..self.scenarios.len()).filter(|at| !self.in_scenario[*at].is_empty()).collect();
         let actions = |at: usize| self.scenarios[at].main_actions();
         order.sort_by_key(|at| (!actions(*at).all(fast::can_see), std::cmp::Reverse(actions(*at).count())));
-        let jobs = |indexes: &[usize]| {
-            indexes.iter().map(|at| (&self.scenarios[*at], *at)).collect::<Vec<(&Scenario, usize)>>()
-        };
-
         sink(Event::Progress(format!("trying {} mutants", self.mutants.len())));
-        let screeners: Vec<_> =
-            order.iter().copied().unique_by(|at| self.scenarios[*at].may_install_mutating_policy()).collect();
-        let screened =
-            pool.run(jobs(&screeners), async |worker, _, at| self.screen(worker, at, &standings, sink).await).await;
-        if let Some(fault) = screened.into_iter().find_map(Result::err) {
-            return sink(Event::Fault(fault));
-        }
-        for scenarios in [&order[..1], &order[1..]] {
+        let mut met: BTreeSet<usize> = BTreeSet::new();
+        let mut has_new_mutants = |at: &usize| self.in_scenario[*at].iter().filter(|id| met.insert(**id)).count() > 0;
+        let (first, later): (Vec<usize>, Vec<usize>) = order.iter().partition(|at| has_new_mutants(at));
+        for scenarios in [first, later] {
             let batches = scenarios.iter().flat_map(|at| {
                 self.in_scenario[*at].chunks(fast::MOST_AT_ONCE).map(|ids| (&self.scenarios[*at], (*at, ids)))
             });
@@ -220,32 +214,6 @@ impl<'a> Campaign<'a> {
             }
         }
         faults
-    }
-
-    /// Asks the server which mutants it would not even store.
-    async fn screen(
-        &self,
-        worker: &mut Worker,
-        at: usize,
-        standings: &RefCell<Vec<Standing>>,
-        sink: Sink<'_>,
-    ) -> Result<(), Fault> {
-        let session: Session = worker.session(&self.scenarios[at], sink).await?;
-        for (id, mutant) in self.mutants.iter().enumerate() {
-            // A mutating policy is screened by a server that has them.
-            let Some(kind) = session.discovery().resources.iter().find(|it| it.is_kind_of(&mutant.mutated)) else {
-                continue;
-            };
-            let create = kind.create(copy_of(kind, &mutant.mutated, "mutant")).dry();
-            let answer: Response = session.admin().send(&create).await.map_err(|error| session.fault(error))?;
-            if answer.code == 422 {
-                let why: &str =
-                    answer.message().rsplit("\": ").next().and_then(|it| it.lines().next()).unwrap_or_default();
-                let unviable: Option<String> = Some(format!("The server rejects it: {why}"));
-                standings.borrow_mut()[id] = Standing { is_rejected: true, unviable, ..Standing::default() };
-            }
-        }
-        Ok(())
     }
 
     async fn try_fast(

@@ -1,23 +1,24 @@
 //! The fast way: one run of a scenario with every mutant in force at once.
 //!
-//! Each mutant is a copy of the policy that judges only the requests which ask for it. Just before each write, the same
+//! Each mutant is in a copy of the policy that judges only the requests which ask for it. Just before each write, the same
 //! request goes to every copy as a dry run. Until a mutant changes a verdict, a run with it would have reached the same
 //! state, so the first change is a true catch. What cannot be asked in this way is left to the plain way.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use fencecheck_api::{Object, Request, Resource, Response};
+use fencecheck_api::{Request, Resource, Response};
 use fencecheck_case::{ActionKind, Case, Installed, Layer, Outcome, Reader, Topic, names_resource};
 use fencecheck_policy::Reads;
-use fencecheck_runner::{Gate, Hook, Session, Write, copy_of, may_drop_warnings, perform, set_up};
+use fencecheck_runner::{Gate, Hook, Session, Write, may_drop_warnings, perform, set_up, spare_the_type_checker};
 use fencecheck_scenario::{Action, Operation};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
+use crate::bundle::{Bundle, bundles, mark};
 use crate::mutant::Mutant;
 use crate::operators::policy_name;
-use crate::plain::{Trial, caught_at, changes_state};
+use crate::plain::{Trial, caught_at, changes_state, rejection};
 use crate::unchanged::Traced;
 
 const IN_FLIGHT: usize = 6;
@@ -57,17 +58,12 @@ struct Copy<'a> {
     id: usize,
     mutant: &'a Mutant,
     trial: Trial,
-    is_installed: bool,
+    /// The start of the names of its copy, once that is installed.
+    prefix: Option<String>,
     /// Nothing that follows can change its trial.
     is_done: bool,
     /// Something happened that its copy did not see.
     is_unsure: bool,
-}
-
-impl Copy<'_> {
-    fn name(&self) -> String {
-        format!("fencecheck-mutant-{}-of-", self.id)
-    }
 }
 
 /// One mutated policy.
@@ -94,6 +90,8 @@ struct Copies<'a> {
     copies: Vec<Copy<'a>>,
     /// Keeps the tracing copies out of the requests to the mutants.
     tracing: Gate,
+    /// Whether the copies see all that the scenario does. Then it reads no type check.
+    sees_all: bool,
 }
 
 /// Each mutant's trial, or `None` where only the plain way can tell.
@@ -105,22 +103,17 @@ pub(crate) async fn trials(session: &mut Session<'_>, mutants: Vec<(usize, &Muta
         is_lost: false,
         traced: Traced::default(),
     };
-    let copy = |(id, mutant)| Copy {
-        id,
-        mutant,
-        trial: Trial::Unnoticed,
-        is_installed: false,
-        is_done: false,
-        is_unsure: false,
-    };
+    let copy =
+        |(id, mutant)| Copy { id, mutant, trial: Trial::Unnoticed, prefix: None, is_done: false, is_unsure: false };
     let mut hook: Copies = Copies {
         subjects: mutants.iter().map(|(id, mutant)| (mutant.policy.as_str(), subject(*id))).collect(),
         copies: mutants.into_iter().map(copy).collect(),
         tracing: Gate::new(TRACING_GATE),
+        sees_all: session.scenario.main_actions().all(can_see),
     };
-    let saw_all = hook.follow(session).await.unwrap_or(false) && session.scenario.main_actions().all(can_see);
+    let saw_all = hook.follow(session).await.unwrap_or(false) && hook.sees_all;
     let conclude = |copy: Copy<'_>| {
-        let is_sure = matches!(copy.trial, Trial::Caught(_))
+        let is_sure = matches!(copy.trial, Trial::Caught(_) | Trial::Rejected(_))
             || saw_all && !copy.is_unsure && !hook.subjects[copy.mutant.policy.as_str()].is_lost;
         (copy.id, is_sure.then_some(copy.trial))
     };
@@ -131,6 +124,9 @@ impl Copies<'_> {
     /// True when the scenario held, as far as any mutant needed it.
     async fn follow(&mut self, session: &mut Session<'_>) -> Result<bool> {
         set_up(session, self).await?;
+        // The copies then take force with the same reload as their policy.
+        session.list_installed().await?;
+        self.keep_up(session).await?;
         for action in session.scenario.steps.iter().flat_map(|step| &step.actions) {
             if self.copies.iter().all(|copy| copy.is_done) {
                 break;
@@ -154,12 +150,11 @@ impl Copies<'_> {
                 subject.is_lost =
                     live.len() != subject.written.len() || live.iter().any(|part| part["metadata"]["generation"] != 1);
                 subject.copied_at = Some(stamps);
-                for copy in self.copies.iter_mut().filter(|copy| copy.mutant.policy == *name && !subject.is_lost) {
-                    copy.is_installed =
-                        subject.written.contains(&copy.mutant.original) && install(session, subject, copy).await?;
-                    copy.is_unsure = !copy.is_installed;
+                let mut own: Vec<_> = self.copies.iter_mut().filter(|copy| copy.mutant.policy == *name).collect();
+                if !subject.is_lost {
+                    install(session, subject, &mut own).await?;
                 }
-                let installed = self.copies.iter().filter(|copy| copy.mutant.policy == *name && copy.is_installed);
+                let installed = own.iter().filter(|copy| copy.prefix.is_some());
                 subject.traced = Traced::new(&subject.written, installed.map(|copy| (copy.id, copy.mutant)));
                 session.trace(&subject.traced.policies().collect::<Vec<_>>(), &self.tracing).await?;
             }
@@ -180,23 +175,21 @@ impl Copies<'_> {
     }
 }
 
-async fn install(session: &mut Session<'_>, subject: &Subject, copy: &Copy<'_>) -> Result<bool> {
-    let (prefix, mutant) = (copy.name(), copy.mutant);
-    for written in &subject.written {
-        let part = if *written == *mutant.original { &mutant.mutated } else { written };
-        let kind =
-            if Resource::policies().is_kind_of(part) { Resource::policies() } else { Resource::policy_bindings() };
-        let mut object = copy_of(&kind, part, &format!("{prefix}{}", part.name()));
-        if kind.is(&Resource::policies()) {
-            subject.gate.fit(&mut object["spec"], Some(&prefix));
-        } else {
-            object["spec"]["policyName"] = json!(format!("{prefix}{}", mutant.policy));
-        }
-        if !session.write_as_admin(&kind.create(object)).await?.is_success() {
-            return Ok(false);
+async fn install(session: &mut Session<'_>, subject: &Subject, copies: &mut [&mut Copy<'_>]) -> Result<()> {
+    let mutants = copies.iter().map(|copy| (copy.id, copy.mutant));
+    let mut waiting = bundles(mutants.filter(|(_, it)| subject.written.contains(&it.original)), &subject.written);
+    while let Some(bundle) = waiting.pop() {
+        let members = copies.iter_mut().filter(|copy| bundle.0.iter().any(|(id, _)| *id == copy.id));
+        if bundle.install(session, &subject.written, &subject.gate).await? {
+            members.for_each(|copy| copy.prefix = Some(bundle.prefix()));
+        } else if bundle.0.len() > 1 {
+            waiting.extend(bundle.0.chunks(bundle.0.len().div_ceil(2)).map(|half| Bundle(half.to_vec())));
+        } else if let Some(rejected) = rejection(session, bundle.0[0].1).await? {
+            members.for_each(|copy| (copy.trial, copy.is_done) = (rejected.clone(), true));
         }
     }
-    Ok(true)
+    copies.iter_mut().for_each(|copy| copy.is_unsure = copy.prefix.is_none());
+    Ok(())
 }
 
 /// The answer as it would read if the copy had the policy's own name.
@@ -216,6 +209,9 @@ impl Hook for Copies<'_> {
         subject.written.push(object.clone());
         if Resource::policies().is_kind_of(object) {
             subject.gate.fit(&mut object["spec"], None);
+            if self.sees_all {
+                spare_the_type_checker(&mut object["spec"]);
+            }
         }
     }
 
@@ -230,7 +226,7 @@ impl Hook for Copies<'_> {
         let control = session.rehearse(&session.admin().impersonating(case.user.clone()), &request).await?;
         let is_comparable = !session.has_real_credential(case) && expectation.judge(&control).held;
         let asked = self.copies.iter_mut().filter(|it| {
-            it.is_installed && !it.is_done && self.subjects[it.mutant.policy.as_str()].may_judge(&request)
+            it.prefix.is_some() && !it.is_done && self.subjects[it.mutant.policy.as_str()].may_judge(&request)
         });
         let ask = async |copy: &mut Copy<'_>| {
             let (mutant, subject) = (copy.mutant, &self.subjects[copy.mutant.policy.as_str()]);
@@ -243,8 +239,8 @@ impl Hook for Copies<'_> {
                 return Ok(());
             }
             let response =
-                session.admin().impersonating(subject.gate.ask(&case.user, &copy.name())).send(&request).await?;
-            let answer = session.read(&request, renamed(response, &copy.name()))?;
+                session.admin().impersonating(subject.gate.ask(&case.user, &mark(copy.id))).send(&request).await?;
+            let answer = session.read(&request, renamed(response, copy.prefix.as_deref().unwrap_or_default()))?;
             if expectation.judge(&answer).held {
                 return Ok(());
             }

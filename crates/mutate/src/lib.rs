@@ -3,6 +3,7 @@
 mod accepted;
 mod append;
 mod baseline;
+mod bundle;
 mod campaign;
 mod fast;
 mod mutant;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use fencecheck_case::{ActionKind, Enforcer, Outcome};
 use fencecheck_events::Observation;
-use fencecheck_runner::{Hook, Session, perform, try_setup};
+use fencecheck_runner::{Hook, Session, copy_of, perform, try_setup};
 use fencecheck_scenario::Action;
 use serde_json::Value;
 
@@ -16,6 +16,8 @@ pub(crate) enum Trial {
     Caught(String),
     /// Verdicts changed, but only to CEL errors.
     OnlyErrors,
+    /// The server would not even store it, for this reason.
+    Rejected(String),
     Unnoticed,
 }
 
@@ -38,7 +40,20 @@ pub(crate) fn caught_at(session: &Session<'_>, action: &Action) -> Trial {
     Trial::Caught(format!("Caught by {} at {}.", session.scenario.name, action.at))
 }
 
+/// The trial of a mutant that the server finds invalid.
+pub(crate) async fn rejection(session: &Session<'_>, mutant: &Mutant) -> Result<Option<Trial>> {
+    let Some(kind) = session.discovery().resources.iter().find(|kind| kind.is_kind_of(&mutant.mutated)) else {
+        return Ok(None);
+    };
+    let answer = session.admin().send(&kind.create(copy_of(kind, &mutant.mutated, "mutant")).dry()).await?;
+    let why = answer.message().rsplit("\": ").next().and_then(|cause| cause.lines().next()).unwrap_or_default();
+    Ok((answer.code == 422).then(|| Trial::Rejected(why.into())))
+}
+
 pub(crate) async fn trial(session: &mut Session<'_>, mutant: &Mutant) -> Result<Trial> {
+    if let Some(rejected) = rejection(session, mutant).await? {
+        return Ok(rejected);
+    }
     let mut hook = Swap(mutant);
     if let Some((action, failed)) = try_setup(session, &mut hook).await? {
         return weigh(session, mutant, action, &failed).await;

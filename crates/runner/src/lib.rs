@@ -36,7 +36,7 @@ pub use copies::{Gate, may_drop_warnings};
 pub use fault::{fault_of, faults_in};
 pub use helper::{copy_of, helper_metadata};
 pub use hook::{Hook, Write};
-pub use plane::StoppedWrite;
+pub use plane::{StoppedWrite, spare_the_type_checker};
 pub use policy_log::hash;
 pub use pool::Pool;
 pub use repeat::{describe, kubectl_command};

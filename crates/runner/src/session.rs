@@ -81,7 +81,9 @@ impl<'a> Session<'a> {
             let mut warners = expectation.about(Topic::Warnings).filter_map(|claim| claim.enforcer());
             expectation.file().is_some() || warners.any(|it| it.policy().is_none())
         });
-        plane.switches.covers_webhooks |= scenario.actions().any(|action| action.kind() == ActionKind::Given);
+        let has_given = scenario.actions().any(|action| action.kind() == ActionKind::Given);
+        plane.switches.covers_webhooks |= has_given;
+        plane.switches.covers_the_setup = has_given && plane.cluster.is_ours();
         plane.traces_conditions = false;
         plane.opa = OpaProcesses::default();
         let mut secrets = Secrets::default();
@@ -117,7 +119,7 @@ impl<'a> Session<'a> {
     }
 
     /// The enforcers that are installed now. Each policy among them goes into the report.
-    pub(crate) async fn list_installed(&mut self) -> Result<&Installed> {
+    pub async fn list_installed(&mut self) -> Result<&Installed> {
         self.policies.see(self.plane.list_installed().await?);
         Ok(&self.plane.installed)
     }

@@ -72,6 +72,10 @@ pub(super) async fn for_manifest(
         prepare_mutating_policy(session, &mut object).await?;
     }
     session.plane.trust.supply(&mut object);
+    let is_unread = action.save.is_empty() && action.expectation().is_only_allowed();
+    if session.inquiry.is_setup && is_unread && matches!(sending, Sending::Apply | Sending::Create) {
+        session.plane.switches.fit_manifest(&mut object);
+    }
     // The body of a subresource is of a kind of its own.
     let kind = match (subresource, object.kind()) {
         ("eviction", "Eviction") | ("binding", "Binding") => session.plane.kind_named("pods").await?,

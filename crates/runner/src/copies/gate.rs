@@ -29,6 +29,22 @@ impl Gate {
         add_condition(spec, &self.0, &expression);
     }
 
+    /// Makes it judge only the requests that ask for one of some marks.
+    pub fn fit_any(&self, spec: &mut Value, marks: &[String]) {
+        add_condition(
+            spec,
+            &self.0,
+            &format!("{} && {} in {}", self.is_asked(), self.asked_mark(), Value::from(marks)),
+        );
+    }
+
+    /// The expression that stands for the one whose mark a request asks for. Behind [`Self::fit_any`], one does.
+    pub fn choice(&self, mut by_mark: impl Iterator<Item = (String, String)>) -> String {
+        let (_, otherwise) = by_mark.next().unwrap_or_default();
+        let tests = by_mark.map(|(mark, expression)| format!("{} ? ({expression}) : ", self.is_asked_for(&mark)));
+        format!("{}({otherwise})", tests.collect::<String>())
+    }
+
     /// Makes a spec read as it did before [`Self::fit`].
     pub(crate) fn remove(&self, spec: &mut Value) {
         remove_condition(spec, &self.0);
@@ -44,7 +60,11 @@ impl Gate {
     }
 
     fn is_asked_for(&self, mark: &str) -> String {
-        format!("request.userInfo.extra['{}'][0] == {}", self.0, Value::from(mark))
+        format!("{} == {}", self.asked_mark(), Value::from(mark))
+    }
+
+    fn asked_mark(&self) -> String {
+        format!("request.userInfo.extra['{}'][0]", self.0)
     }
 }
 

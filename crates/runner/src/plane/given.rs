@@ -13,7 +13,7 @@ impl Plane {
         self.admin().impersonating(Switches::past(&self.admin_user, &self.installed.enforcers()))
     }
 
-    /// A validating policy gets its switch only once it is in the way.
+    /// A validating policy that has no switch yet gets one once it is in the way.
     pub(crate) async fn send_past_the_enforcers(&mut self, request: &Request) -> Result<Response> {
         let response = self.send_past_lingering(&self.admin_past_the_enforcers(), request).await?;
         if self.reader().outcome(request, &response).policy().is_none() {

@@ -16,6 +16,7 @@ use crate::copies::{Gate, add_condition, remove_condition};
 use crate::helper::{Helper, unique_name};
 
 const SWITCH: &str = "fencecheck-off";
+const MOST_CONDITIONS: usize = 64;
 /// No mutant has this gate.
 const STRICT_GATE: usize = usize::MAX;
 
@@ -23,6 +24,8 @@ const STRICT_GATE: usize = usize::MAX;
 pub(crate) struct Switches {
     /// Whether webhooks get a switch too.
     pub covers_webhooks: bool,
+    /// Whether a validating policy of the setup gets one as it is stored, which saves a reload when it is in the way.
+    pub covers_the_setup: bool,
     /// The enforcers that have one, by their mechanism's place.
     pub(super) fitted: BTreeMap<usize, Vec<Enforcer>>,
     /// Copies of the mutating policies that ignore their errors, which do not. Each has its policy's name.
@@ -46,7 +49,7 @@ fn resource_lists(spec: &mut Value) -> impl Iterator<Item = &mut Vec<Value>> {
 }
 
 /// Admission reads `pods/` as `pods`. The type checker passes over it, and can spend seconds on one policy.
-pub(crate) fn spare_the_type_checker(spec: &mut Value) {
+pub fn spare_the_type_checker(spec: &mut Value) {
     // The server rejects `pods/` beside `pods/*`.
     for resources in resource_lists(spec).filter(|all| !all.iter().any(|it| it.text("").contains('*'))) {
         let plain = resources.iter_mut().filter(|it| !it.text("").contains('/'));
@@ -68,6 +71,16 @@ pub(crate) fn hide_switches(object: &mut Value) {
 }
 
 impl Switches {
+    /// Gives a validating policy's manifest its switch, where it has room for one.
+    pub(crate) fn fit_manifest(&self, object: &mut Value) {
+        let has_room = object["spec"].is_object() && object.list("/spec/matchConditions").len() < MOST_CONDITIONS;
+        let is_well_formed = matches!(object["spec"]["matchConditions"], Value::Null | Value::Array(_));
+        if self.covers_the_setup && Resource::policies().is_kind_of(object) && has_room && is_well_formed {
+            let policy = Enforcer::Policy(object.name().into());
+            fit(&mut object["spec"], &policy);
+        }
+    }
+
     /// The enforcers that a dry run can go past.
     pub(crate) fn all(&self) -> impl Iterator<Item = &Enforcer> {
         self.fitted.values().flatten()
