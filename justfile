@@ -44,7 +44,7 @@ dist:
 test-install:
     ci/install-check
 
-# Measure against the targets. Parts: scenario, opa, kind, cases, suite, estate, hardening, mutate, explorer, review, impact. Or: others FOLDER, engines FOLDER...
+# Measure against the targets. Parts: scenario, opa, kind, cases, suite, editing, estate, hardening, mutate, explorer, review, impact. Or: first-run, others FOLDER, engines FOLDER...
 bench *parts:
     cargo build --release --locked
     target/release/fencecheck-bench "$@"

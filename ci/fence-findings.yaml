@@ -1,4 +1,4 @@
-# What `fencecheck review` finds in the fence. Each reason names its row in docs/limits.md.
+# What `fencecheck review` finds in the fence. Each reason names its number in docs/limits.md.
 - policy: estate-boundary
   check: debug-container
   id: 7c0d4def-c2442fc5

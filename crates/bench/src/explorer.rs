@@ -61,7 +61,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     }
     bench.report("their mutants", mutants, "", Target::AtLeast(500.0));
     bench.report("  of the viable ones, caught", 100.0 * sum("caught") / sum("viable"), "%", Target::AtLeast(90.0));
-    bench.report("  mutate, for each 500", seconds * 500.0 / mutants, "s", Target::AtMost(60.0));
+    bench.report("  mutate, for each 500", seconds * 500.0 / mutants, "s", Target::AtMost(30.0));
     let (short, long) = (long_policy(bench, 10)?, long_policy(bench, 100)?);
     bench.report("init with 100 validations, to init with 10", long / short, "x", Target::AtMost(10.0));
     Ok(())

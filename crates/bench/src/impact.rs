@@ -10,7 +10,7 @@ use crate::measure::{Bench, Target, cost};
 
 const OBJECTS: usize = 10_000;
 const SAMPLE: usize = 40;
-const POLICY: &str = "examples/image-registries/policy.yaml";
+pub const POLICY: &str = "examples/image-registries/policy.yaml";
 
 /// A quarter are Deployments, which the policy judges by their Pods.
 fn object(number: usize, namespace: &str) -> Value {
@@ -33,12 +33,14 @@ fn object(number: usize, namespace: &str) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, key: content})
 }
 
+/// As one YAML file, with a hundred to a namespace.
+pub fn objects(count: usize) -> String {
+    (0..count).map(|at| format!("---\n{:#}\n", object(at, &format!("team-{}", at / 100)))).collect()
+}
+
 pub async fn run(bench: &mut Bench) -> Result<()> {
     let (all, one) = (bench.path("objects.yaml"), bench.path("object.json"));
-    fs::write(
-        &all,
-        (0..OBJECTS).map(|at| format!("---\n{:#}\n", object(at, &format!("team-{}", at / 100)))).collect::<String>(),
-    )?;
+    fs::write(&all, objects(OBJECTS))?;
     let ours = cost(&bench.program("fencecheck", &["impact", POLICY, "--objects", &all, "--cluster", "local"]))?;
 
     let cluster = Cluster::start(&Provider::Local(DEFAULT_VERSION), &bench.tools, &ServerSpec::default()).await?;

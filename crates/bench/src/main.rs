@@ -1,14 +1,17 @@
 //! Benchmarks. Each figure is a ratio of two things measured side by side in this run.
 //!
-//! `fencecheck-bench [scenario] [opa] [kind] [cases] [suite] [estate] [hardening] [mutate] [explorer] [review] [impact]` runs those parts, by default all. It uses the
+//! `fencecheck-bench [scenario] [opa] [kind] [cases] [suite] [editing] [estate] [hardening] [mutate] [explorer] [review] [impact]` runs those parts, by default all. It uses the
 //! `fencecheck` and `estate` beside it, from the repository's root. `fencecheck-bench generate DIR` only writes the suite.
+//! `fencecheck-bench first-run` builds two commits from nothing.
 //! `fencecheck-bench others DIR` measures the search on the policies in that folder.
 //! `fencecheck-bench engines DIR…` measures the translation on the tests of those libraries.
 
 mod cases;
+mod editing;
 mod engines;
 mod estates;
 mod explorer;
+mod first_run;
 mod generate;
 mod hardening;
 mod impact;
@@ -64,6 +67,12 @@ async fn main() -> Result<ExitCode> {
     }
     if wants("suite") {
         suite::run(&mut bench).await?;
+    }
+    if wants("editing") {
+        editing::run(&mut bench)?;
+    }
+    if parts.iter().any(|part| part == "first-run") {
+        first_run::run(&mut bench)?;
     }
     if wants("estate") {
         estates::run(&mut bench).await?;

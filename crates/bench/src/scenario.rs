@@ -29,7 +29,7 @@ pub async fn local(bench: &mut Bench) -> Result<()> {
     let (boot, run) = (median(boots), median(runs.iter().map(|it| it.seconds).collect()));
     bench.report("boot of a bare etcd and API server", boot, "s", Target::None);
     bench.report("the twelve steps, cold start to exit", run, "s", Target::None);
-    bench.report("  against the bare boot", run / boot, "x", Target::AtMost(2.0));
+    bench.report("  against the bare boot", run / boot, "x", Target::AtMost(1.8));
     bench.report(
         "  the harness's peak memory",
         runs.iter().map(|it| it.megabytes).fold(0.0, f64::max),

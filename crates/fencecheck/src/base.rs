@@ -23,6 +23,9 @@ impl Base {
             let command =
                 duct::cmd("git", arguments).dir(folder).stdin_null().stdout_capture().stderr_capture().unchecked();
             let command = command.env("GIT_INDEX_FILE", files.path().join("index")).env("GIT_LFS_SKIP_SMUDGE", "1");
+            // A hook in a linked work tree has GIT_DIR alone, with which git takes any folder for the top.
+            let command =
+                if std::env::var_os("GIT_WORK_TREE").is_some() { command } else { command.env_remove("GIT_DIR") };
             let output = command.run().map_err(|error| Problem::new(format!("--base needs git: {error}")))?;
             if !output.status.success() {
                 bail!(Problem::new(format!(

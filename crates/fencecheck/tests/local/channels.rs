@@ -113,3 +113,12 @@ fn with_the_pins_set_aside_the_real_channel_gives_a_working_cluster() {
     sandbox.local("run --kubernetes 1.33").exits(0).says("the channel's index").says("Kubernetes 1.33.");
     assert!(sandbox.read("fencecheck.lock.json").contains("\"kubernetes-server 1.33\""));
 }
+
+#[test]
+fn an_intel_mac_is_told_to_use_kind() {
+    let mut sandbox = Sandbox::with(&["examples"]);
+    sandbox.env.extend([("FENCECHECK_PLATFORM", "osx-64".into()), ("PATH", String::new())]);
+    for command in ["run examples/immutable-field", "review examples/review/policy.yaml --cluster local"] {
+        sandbox.run(&format!("fencecheck {command}")).exits(3).says("Intel Macs have no local").says("--cluster kind");
+    }
+}

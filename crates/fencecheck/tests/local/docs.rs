@@ -38,18 +38,67 @@ fn the_tutorial_works_as_typed() {
 
 fn checks() -> String {
     let mut text = String::from(
-        "# The checks of `review`\n\nThis page is generated from the checks by `just docs`. Each example is a test.\n",
+        "# What does `review` check?\n\nEach check has its reason, its fix, and the edit that mends the example in its test. `just docs` generates this page.\n",
     );
     let mut checks = fencecheck_review::CHECKS.to_vec();
     checks.sort_by_key(|check| check.kind);
-    for check in checks {
-        let (kind, example) = (format!("{:?}", check.kind).to_lowercase(), &check.example);
-        text += &format!("\n## {}\n\nKind: `{kind}`. {}\n\n{}\n\n", check.name, check.reason, check.fix);
-        text += &format!("```diff\n{}```\n\n", example.diff());
-        text += &format!(
-            "<details><summary>The flawed policy</summary>\n\n```yaml\n{}```\n\n</details>\n",
-            example.flawed()
-        );
+    for of_a_kind in checks.chunk_by(|a, b| a.kind == b.kind) {
+        text += &format!("\n## Kind `{}`\n", format!("{:?}", of_a_kind[0].kind).to_lowercase());
+        for check in of_a_kind {
+            text += &format!("\n### {}\n\n{}\n{}\n\n", check.name, check.reason, check.fix);
+            text += &format!("```diff\n{}```\n", check.example.diff());
+        }
+    }
+    text
+}
+
+/// What `--help` says about a command. Each entry is a name, such as `-j, --jobs <N>`, with its text.
+struct Help {
+    about: String,
+    usage: String,
+    commands: Vec<String>,
+    entries: Vec<(String, String)>,
+}
+
+fn help(command: &str) -> Help {
+    let printed = Sandbox::new().command(&format!("{command} -h")).env("COLUMNS", "1000").output().unwrap().stdout;
+    let printed = String::from_utf8(printed).unwrap();
+    let section = |title: &str| {
+        let lines = printed.lines().skip_while(|line| *line != title).skip(1).take_while(|line| !line.is_empty());
+        let entries = lines.map(|line| line.trim().split_once("  ").unwrap());
+        entries.map(|(name, text)| (name.to_owned(), text.trim().to_owned())).collect::<Vec<_>>()
+    };
+    let usage = printed.lines().find_map(|line| line.strip_prefix("Usage: ")).unwrap();
+    Help {
+        about: printed.lines().next().unwrap().trim_end_matches('.').into(),
+        usage: usage.replace(" [OPTIONS]", ""),
+        commands: section("Commands:").into_iter().map(|(name, _)| name).filter(|name| name != "help").collect(),
+        entries: [section("Arguments:"), section("Options:")].concat(),
+    }
+}
+
+/// A flag that several commands have is described once, and one that all have is not named again.
+fn commands_of(program: &str) -> String {
+    let top = help(program);
+    let all: Vec<_> = top.commands.iter().map(|name| (name, help(&format!("{program} {name}")))).collect();
+    let count = |entry: &(String, String)| all.iter().filter(|(_, help)| help.entries.contains(entry)).count();
+    let line = |(name, text): &(String, String)| format!("- `{name}` {}\n", text.replace('<', "&lt;"));
+    let mut text = format!("\n## {program}\n\n{}. Every command takes these:\n\n", top.about);
+    text.extend(top.entries.iter().filter(|entry| !entry.0.starts_with("-V")).map(line));
+    let mut described = top.entries.clone();
+    for (name, help) in &all {
+        text += &format!("\n### {program} {name}\n\n{}.\n\n`{}`\n\n", help.about, help.usage);
+        let entries = help.entries.iter().filter(|entry| count(entry) < all.len());
+        let (known, new): (Vec<_>, Vec<_>) = entries.partition(|entry| described.contains(entry));
+        text.extend(new.iter().copied().map(line));
+        let short = |(name, _): &(String, String)| {
+            format!("`{}`", name.rsplit(", ").next().unwrap().split([' ', '=']).next().unwrap().trim_end_matches('['))
+        };
+        if !known.is_empty() {
+            text += &format!("- As above: {}\n", known.into_iter().map(short).collect::<Vec<_>>().join(", "));
+        }
+        described.extend(new.into_iter().cloned());
+        text.truncate(text.trim_end().len() + 1);
     }
     text
 }
@@ -58,27 +107,8 @@ fn checks() -> String {
 #[test]
 fn the_generated_pages_are_current() {
     let sandbox = Sandbox::new();
-    let mut reference = String::from("# Command reference\n\nThis page is generated from `--help` by `just docs`.\n");
-    for program in ["fencecheck", "estate"] {
-        let help = |command: &str| {
-            Ran::of(sandbox.command(&format!("{command} --help")).env("COLUMNS", "120").spawn().unwrap())
-                .exits(0)
-                .stdout
-        };
-        let top = help(program);
-        let names = top
-            .split("Commands:\n")
-            .nth(1)
-            .unwrap()
-            .lines()
-            .take_while(|line| !line.is_empty())
-            .filter(|line| !line.starts_with("   "));
-        let names = names.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help");
-        for command in [program.to_owned()].into_iter().chain(names.map(|name| format!("{program} {name}"))) {
-            let text: Vec<_> = help(&command).lines().map(|line| line.trim_end().to_owned()).collect();
-            reference += &format!("\n## {command}\n\n```text\n{}\n```\n", text.join("\n"));
-        }
-    }
+    let head = "# Which commands and flags are there?\n\n`just docs` generates this page from `--help`.\n";
+    let reference = format!("{head}{}{}", commands_of("fencecheck"), commands_of("estate"));
     for (name, current) in [
         ("docs/commands.md", reference),
         ("docs/checks.md", checks()),
@@ -89,6 +119,34 @@ fn the_generated_pages_are_current() {
         }
         assert!(page(name) == current, "{name} is out of date; run `just docs`");
     }
+}
+
+/// GitHub's name for each heading.
+fn anchors(text: &str) -> Vec<String> {
+    let headings = text.split("```").step_by(2).flat_map(str::lines).filter(|line| line.starts_with('#'));
+    let is_kept = |c: char| c.is_alphanumeric() || "-_ ".contains(c);
+    let anchor = |line: &str| line.trim_start_matches('#').trim().replace(|c| !is_kept(c), "").replace(' ', "-");
+    headings.map(|heading| anchor(heading).to_lowercase()).collect()
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading_and_the_readme_to_every_page() {
+    let docs = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let docs: Vec<_> = docs.filter(|path| path.extension().unwrap() == "md").collect();
+    let link = regex::Regex::new(r"\]\(([^)#:]*)(?:#([^)]*))?\)").unwrap();
+    let (mut broken, readme) = (Vec::new(), page("README.md"));
+    for source in docs.iter().cloned().chain(["README.md", "CHANGELOG.md"].map(|name| repository().join(name))) {
+        for found in link.captures_iter(&fs::read_to_string(&source).unwrap()) {
+            let target = if found[1].is_empty() { source.clone() } else { source.with_file_name("").join(&found[1]) };
+            let has = |anchor: &str| anchors(&fs::read_to_string(&target).unwrap()).iter().any(|it| it == anchor);
+            if !target.exists() || found.get(2).is_some_and(|anchor| !has(anchor.as_str())) {
+                broken.push(format!("{}: {}", source.display(), &found[0]));
+            }
+        }
+    }
+    let names = docs.iter().map(|path| format!("(docs/{}", path.file_name().unwrap().display()));
+    broken.extend(names.filter(|name| !readme.contains(name)));
+    assert!(broken.is_empty(), "{broken:#?}");
 }
 
 /// The words inside a page's code spans, without its fenced blocks.

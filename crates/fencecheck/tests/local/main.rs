@@ -36,6 +36,7 @@ mod released;
 mod replays;
 mod reports;
 mod review;
+mod sharing;
 mod suites;
 mod verdicts;
 mod warm;

@@ -16,6 +16,14 @@ fn checks_in<'a>(report: &'a Value, file: &str) -> BTreeSet<&'a str> {
     report.list("/findings").iter().filter(|it| it["file"] == file).map(|it| it.text("/check")).collect()
 }
 
+#[test]
+fn the_readme_opens_with_a_real_finding() {
+    let ran = Sandbox::with(&["examples"]).local("review examples/review/policy.yaml").exits(1);
+    let first = ran.stdout.split_once("\n\n").unwrap().1.split_once("    repeat:").unwrap().0;
+    assert_shown_in_readme("review", first);
+    ran.says("findings: 2 hole, 1 lockout");
+}
+
 /// A scenario with the step that a finding offers.
 fn pasted(finding: &Value, policy: &str) -> String {
     let step = finding.text("/step");

@@ -1,10 +1,7 @@
 //! Scenarios that share a control plane get the verdicts that they would get alone.
 
-use std::io::{BufRead, BufReader};
-
 use fencecheck_api::Object;
 use fencecheck_cluster::AuditEntry;
-use rustix::process::Signal;
 
 use crate::outcomes::fixtures;
 use crate::support::*;
@@ -159,25 +156,16 @@ fn the_table_of_versions_shows_a_missed_control() {
 fn watch_reruns_on_each_save_against_the_same_server() {
     let sandbox = Sandbox::with(&["examples"]);
     let policy = "examples/immutable-field/policy.yaml";
-    let command = format!(
-        "sh -c 'exec {} run examples/immutable-field --watch --cluster local 2>&1'",
-        env!("CARGO_BIN_EXE_fencecheck")
-    );
-    let mut child = sandbox.start(&command);
-    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
-    let mut next_run =
-        || lines.by_ref().take_while(|line| !line.starts_with("watching")).collect::<Vec<_>>().join("\n");
-    assert!(next_run().contains("scenarios: 1 ok"));
+    let mut watch = sandbox.watch("run examples/immutable-field");
+    watch.next_run().says("scenarios: 1 ok");
     for (old, new, said) in [
         ("[Deny]", "[Warn]", "scenarios: 1 failed"),
         ("[Warn]", "[Warn", "not valid YAML"),
         ("[Warn", "[Deny]", "scenarios: 1 ok"),
     ] {
         sandbox.edit(policy, old, new);
-        let output = next_run();
-        assert!(output.contains(said) && !output.contains("starting"), "{output}");
+        watch.next_run().says(said).never_says("starting");
     }
-    signal(child.id(), Signal::INT);
-    assert_eq!(child.wait().unwrap().code(), Some(130));
+    watch.stop();
     sandbox.assert_clean();
 }

@@ -1,4 +1,4 @@
-//! `run --warm` reuses a control plane, gives the verdicts of a cold run, and leaves nothing once it is idle.
+//! `--warm` reuses a control plane, gives the verdicts of a cold run, and leaves nothing once it is idle.
 
 use rustix::process::Signal;
 
@@ -45,5 +45,45 @@ fn a_folder_that_takes_anothers_place_is_the_one_that_runs() {
     sandbox.run("cp -R old immutable-field").exits(0);
     sandbox.edit("immutable-field/policy.yaml", "[Deny]", "[Warn]");
     run("1s").exits(1).never_says("cluster: starting");
+    sandbox.assert_clean();
+}
+
+#[test]
+fn impact_and_explain_answer_after_each_edit_as_a_cold_run_does() {
+    let sandbox = Sandbox::with(&["examples"]);
+    let (policy, objects) = ("examples/image-registries/policy.yaml", "examples/impact/manifests");
+    let ask = |command: &str, flag: &str| {
+        sandbox.run(&format!("fencecheck {command} {policy} --objects {objects} --cluster local --format json {flag}"))
+    };
+    let before = ask("impact", "--warm").exits(1).says("cluster: starting").json();
+    sandbox.edit(policy, "registry.example.com/", "elsewhere.example.com/");
+    let after = ask("impact", "--warm").exits(1).never_says("cluster: starting").json();
+    assert_ne!(before["impact"], after["impact"]);
+    let explained = ask("explain", "--warm=0s").exits(1).never_says("cluster: starting").json();
+    assert_eq!(explained, ask("explain", "").json());
+    sandbox.assert_clean();
+    for flag in ["--warm", "--watch"] {
+        sandbox.local(&format!("impact {policy} --objects - {flag}")).exits(2).says("standard input");
+        sandbox.local(&format!("impact {policy} --from-context live {flag}")).exits(2).says("cannot be used with");
+    }
+}
+
+#[test]
+fn explain_watches_the_policy_and_the_objects() {
+    let sandbox = Sandbox::new();
+    let object = r#"{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"key": "old"}}"#;
+    sandbox.write("policy.yaml", policy("keys", "object.data.key == 'old'")).write("objects/a.json", object);
+    let mut watch = sandbox.watch("explain policy.yaml --objects objects");
+    watch.next_run().says("objects: 1 allowed");
+    for (file, old, new, said) in [
+        ("policy.yaml", "'old'", "'new'", r#"object.data.key is "old""#),
+        ("policy.yaml", "[Deny]", "[Deny", "not valid YAML"),
+        ("policy.yaml", "[Deny", "[Deny]", "objects: 1 refused"),
+        ("objects/a.json", "old", "new", "objects: 1 allowed"),
+    ] {
+        sandbox.edit(file, old, new);
+        watch.next_run().says(said).never_says("starting");
+    }
+    watch.stop();
     sandbox.assert_clean();
 }

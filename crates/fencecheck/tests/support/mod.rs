@@ -4,8 +4,9 @@
 mod webhook;
 
 use std::fs;
+use std::io::{BufRead, BufReader, Lines};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use fencecheck_cluster::{Cluster, DEFAULT_VERSION, Program, Provider, ServerSpec, Tools};
@@ -114,6 +115,24 @@ impl Ran {
     pub fn verdicts(&self) -> Vec<&str> {
         let words = self.stdout.lines().filter_map(|line| line.split(' ').next());
         words.filter(|word| ["ok", "FAIL", "ERROR", "skip", "caught", "MISSED"].contains(word)).collect()
+    }
+}
+
+/// A command under `--watch`.
+pub struct Watch {
+    child: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+}
+
+impl Watch {
+    pub fn next_run(&mut self) -> Ran {
+        let lines = self.lines.by_ref().map(Result::unwrap).take_while(|line| !line.starts_with("watching"));
+        Ran { code: 0, stdout: lines.collect::<Vec<_>>().join("\n"), stderr: String::new() }
+    }
+
+    pub fn stop(mut self) {
+        signal(self.child.id(), Signal::INT);
+        assert_eq!(self.child.wait().unwrap().code(), Some(130));
     }
 }
 
@@ -226,6 +245,12 @@ impl Sandbox {
         wait_until("the scenario to be under way", || self.path("ready").exists());
         self.remove("ready");
         child
+    }
+
+    pub fn watch(&self, arguments: &str) -> Watch {
+        let program = env!("CARGO_BIN_EXE_fencecheck");
+        let mut child = self.start(&format!("sh -c 'exec {program} {arguments} --watch --cluster local 2>&1'"));
+        Watch { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
     }
 
     pub fn processes(&self) -> Vec<(u32, String)> {

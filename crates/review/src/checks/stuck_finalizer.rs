@@ -16,7 +16,7 @@ pub(super) const CHECK: Check = Check {
     name: "stuck-finalizer",
     kind: FindingKind::Lockout,
     reason: "Removing a finalizer is an UPDATE. An object from before the policy that cannot be mended then stays in Terminating for ever, as a Job's Pods do.",
-    fix: "Let an update by that leaves the offending fields as they were, or match only CREATE where they cannot change.",
+    fix: "Allow an update that leaves the offending fields as they were, or match only CREATE where they cannot change.",
     example: Example {
         rule: ["", "pods", "CREATE, UPDATE"],
         spec: "
