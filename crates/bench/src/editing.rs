@@ -65,7 +65,7 @@ impl Repeated<'_> {
 pub fn run(bench: &mut Bench) -> Result<()> {
     let [scenario, its_policy, policy, pods] =
         ["edited", "edited/policy.json", "registries/policy.yaml", "registries/pods.yaml"].map(|name| bench.path(name));
-    generate::one(scenario.as_ref(), 0, CASES)?;
+    generate::one(scenario.as_ref(), 1, CASES)?;
     fs::create_dir(bench.path("registries"))?;
     fs::copy(crate::impact::POLICY, &policy)?;
     fs::write(&pods, crate::impact::objects(4))?;

@@ -49,6 +49,10 @@ impl ParamKinds {
         Self { shown: BTreeSet::new(), last: BTreeSet::new(), started: Instant::now() }
     }
 
+    pub(crate) fn were_used(&self) -> bool {
+        !self.last.is_empty()
+    }
+
     /// Whether a scenario with these param kinds can start here without the wait.
     pub(crate) fn can_resolve(&self, plane: &Plane, kinds: &BTreeSet<Resource>) -> bool {
         kinds.is_empty()

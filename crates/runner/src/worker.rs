@@ -15,7 +15,7 @@ use fencecheck_scenario::{Action, Credential, Scenario};
 
 use crate::fault::fault_of;
 use crate::param_kinds::{self, ParamKinds};
-use crate::plane::Plane;
+use crate::plane::{Need, Plane};
 use crate::reset::Baseline;
 use crate::session::Session;
 
@@ -163,6 +163,10 @@ impl Worker {
     pub(crate) async fn reset(&mut self) {
         self.cannot_start = None;
         self.tidy().await.ok();
+        // A scenario that makes these kinds again would first wait for the same.
+        if let Some(running) = self.running.as_mut().filter(|it| it.param_kinds.were_used() && it.baseline.is_some()) {
+            running.plane.settle(Need::All, true).await.ok();
+        }
     }
 
     /// Whether a second pass of a scenario would meet what the first did.

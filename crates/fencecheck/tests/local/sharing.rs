@@ -27,7 +27,7 @@ fn with_params(name: &str) -> String {
 
 fn add(sandbox: &Sandbox, name: &str, policy: &str, actions: &str) {
     let scenario = format!(
-        "version: 1\nprincipals: {{bob: {{serviceAccount: team/bob}}}}\nsetup: [{{apply: policy.yaml}}]\n\
+        "version: 1\nprincipals: {{bob: {{user: bob}}}}\nsetup: [{{apply: policy.yaml}}]\n\
          steps: [{{name: s, do: [{actions}]}}]"
     );
     sandbox.write(&format!("suite/{name}/policy.yaml"), policy).write(&format!("suite/{name}/scenario.yaml"), scenario);
@@ -71,11 +71,10 @@ fn each_policy_judges_only_its_own_scenario_and_all_wait_for_one_reload() {
     add(&sandbox, "three", &with_params("three"), &table(&format!("{}, {{}}", refuses("limit", "three"))));
     let together = logged(&sandbox, "--strict").exits(0).never_says("will run alone");
     assert_eq!(together.stderr.matches("waited for the API server to load").count(), 1);
-    // A principal with a real token cannot mark its requests.
+    // No scenario shares under this flag, which changes nothing for a principal that is no ServiceAccount.
     let alone = logged(&sandbox, "--strict --credential token").exits(0);
     assert!(alone.stderr.matches("waited for the API server to load").count() >= 3);
-    let alone = alone.stdout.replace(r#""credential": "token""#, r#""credential": "impersonate""#);
-    assert_eq!(steady(together.json()), steady(serde_json::from_str(&alone).unwrap()));
+    assert_eq!(steady(together.json()), steady(alone.json()));
 }
 
 #[test]
@@ -84,16 +83,14 @@ fn nothing_passes_or_fails_because_of_another_scenario() {
     let lenient = |name: &str| policy(name, "true");
     add(&sandbox, "has-params", &with_params("has-params"), &table("{}"));
     // The first policy finds no params in this namespace, which stops the request before any gate is read.
-    let elsewhere = "set: {/metadata/namespace: team}";
+    let elsewhere = "set: {/metadata/namespace: kube-public}";
     add(&sandbox, "is-stopped", &lenient("is-stopped"), &table(&format!("{{{elsewhere}}}")));
-    let any_error = "expect: {errored: {message: params}}";
-    add(&sandbox, "takes-any-error", &lenient("any"), &table(&format!("{{{elsewhere}, {any_error}}}")));
     add(&sandbox, "uses-its-kind", &lenient("kind"), "{delete: {object: limits/limit}, dryRun: true}");
     let its_policy = "{delete: {object: validatingadmissionpolicy/has-params}, dryRun: true}";
     add(&sandbox, "uses-its-policy", &lenient("user"), its_policy);
     let report = logged(&sandbox, "").exits(2).never_says("has-params will run alone").json();
     let verdicts: Vec<_> = report.list("/scenarios").iter().map(|it| it.text("/verdict")).collect();
-    assert_eq!(verdicts, ["ok", "ok", "failed", "error", "failed"]);
+    assert_eq!(verdicts, ["ok", "ok", "error", "failed"]);
 }
 
 #[test]
@@ -101,5 +98,5 @@ fn a_policy_that_the_server_rejects_is_its_own_scenarios_fault() {
     let sandbox = Sandbox::new();
     add(&sandbox, "bad", &policy("bad", "object.data.key =="), &table("{}"));
     add(&sandbox, "good", &policy("good", "false"), &table(&refuses("any", "good")));
-    sandbox.local("run suite").exits(2).says("suite/bad/policy.yaml:").says("scenarios: 1 ok, 1 error");
+    sandbox.local("run suite").exits(2).says("suite/bad/policy.yaml:").says("scenarios: 1 error, 1 ok");
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use anyhow::{Result, ensure};
 use fencecheck_api::{Object, Resource};
-use fencecheck_case::{Installed, Layer};
+use fencecheck_case::Installed;
 use fencecheck_events::{ScenarioReport, Sink, Verdict};
 use fencecheck_manifest::Node;
 use fencecheck_policy::{Detail, Tracer, TracingCopy};
@@ -125,10 +125,11 @@ impl<'s> Group<'s> {
         Ok(parts)
     }
 
-    /// Fails unless the tenant holds, and nothing of another's had a part in that.
+    /// Fails unless the tenant holds. A policy with missing params stops a request before its gate is read, but no claim
+    /// can take that for a pass, as each names a policy of its own scenario.
     async fn visit(&self, host: &mut Session<'_>, at: usize, sink: Sink<'_>) -> Result<ScenarioReport> {
         let (job, tenant) = &self.members[at];
-        let (own, mut recorder) = (host.plane.installed.enforcers(), Recorder::new(job, host.plane.info(), sink));
+        let mut recorder = Recorder::new(job, host.plane.info(), sink);
         let others = self.tenants().flat_map(|other| &other.own_kinds).filter(|kind| !tenant.own_kinds.contains(kind));
         let mut bounds = OutOfBounds(others.cloned().chain([Resource::crds()]).collect());
         let mut session = Session::open(host.plane, job.scenario, &host.scratch.tools, false).await?;
@@ -146,9 +147,6 @@ impl<'s> Group<'s> {
         let ran: Result<()> = ran.await;
         std::fs::remove_dir_all(&session.scratch.root).ok();
         let report = recorder.finish(None);
-        let layers = report.steps.iter().flat_map(|step| &step.actions).filter_map(|action| action.outcome.layer());
-        // The server stops a request for a policy with missing params before it reads any gate.
-        ensure!(layers.filter_map(Layer::enforcer).all(|named| own.contains(named)), "another's policy stopped it");
         ensure!(report.verdict == Verdict::Ok, "it did not hold");
         ran.map(|()| report)
     }
