@@ -85,7 +85,7 @@ fn nothing_passes_or_fails_because_of_another_scenario() {
     // The first policy finds no params in this namespace, which stops the request before any gate is read.
     let elsewhere = "set: {/metadata/namespace: kube-public}";
     add(&sandbox, "is-stopped", &lenient("is-stopped"), &table(&format!("{{{elsewhere}}}")));
-    add(&sandbox, "uses-its-kind", &lenient("kind"), "{delete: {object: limits/limit}, dryRun: true}");
+    add(&sandbox, "uses-its-kind", &lenient("kind"), "{delete: {object: limits.example.com/limit}, dryRun: true}");
     let its_policy = "{delete: {object: validatingadmissionpolicy/has-params}, dryRun: true}";
     add(&sandbox, "uses-its-policy", &lenient("user"), its_policy);
     let report = logged(&sandbox, "").exits(2).never_says("has-params will run alone").json();
