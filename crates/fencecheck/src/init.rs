@@ -48,7 +48,7 @@ pub async fn write(how: &Initializing, tools: &Tools) -> Result<u8> {
     };
     let (is_printed, folder) =
         (output == Path::new("-"), output.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref()));
-    ensure!(is_printed || !output.exists(), cannot(std::io::ErrorKind::AlreadyExists.into()));
+    ensure!(is_printed || !output.exists(), cannot(std::io::Error::other("it exists already")));
     fs::create_dir_all(folder).map_err(cannot)?;
     let apply = apply(&set, policy, options, folder)?;
     declare_public(&format!("{apply} {}", output.display()));
@@ -78,7 +78,7 @@ pub async fn write(how: &Initializing, tools: &Tools) -> Result<u8> {
         say(text.trim_end());
         complain(summary.lines().filter(|line| !line.starts_with("Wrote ")).join("\n"));
     } else {
-        ensure!(!output.exists(), cannot(std::io::ErrorKind::AlreadyExists.into()));
+        ensure!(!output.exists(), cannot(std::io::Error::other("it exists already")));
         write_whole(output, hide_secrets(&text)).map_err(cannot)?;
         say(summary);
     }

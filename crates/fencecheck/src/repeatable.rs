@@ -85,6 +85,7 @@ impl<'a> Repeatable<'a> {
             Self::Run(suite, _) => Selection::find(&suite.scenarios)?.editable_files(),
             Self::Impact(_, how, old) => subjects(how, old).map(PathBuf::from).collect(),
         };
+        // The policy of `impact` may be a scenario too.
         let scenarios = if matches!(self, Self::Run(..)) { &named[..] } else { &named[..1] };
         let of_scenarios = scenarios.iter().flat_map(|path| load(path, path)).flat_map(|scenario| scenario.inputs);
         Ok(of_scenarios.chain(named.iter().cloned()).collect())

@@ -50,11 +50,6 @@ struct Saves {
     folders: BTreeSet<PathBuf>,
 }
 
-/// A glob, or a file that is not there yet, stands for the nearest folder that is.
-fn existing_part(path: &Path) -> Option<PathBuf> {
-    std::path::absolute(path).ok()?.ancestors().find_map(|part| part.canonicalize().ok())
-}
-
 impl Saves {
     fn new() -> Result<Self> {
         let (sender, events) = unbounded_channel();
@@ -66,26 +61,40 @@ impl Saves {
     }
 
     fn watch(&mut self, inputs: Vec<PathBuf>) -> Result<()> {
-        for input in inputs.iter().filter_map(|input| existing_part(input)) {
+        for named in inputs.iter().flat_map(std::path::absolute) {
+            let input = named.canonicalize().unwrap_or(named);
             // Folders are watched, because an editor saves by putting a new file in the old one's place.
-            let folder = input.parent().filter(|_| !input.is_dir()).unwrap_or(&input);
-            if self.folders.insert(folder.into()) {
-                self.watcher
-                    .watch(folder, RecursiveMode::Recursive)
-                    .or_else(|_| self.watcher.watch(folder, RecursiveMode::NonRecursive))?;
+            let Some(folder) = input.ancestors().find(|part| part.is_dir()).and_then(|part| part.canonicalize().ok())
+            else {
+                continue;
+            };
+            // A folder can be replaced too.
+            if let Some(parent) = folder.parent().filter(|parent| !self.is_watched(parent)) {
+                self.watcher.watch(parent, RecursiveMode::NonRecursive).ok();
             }
+            if self.folders.insert(folder.clone()) {
+                self.watcher
+                    .watch(&folder, RecursiveMode::Recursive)
+                    .or_else(|_| self.watcher.watch(&folder, RecursiveMode::NonRecursive))?;
+            }
+            // A glob of JSON files stands for its folder.
+            self.inputs.extend((!input.exists() && input.extension() == Some("json".as_ref())).then_some(folder));
             self.inputs.insert(input);
         }
         Ok(())
     }
 
+    fn is_watched(&self, path: &Path) -> bool {
+        path.ancestors().any(|folder| self.folders.contains(folder))
+    }
+
     /// Other files count only by their extension, so that a report or a log written beside an input starts no run.
     fn counts(&self, path: &Path) -> bool {
         let extension = path.extension().unwrap_or_default();
-        let is_in_an_input = || path.ancestors().any(|folder| self.inputs.contains(folder));
-        self.inputs.contains(path) && !path.is_dir()
-            || SOURCES.iter().any(|source| extension == *source)
-            || extension == "json" && is_in_an_input()
+        let is_or_holds_an_input = self.inputs.iter().any(|input| input.starts_with(path));
+        is_or_holds_an_input
+            || SOURCES.iter().any(|source| extension == *source) && self.is_watched(path)
+            || extension == "json" && path.ancestors().any(|folder| self.inputs.contains(folder))
     }
 
     async fn next(&mut self) -> Vec<PathBuf> {
@@ -93,7 +102,12 @@ impl Saves {
         loop {
             let event = self.events.recv();
             match if saved.is_empty() { Ok(event.await) } else { tokio::time::timeout(QUIET, event).await } {
-                Ok(Some(path)) => saved.extend(Some(path).filter(|path| self.counts(path))),
+                Ok(Some(path)) if self.counts(&path) => {
+                    // A folder's watch ends with it.
+                    self.folders.retain(|folder| !folder.starts_with(&path));
+                    saved.push(path);
+                }
+                Ok(Some(_)) => {}
                 _ => return saved,
             }
         }

@@ -23,5 +23,6 @@ fn the_page_shows_the_claim_the_grid_and_the_control_and_runs_nothing() {
         dom.says("&lt;img src=x").never_says("<img").never_says("42-ran").never_says("<script").never_says("<link");
     let dom =
         dom.says("Kubernetes 1.34.3").says("negative control").says("<th>alice</th>").says("does not hold estate app");
+    let dom = dom.says("<b>bob</b>: refused by");
     assert_eq!(dom.stdout.matches("<details").count(), 12 + 5);
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use fencecheck_api::{Object, Resource};
 use fencecheck_policy::one_line;
 use fencecheck_runner::{Gate, Session, copy_of, spare_the_type_checker};
+use fencecheck_scenario::Scenario;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -28,14 +29,24 @@ fn expression(mutant: &Mutant) -> &str {
     mutant.mutated.text(&mutant.pointer)
 }
 
+/// An error quotes the whole shared expression. A claim could read that, and the server cuts a long warning short.
+fn could_notice_sharing(scenario: &Scenario, written: &[Value]) -> bool {
+    let mut expected = scenario.main_actions().filter_map(|action| action.expectation().refusal());
+    expected.any(|refusal| refusal.layer.is_fault() && !refusal.message.is_empty())
+        || written.iter().flat_map(|part| part.texts("/spec/validationActions")).any(|action| action != "Deny")
+}
+
 /// `written` are the policy and its bindings.
-pub(crate) fn bundles<'a>(mutants: impl Iterator<Item = (usize, &'a Mutant)>, written: &[Value]) -> Vec<Bundle<'a>> {
-    // An error quotes the whole expression, and the server cuts a long warning short.
-    let only_denies = written.iter().flat_map(|part| part.texts("/spec/validationActions")).all(|it| it == "Deny");
+pub(crate) fn bundles<'a>(
+    mutants: impl Iterator<Item = (usize, &'a Mutant)>,
+    scenario: &Scenario,
+    written: &[Value],
+) -> Vec<Bundle<'a>> {
+    let is_unnoticed = !could_notice_sharing(scenario, written);
     let mut bundles: Vec<Bundle<'a>> = Vec::new();
     for (id, mutant) in mutants {
         let can_share =
-            only_denies && mutant.pointer.starts_with("/spec/validations/") && mutant.pointer.ends_with("/expression");
+            is_unnoticed && mutant.pointer.starts_with("/spec/validations/") && mutant.pointer.ends_with("/expression");
         let has_room = |Bundle(members): &&mut Bundle<'a>| {
             let length: usize = members.iter().map(|(_, member)| expression(member).len()).sum();
             (&members[0].1.pointer, &members[0].1.original) == (&mutant.pointer, &mutant.original)

@@ -145,9 +145,10 @@ impl<'a> Campaign<'a> {
         let actions = |at: usize| self.scenarios[at].main_actions();
         order.sort_by_key(|at| (!actions(*at).all(fast::can_see), std::cmp::Reverse(actions(*at).count())));
         sink(Event::Progress(format!("trying {} mutants", self.mutants.len())));
-        let mut met: BTreeSet<usize> = BTreeSet::new();
-        let mut has_new_mutants = |at: &usize| self.in_scenario[*at].iter().filter(|id| met.insert(**id)).count() > 0;
-        let (first, later): (Vec<usize>, Vec<usize>) = order.iter().partition(|at| has_new_mutants(at));
+        let homes: BTreeSet<&usize> = (0..self.mutants.len())
+            .filter_map(|id| order.iter().find(|at| self.in_scenario[**at].contains(&id)))
+            .collect();
+        let (first, later): (Vec<usize>, Vec<usize>) = order.iter().partition(|at| homes.contains(at));
         for scenarios in [first, later] {
             let batches = scenarios.iter().flat_map(|at| {
                 self.in_scenario[*at].chunks(fast::MOST_AT_ONCE).map(|ids| (&self.scenarios[*at], (*at, ids)))

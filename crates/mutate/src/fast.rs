@@ -46,9 +46,7 @@ pub(crate) fn can_see(action: &Action) -> bool {
         {
             false
         }
-        Operation::Call(call) if call.action.is_read() => {
-            !call.kind.to_lowercase().starts_with("validatingadmissionpolic")
-        }
+        Operation::Call(call) if call.action.is_read() => !call.is_about_validating_policies(),
         operation => !matches!(operation.kind(), ActionKind::Program | ActionKind::TypeCheck),
     }
 }
@@ -176,8 +174,8 @@ impl Copies<'_> {
 }
 
 async fn install(session: &mut Session<'_>, subject: &Subject, copies: &mut [&mut Copy<'_>]) -> Result<()> {
-    let mutants = copies.iter().map(|copy| (copy.id, copy.mutant));
-    let mut waiting = bundles(mutants.filter(|(_, it)| subject.written.contains(&it.original)), &subject.written);
+    let as_written = copies.iter().filter(|copy| subject.written.contains(&copy.mutant.original));
+    let mut waiting = bundles(as_written.map(|copy| (copy.id, copy.mutant)), session.scenario, &subject.written);
     while let Some(bundle) = waiting.pop() {
         let members = copies.iter_mut().filter(|copy| bundle.0.iter().any(|(id, _)| *id == copy.id));
         if bundle.install(session, &subject.written, &subject.gate).await? {

@@ -2,8 +2,8 @@
 
 use askama::Template;
 use fencecheck_events::{
-    Exit, Listing, MutantReport, MutantVerdict, Observation, Outcome, ProbeReport, ProbeVerdict, ScenarioReport,
-    Surveyed,
+    Exit, FindingReport, Listing, MutantReport, MutantVerdict, Observation, Outcome, ProbeReport, ProbeVerdict,
+    ScenarioReport, Score, Surveyed,
 };
 use fencecheck_output::FileKind;
 use indexmap::IndexMap;
@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use crate::Run;
 use crate::findings::{self, Tone};
-use crate::provenance::{coverage, made_by, title};
+use crate::provenance::{coverage, made_by, not_judged, title};
 use crate::run::word;
 use crate::step::{requests_by_result, tally};
 use crate::workloads::{Workload, workloads};
@@ -77,16 +77,40 @@ impl<'a> Page<'a> {
             Exit::CouldNotTest if self.run.has_unjudged() => {
                 ("error", "Nothing was found, but not everything was judged")
             }
-            Exit::Held if self.run.survey.is_some() => ("ok", "Everything was judged, and nothing was found"),
-            Exit::Held => ("ok", "Everything held"),
+            Exit::Held => ("ok", self.what_held()),
             Exit::Against => ("failed", self.what_was_found()),
             Exit::BadInput => ("error", "Bad input: the run is not complete"),
             Exit::CouldNotTest => ("error", "Could not test: the run is not complete"),
         }
     }
 
+    fn found(&self) -> Option<&'a Surveyed> {
+        self.run.survey.as_ref().map(|survey| &survey.found)
+    }
+
+    fn what_held(&self) -> &'static str {
+        match self.found() {
+            Some(Surveyed::Impact { .. }) => "Nothing would be stopped",
+            Some(Surveyed::Diff { .. }) => "No difference was found",
+            Some(Surveyed::Matrix { .. }) => "Every request that a policy could match was judged",
+            Some(Surveyed::Import { .. } | Surveyed::Convert { .. }) => "Everything was carried over",
+            Some(Surveyed::Review { .. }) => "No new flaw was found",
+            None => "Everything held",
+        }
+    }
+
+    /// The findings of a review, with those that its baseline accepts last.
+    fn flaws(&self) -> Vec<&'a FindingReport> {
+        let Some(Surveyed::Review { findings, accepted, .. }) = self.found() else { return Vec::new() };
+        findings.iter().chain(accepted).collect()
+    }
+
+    fn scores(&self) -> Vec<Score> {
+        Score::of(self.run.mutants.as_deref().unwrap_or_default())
+    }
+
     fn what_was_found(&self) -> &'static str {
-        match self.run.survey.as_ref().map(|survey| &survey.found) {
+        match self.found() {
             Some(Surveyed::Impact { .. }) => "Something would be stopped",
             Some(Surveyed::Diff { .. }) => "The two sides answer differently",
             Some(Surveyed::Matrix { .. }) => "The answers differ from the saved grid",
@@ -172,7 +196,10 @@ pub fn html(run: &Run) -> String {
         scenarios: run.scenarios().collect(),
         mutants: mutants.collect(),
         probes: probes.collect(),
-        findings: found.map(findings::groups).unwrap_or_default(),
+        findings: found
+            .filter(|found| !matches!(found, Surveyed::Review { .. }))
+            .map(findings::groups)
+            .unwrap_or_default(),
         workloads: found.map(workloads).unwrap_or_default(),
         totals: found.map(findings::totals).unwrap_or_default(),
         matrix: found.and_then(findings::Grid::of),

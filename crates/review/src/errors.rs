@@ -120,7 +120,7 @@ impl Review<'_, '_> {
             let lack =
                 if self.is_made_up(kind) { format!("the CRD of {}", kind.full_name()) } else { "its params".into() };
             self.leave_unjudged(format!(
-                "{} makes it err; put {lack} beside it to learn whether that is its fault",
+                "{} makes it err; review a folder that has {lack} too, to learn whether that is its fault",
                 case.words()
             ));
         }

@@ -15,21 +15,18 @@ use crate::worker::{Environment, Worker, features};
 
 /// The workers of a run. Dropping it removes their clusters.
 pub struct Pool {
-    environment: Rc<Environment>,
+    /// Whether the clusters are ours, and a principal without a credential of its own is impersonated.
+    pub(crate) can_mark_requests: bool,
     workers: Vec<Worker>,
 }
 
 impl Pool {
     /// `is_shared` says that a cluster may serve more than one pass.
     pub fn new(environment: Environment, size: usize, is_shared: bool) -> Self {
+        let can_mark_requests = !matches!(environment.provider, Provider::Existing(_)) && !environment.real_tokens;
         let environment = Rc::new(environment);
         let workers = (0..size.max(1)).map(|_| Worker::new(Rc::clone(&environment), is_shared)).collect();
-        Self { environment, workers }
-    }
-
-    /// Whether the clusters are ours, and a principal without a credential of its own is impersonated.
-    pub(crate) fn can_mark_requests(&self) -> bool {
-        !matches!(self.environment.provider, Provider::Existing(_)) && !self.environment.real_tokens
+        Self { can_mark_requests, workers }
     }
 
     /// Does each job on some worker, and returns the results in the jobs' order.

@@ -13,7 +13,7 @@ use fencecheck_kinds::Schema;
 use fencecheck_manifest::Node;
 use fencecheck_output::Secrets;
 use fencecheck_policy::{BoundPolicy, Detail, Heard, TracingCopy};
-use fencecheck_scenario::{Action, Credential, Saved, Scenario};
+use fencecheck_scenario::{Action, Credential, Operation, Saved, Scenario};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
@@ -83,7 +83,12 @@ impl<'a> Session<'a> {
         });
         let has_given = scenario.actions().any(|action| action.kind() == ActionKind::Given);
         plane.switches.covers_webhooks |= has_given;
-        plane.switches.covers_the_setup = has_given && plane.cluster.is_ours();
+        let may_see_a_switch = |action: &Action| match &action.operation {
+            Operation::Call(call) => call.is_about_validating_policies(),
+            operation => operation.kind() == ActionKind::Program,
+        };
+        plane.switches.covers_the_setup =
+            has_given && plane.cluster.is_ours() && !scenario.actions().any(may_see_a_switch);
         plane.traces_conditions = false;
         plane.opa = OpaProcesses::default();
         let mut secrets = Secrets::default();

@@ -81,6 +81,13 @@ pub struct Call {
     pub body: Body,
 }
 
+impl Call {
+    /// Whether its kind is ValidatingAdmissionPolicy or the binding of one.
+    pub fn is_about_validating_policies(&self) -> bool {
+        self.kind.to_lowercase().starts_with("validatingadmissionpolic")
+    }
+}
+
 /// The namespace that an action names.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scope {

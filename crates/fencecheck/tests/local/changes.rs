@@ -29,7 +29,11 @@ fn the_explorer_finds_an_edit_from_git_by_itself_and_claims_no_equality() {
     // As the pre-commit hook runs it, in the environment that git gives a hook in a linked work tree.
     let hooks = std::fs::read_to_string(repository().join(".pre-commit-hooks.yaml")).unwrap();
     let entry = hooks.lines().find_map(|line| line.strip_prefix("  entry: ").filter(|it| it.contains("diff"))).unwrap();
-    let hook = sandbox.command(&format!("{entry} policies")).env("GIT_DIR", sandbox.path(".git")).spawn().unwrap();
+    let hook = sandbox
+        .command(&format!("{entry} policies --cluster local"))
+        .env("GIT_DIR", sandbox.path(".git"))
+        .spawn()
+        .unwrap();
     Ran::of(hook).exits(0).says("requests tried. Others may still differ.");
     sandbox.edit("policies/size.yaml", "< 6", "<= 7").edit(
         "policies/size.yaml",

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use itertools::Itertools;
+
 use crate::support::*;
 
 fn page(name: &str) -> String {
@@ -77,27 +79,26 @@ fn help(command: &str) -> Help {
     }
 }
 
-/// A flag that several commands have is described once, and one that all have is not named again.
+/// A flag that several commands have is described once.
 fn commands_of(program: &str) -> String {
     let top = help(program);
     let all: Vec<_> = top.commands.iter().map(|name| (name, help(&format!("{program} {name}")))).collect();
-    let count = |entry: &(String, String)| all.iter().filter(|(_, help)| help.entries.contains(entry)).count();
     let line = |(name, text): &(String, String)| format!("- `{name}` {}\n", text.replace('<', "&lt;"));
     let mut text = format!("\n## {program}\n\n{}. Every command takes these:\n\n", top.about);
     text.extend(top.entries.iter().filter(|entry| !entry.0.starts_with("-V")).map(line));
-    let mut described = top.entries.clone();
+    let short = |(name, _): &(String, String)| {
+        let flag = name.rsplit(", ").next().unwrap().split([' ', '=']).next().unwrap();
+        format!("`{}`", flag.trim_end_matches('['))
+    };
     for (name, help) in &all {
-        text += &format!("\n### {program} {name}\n\n{}.\n\n`{}`\n\n", help.about, help.usage);
-        let entries = help.entries.iter().filter(|entry| count(entry) < all.len());
-        let (known, new): (Vec<_>, Vec<_>) = entries.partition(|entry| described.contains(entry));
-        text.extend(new.iter().copied().map(line));
-        let short = |(name, _): &(String, String)| {
-            format!("`{}`", name.rsplit(", ").next().unwrap().split([' ', '=']).next().unwrap().trim_end_matches('['))
-        };
-        if !known.is_empty() {
-            text += &format!("- As above: {}\n", known.into_iter().map(short).collect::<Vec<_>>().join(", "));
+        text += &format!("\n### {name}\n\n`{}`: {}.\n\n", help.usage, help.about);
+        let first_with = |entry| all.iter().find(|(_, help)| help.entries.contains(entry)).unwrap().0;
+        let entries = help.entries.iter().filter(|entry| !top.entries.contains(entry));
+        let mut by_command = entries.into_group_map_by(|entry| first_with(entry));
+        text.extend(by_command.remove(name).into_iter().flatten().map(line));
+        for (other, shared) in by_command.into_iter().sorted() {
+            text += &format!("- As for `{other}`: {}\n", shared.into_iter().map(short).join(", "));
         }
-        described.extend(new.into_iter().cloned());
         text.truncate(text.trim_end().len() + 1);
     }
     text

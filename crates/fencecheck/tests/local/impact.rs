@@ -25,9 +25,12 @@ fn workload(kind: &str, name: &str, pod: &str) -> String {
 
 #[test]
 fn the_readme_shows_real_output() {
-    let ran = Sandbox::with(&["examples"])
-        .local(&format!("impact {REGISTRIES} --objects examples/impact/manifests"))
-        .exits(1);
+    let sandbox = Sandbox::with(&["examples"]);
+    let ran = sandbox.local(&format!("impact {REGISTRIES} --objects examples/impact/manifests --html r.html")).exits(1);
+    let page = sandbox.read("r.html");
+    let (head, by_workload) = page.split_once("<h2 id=\"by-workload\">").unwrap();
+    assert!(head.contains("Something would be stopped") && !head.contains("the claim") && !head.contains("scenario"));
+    assert!(by_workload.contains("<td>CronJob shop/backup") && !by_workload.contains("<td>Deployment"), "{page}");
     assert_shown_in_readme("impact", ran.stdout.split_once("\n\n").unwrap().1);
 }
 

@@ -61,6 +61,19 @@ fn the_fast_way_and_the_plain_way_agree() {
 }
 
 #[test]
+fn a_claim_that_quotes_an_error_sees_each_mutants_own_expression() {
+    let sandbox = Sandbox::new();
+    sandbox.write("policy.yaml", policy("m", "object.data.x == '1' && object.metadata.name != 'bad'"));
+    let errored = r#"{expect: {errored: {policy: m, message: "expression 'object.data.x == '1' &&"}}}"#;
+    let steps = format!("[{{name: s, do: [{{create: a.yaml, cases: [{errored}, {{set: {{/data/x: '1'}}}}]}}]}}]");
+    sandbox.write("a.yaml", config_map("a", ""));
+    sandbox.write("scenario.yaml", format!("version: 1\nsetup: [{{apply: policy.yaml}}]\nsteps: {steps}"));
+    let report = sandbox.local("mutate --no-search --format json").exits(1).json();
+    let unnoticed = ("validations[0]: replace `object.metadata.name != 'bad'` with true", "missed");
+    assert!(verdicts(&report).contains(&unnoticed), "{:#?}", verdicts(&report));
+}
+
+#[test]
 fn each_object_of_a_collection_can_catch_a_mutant() {
     let sandbox = Sandbox::new();
     let tier = |tier: &str| config_map(tier, &format!("labels: {{tier: {tier}}}"));

@@ -18,7 +18,10 @@ fn checks_in<'a>(report: &'a Value, file: &str) -> BTreeSet<&'a str> {
 
 #[test]
 fn the_readme_opens_with_a_real_finding() {
-    let ran = Sandbox::with(&["examples"]).local("review examples/review/policy.yaml").exits(1);
+    let sandbox = Sandbox::with(&["examples"]);
+    let ran = sandbox.local("review examples/review/policy.yaml --html r.html").exits(1);
+    let page = sandbox.read("r.html");
+    assert!(page.contains("A policy has flaws") && page.contains("debug-container in no-privileged</h3>"), "{page}");
     let first = ran.stdout.split_once("\n\n").unwrap().1.split_once("    repeat:").unwrap().0;
     assert_shown_in_readme("review", first);
     ran.says("findings: 2 hole, 1 lockout");
@@ -137,7 +140,10 @@ fn a_new_hole_is_not_hidden_by_the_baseline_nor_an_error_by_a_cap_or_by_made_up_
     let report = sandbox.local("review all --baseline known.yaml --format json").exits(1).json();
     assert_eq!(checks_in(&report, "all/hole/p.yaml"), ["scale"].into());
     assert!(checks_in(&report, "all/cost/p.yaml").contains("cost-limit"));
-    assert!(report.texts("/unjudged").iter().any(|what| what.contains("put its params beside it")), "{report:#}");
+    assert!(
+        report.texts("/unjudged").iter().any(|what| what.contains("a folder that has its params too")),
+        "{report:#}"
+    );
 }
 
 #[test]

@@ -88,15 +88,26 @@ fn nothing_passes_or_fails_because_of_another_scenario() {
     add(&sandbox, "uses-its-kind", &lenient("kind"), "{delete: {object: limits.example.com/limit}, dryRun: true}");
     let its_policy = "{delete: {object: validatingadmissionpolicy/has-params}, dryRun: true}";
     add(&sandbox, "uses-its-policy", &lenient("user"), its_policy);
+    let review = "{create: {apiVersion: authentication.k8s.io/v1, kind: SelfSubjectReview}, dryRun: true";
+    add(&sandbox, "wants-the-mark", &lenient("mark"), &format!("{review}, expect: {{output: fencecheck-gate}}}}"));
     let report = logged(&sandbox, "").exits(2).never_says("has-params will run alone").json();
     let verdicts: Vec<_> = report.list("/scenarios").iter().map(|it| it.text("/verdict")).collect();
-    assert_eq!(verdicts, ["ok", "ok", "error", "failed"]);
+    assert_eq!(verdicts, ["ok", "ok", "error", "failed", "failed"]);
 }
 
 #[test]
 fn a_policy_that_the_server_rejects_is_its_own_scenarios_fault() {
     let sandbox = Sandbox::new();
-    add(&sandbox, "bad", &policy("bad", "object.data.key =="), &table("{}"));
+    let no_list = "  matchConditions: {name: never, expression: 'false'}\n  validations:";
+    add(&sandbox, "bad", &policy("bad", "false").replace("  validations:", no_list), &table(&refuses("any", "bad")));
     add(&sandbox, "good", &policy("good", "false"), &table(&refuses("any", "good")));
     sandbox.local("run suite").exits(2).says("suite/bad/policy.yaml:").says("scenarios: 1 error, 1 ok");
+}
+
+#[test]
+fn a_scenario_with_given_reads_its_policy_as_it_was_written() {
+    let sandbox = Sandbox::new();
+    let read = "{get: validatingadmissionpolicy/p, expect: {notMatches: matchConditions}}";
+    add(&sandbox, "p", &policy("p", "true"), &format!("{{given: ../a.yaml}}, {read}"));
+    sandbox.local("run suite").exits(0);
 }

@@ -84,6 +84,12 @@ fn explain_watches_the_policy_and_the_objects() {
         sandbox.edit(file, old, new);
         watch.next_run().says(said).never_says("starting");
     }
+    // As a chart is rendered again.
+    sandbox.run("cp -R objects new").exits(0);
+    sandbox.run("sh -c 'rm -R objects && mv new objects'").exits(0);
+    while !watch.next_run().stdout.contains("objects: 1 allowed") {}
+    sandbox.edit("objects/a.json", "new", "old");
+    while !watch.next_run().stdout.contains("objects: 1 refused") {}
     watch.stop();
     sandbox.assert_clean();
 }

@@ -126,8 +126,13 @@ pub struct Watch {
 
 impl Watch {
     pub fn next_run(&mut self) -> Ran {
-        let lines = self.lines.by_ref().map(Result::unwrap).take_while(|line| !line.starts_with("watching"));
-        Ran { code: 0, stdout: lines.collect::<Vec<_>>().join("\n"), stderr: String::new() }
+        let mut stdout = String::new();
+        loop {
+            match self.lines.next().expect("waited too long for a run").unwrap() {
+                line if line.starts_with("watching") => return Ran { code: 0, stdout, stderr: String::new() },
+                line => stdout += &(line + "\n"),
+            }
+        }
     }
 
     pub fn stop(mut self) {
@@ -249,7 +254,9 @@ impl Sandbox {
 
     pub fn watch(&self, arguments: &str) -> Watch {
         let program = env!("CARGO_BIN_EXE_fencecheck");
-        let mut child = self.start(&format!("sh -c 'exec {program} {arguments} --watch --cluster local 2>&1'"));
+        let mut child = self.start(&format!(
+            "sh -c 'exec timeout --preserve-status 180 {program} {arguments} --watch --cluster local 2>&1'"
+        ));
         Watch { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
     }
 

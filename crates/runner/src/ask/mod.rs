@@ -18,7 +18,7 @@ use futures::{StreamExt, stream};
 use crate::actors::Actors;
 use crate::copies::Heard;
 use crate::helper::DEADLINE;
-use crate::plane::{Need, Plane};
+use crate::plane::{Need, Plane, hide_switches};
 use crate::repeat;
 pub(crate) use attribution::add_webhooks_alone;
 pub(crate) use consult::Consultation;
@@ -134,6 +134,9 @@ pub(crate) fn read(plane: &Plane, request: &Request, mut response: Response) -> 
     let heard = plane.copies.listen(&mut response);
     if plane.reader().is_unwell(request, &response) {
         bail!(ApiError::Unwell { request: repeat::describe(request), response });
+    }
+    if request.resource.is_enforcer() {
+        hide_switches(&mut response.body);
     }
     let mut answer = plane.reader().answer(request, response);
     add_dropped_warnings(&mut answer, &heard);

@@ -68,7 +68,11 @@ impl Gate {
     }
 }
 
+/// A spec of the wrong shape stays as it is, for the server to reject.
 pub(crate) fn add_condition(spec: &mut Value, name: &str, expression: &str) {
+    if !spec.is_object() || !matches!(spec["matchConditions"], Value::Null | Value::Array(_)) {
+        return;
+    }
     let condition = json!({"name": name, "expression": expression});
     spec["matchConditions"] = spec.list("/matchConditions").iter().cloned().chain([condition]).collect();
 }

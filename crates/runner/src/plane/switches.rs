@@ -73,9 +73,8 @@ pub(crate) fn hide_switches(object: &mut Value) {
 impl Switches {
     /// Gives a validating policy's manifest its switch, where it has room for one.
     pub(crate) fn fit_manifest(&self, object: &mut Value) {
-        let has_room = object["spec"].is_object() && object.list("/spec/matchConditions").len() < MOST_CONDITIONS;
-        let is_well_formed = matches!(object["spec"]["matchConditions"], Value::Null | Value::Array(_));
-        if self.covers_the_setup && Resource::policies().is_kind_of(object) && has_room && is_well_formed {
+        let has_room = object.list("/spec/matchConditions").len() < MOST_CONDITIONS;
+        if self.covers_the_setup && Resource::policies().is_kind_of(object) && has_room {
             let policy = Enforcer::Policy(object.name().into());
             fit(&mut object["spec"], &policy);
         }

@@ -45,13 +45,14 @@ impl Hook for &Group<'_> {
     }
 }
 
-/// The kinds that another tenant has objects of.
+/// The kinds whose answers could show that a tenant is not alone.
 struct OutOfBounds(Vec<Resource>);
 
 impl Hook for OutOfBounds {
     async fn before(&mut self, _: &mut Session<'_>, write: &Write<'_>) -> Result<()> {
         let asked = &write.case.request.resource;
-        ensure!(!asked.is_enforcer() && !self.0.iter().any(|kind| kind.is(asked)), "another scenario has such objects");
+        let is_out = asked.is_enforcer() || asked.is_review() || self.0.iter().any(|kind| kind.is(asked));
+        ensure!(!is_out, "it asks about {}", asked.full_name());
         Ok(())
     }
 }
@@ -125,13 +126,14 @@ impl<'s> Group<'s> {
         Ok(parts)
     }
 
-    /// Fails unless the tenant holds. A policy with missing params stops a request before its gate is read, but no claim
-    /// can take that for a pass, as each names a policy of its own scenario.
+    /// Fails unless the tenant holds. Another's policy that lacks its params stops a request before its gate is read,
+    /// and no claim takes that for a pass: one about a policy must name its own scenario's.
     async fn visit(&self, host: &mut Session<'_>, at: usize, sink: Sink<'_>) -> Result<ScenarioReport> {
         let (job, tenant) = &self.members[at];
         let mut recorder = Recorder::new(job, host.plane.info(), sink);
         let others = self.tenants().flat_map(|other| &other.own_kinds).filter(|kind| !tenant.own_kinds.contains(kind));
-        let mut bounds = OutOfBounds(others.cloned().chain([Resource::crds()]).collect());
+        // The server copies the caller's mark into a signing request, as it does into the answer to a review.
+        let mut bounds = OutOfBounds(others.cloned().chain([Resource::crds(), Resource::signing_requests()]).collect());
         let mut session = Session::open(host.plane, job.scenario, &host.scratch.tools, false).await?;
         let Mode { strict, traces, .. } = job.mode;
         (session.is_strict, session.plane.traces_conditions) = (strict, traces);

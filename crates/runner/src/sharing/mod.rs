@@ -45,7 +45,7 @@ fn groups<'s>(jobs: &[Job<'s>]) -> Vec<Group<'s>> {
 
 /// The reports are in the order of the jobs' numbers.
 pub async fn run_suite(pool: &mut Pool, jobs: &[Job<'_>], sink: Sink<'_>) -> Vec<ScenarioReport> {
-    let groups = if pool.can_mark_requests() { groups(jobs) } else { Vec::new() };
+    let groups = if pool.can_mark_requests { groups(jobs) } else { Vec::new() };
     let hosted = groups.iter().filter_map(|group| Some((group.host()?, group))).collect_vec();
     let is_hosted = |job: &Job<'_>| {
         hosted.iter().flat_map(|(_, group)| &group.members).any(|(member, _)| member.number == job.number)

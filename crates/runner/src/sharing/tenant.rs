@@ -151,7 +151,7 @@ impl<'s> Tenant<'s> {
     fn names(&self) -> impl Iterator<Item = (&str, String)> {
         let policies = self.installed.policies().iter().map(|policy| ("policy", policy.name().into()));
         let bindings = self.installed.bindings().iter().map(|binding| ("binding", binding.name().into()));
-        let kinds = self.own_kinds.iter().map(|kind| ("kind", kind.full_name())).dedup();
+        let kinds = self.own_kinds.iter().map(|kind| ("kind", kind.full_name())).unique();
         policies.chain(bindings).chain(kinds)
     }
 
