@@ -42,11 +42,11 @@ fn refuses(key: &str, policy: &str) -> String {
     format!("{{set: {{/data/key: {key}}}, expect: {{refused: {{policy: {policy}}}}}}}")
 }
 
-/// Without what differs from one run to the next.
+/// Without the times, and without the type check, which may or may not know a new CRD yet.
 fn steady(mut report: Value) -> Value {
     match &mut report {
         Value::Object(fields) => {
-            fields.shift_remove("seconds");
+            fields.retain(|key, _| !["seconds", "typeCheck", "notes"].contains(&key.as_str()));
             fields.values_mut().for_each(|value| *value = steady(value.take()));
         }
         Value::Array(items) => items.iter_mut().for_each(|value| *value = steady(value.take())),
