@@ -28,4 +28,5 @@ pub use request::{Method, PatchType, Request};
 pub use response::Response;
 pub use review::{Access, Binding};
 pub use trace::trace_to_stderr;
+pub use transport::install_crypto_provider;
 pub use wait::{Poll, TimedOut};

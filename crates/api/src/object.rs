@@ -69,26 +69,13 @@ pub trait Object {
     }
 }
 
-/// `Value::pointer` copies each key twice, and nearly every pointer here has plain keys of maps.
-fn at<'v>(value: &'v Value, pointer: &str) -> Option<&'v Value> {
-    let Some(keys) = pointer.strip_prefix('/').filter(|keys| !keys.contains('~')) else {
-        return value.pointer(pointer);
-    };
-    let mut found = value;
-    for key in keys.split('/') {
-        let Value::Object(fields) = found else { return value.pointer(pointer) };
-        found = fields.get(key)?;
-    }
-    Some(found)
-}
-
 impl Object for Value {
     fn text(&self, pointer: &str) -> &str {
-        at(self, pointer).and_then(Value::as_str).unwrap_or_default()
+        self.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
     }
 
     fn list(&self, pointer: &str) -> &[Value] {
-        at(self, pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+        self.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
     }
 
     fn label(&self, key: &str) -> Option<&str> {

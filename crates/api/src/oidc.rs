@@ -22,8 +22,7 @@ pub(crate) fn expiry(token: &str) -> Option<SystemTime> {
 /// Gives the provider's settings a new `id-token`, in memory only.
 pub(crate) async fn refresh(settings: &mut Value) -> Result<()> {
     ensure!(!settings.text("/refresh-token").is_empty(), "the kubeconfig has no refresh token; log in again");
-    #[allow(deprecated, reason = "it takes the one provider that is compiled in")]
-    rustls::crypto::ring::default_provider().install_default().ok();
+    crate::install_crypto_provider();
     let mut client = reqwest::Client::builder().timeout(ANSWER).https_only(true);
     let authority =
         match (settings.text("/idp-certificate-authority-data"), settings.text("/idp-certificate-authority")) {

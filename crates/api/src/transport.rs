@@ -17,6 +17,7 @@ use percent_encoding::percent_decode_str;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::CryptoProvider;
+use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
@@ -31,7 +32,15 @@ use x509_cert::ext::pkix::ExtendedKeyUsage;
 
 use crate::settings::inline_or_file;
 
+/// Sets up TLS for the whole program. X25519 is offered first, as kubectl does: P-384 costs both ends far more.
+pub fn install_crypto_provider() {
+    #[allow(deprecated, reason = "kube uses ring too, and the other provider doubles the first build")]
+    let provider: CryptoProvider = rustls::crypto::ring::default_provider();
+    CryptoProvider { kx_groups: vec![X25519, SECP256R1, SECP384R1], ..provider }.install_default().ok();
+}
+
 pub(crate) fn client(mut config: Config) -> Result<Client> {
+    install_crypto_provider();
     let identity = take_identity(&mut config.auth_info)?;
     let (mut tls, config) = (config.rustls_client_config()?, &config);
     if let Some((chain, key)) = identity {

@@ -29,8 +29,7 @@ impl Channel {
             &self.name,
             &ChannelConfig::default_with_root_dir(PathBuf::from("/")),
         )?;
-        #[allow(deprecated, reason = "kube uses ring too, and the other provider doubles the first build")]
-        rustls::crypto::ring::default_provider().install_default().ok();
+        fencecheck_api::install_crypto_provider();
         let client = reqwest::Client::builder()
             .connect_timeout(SILENCE)
             .read_timeout(SILENCE)

@@ -27,8 +27,9 @@ const ESCAPED_IN_A_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').
 const EMPTY_LOGIN: &str = r#"{"auths":{}}"#;
 
 /// A JSON Web Token, a PEM private key, and one of those in base64 as a kubeconfig holds it.
+/// Every start compiles it, which takes far longer with Unicode's letters.
 static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+|(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$)|LS0tLS1CRUdJTiB(?:QUklWQVRF|SU0EgUFJJ|FQyBQUkl)[A-Za-z0-9+/=]*";
+    let pattern = r"(?-u:eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)|(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$)|LS0tLS1CRUdJTiB(?:QUklWQVRF|SU0EgUFJJ|FQyBQUkl)[A-Za-z0-9+/=]*";
     Regex::new(pattern).expect("the pattern is fixed")
 });
 
