@@ -49,7 +49,7 @@ impl<'a> Repeatable<'a> {
     }
 
     /// Fails when no edit of a file could make a second run work.
-    pub fn check(self) -> Result<()> {
+    pub async fn check(self, tools: &Tools) -> Result<()> {
         let is_warm = self.repeating().warm.is_some();
         let flag = if is_warm { "--warm" } else { "--watch" };
         let cause = match self {
@@ -57,11 +57,13 @@ impl<'a> Repeatable<'a> {
             Self::Run(suite, _) if is_warm && suite.cluster == ClusterChoice::Existing => {
                 "is for clusters that fencecheck creates"
             }
-            Self::Run(suite, how) => return wanted_cluster(suite, &Task::Run(how)).map(drop),
+            Self::Run(suite, how) => {
+                return environments(suite, &wanted_cluster(suite, &Task::Run(how))?, tools).map(drop);
+            }
             Self::Impact(_, how, old) if subjects(how, old).any(|path| !can_be_read_again(path)) => {
                 "cannot read standard input or a pipe; save it in a file"
             }
-            Self::Impact(..) => return Ok(()),
+            Self::Impact(_, how, _) => return how.venue.environment(tools, None).await.map(drop),
         };
         bail!(Problem::new(format!("{flag} {cause}")))
     }

@@ -56,7 +56,7 @@ fn is_ours(folder: &std::path::Path) -> bool {
 
 /// Returns the run's exit code. Ending this process ends the run too.
 pub async fn run(command: Repeatable<'_>, tools: &Tools, idle: Duration) -> Result<u8> {
-    command.check()?;
+    command.check(tools).await?;
     Interrupts::listen()?.guard(hand_over(home_for(command, tools)?, tools, idle)).await.unwrap_or_else(Ok)
 }
 

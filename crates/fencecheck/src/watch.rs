@@ -20,7 +20,7 @@ const QUIET: Duration = Duration::from_millis(60);
 const SOURCES: [&str; 6] = ["yaml", "yml", "tf", "tpl", "sh", "csv"];
 
 pub async fn run(command: Repeatable<'_>, tools: &Tools) -> Result<u8> {
-    command.check()?;
+    command.check(tools).await?;
     let mut interrupts: Interrupts = Interrupts::listen()?;
     let mut pool: Option<Pool> = None;
     let ended: Result<Result<()>, u8> = interrupts.guard(keep_running(command, tools, &mut pool)).await;
@@ -110,6 +110,29 @@ impl Saves {
                 Ok(Some(_)) => {}
                 _ => return saved,
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_that_is_written_beside_an_input_starts_no_run() {
+        let (folder, mut saves) = (tempfile::tempdir().unwrap(), Saves::new().unwrap());
+        let root = folder.path().canonicalize().unwrap();
+        std::fs::create_dir(root.join("objects")).unwrap();
+        std::fs::write(root.join("policy.json"), "{}").unwrap();
+        saves.watch(vec![root.join("policy.json"), root.join("objects")]).unwrap();
+        for (name, counts) in [
+            ("policy.json", true),
+            ("params.yaml", true),
+            ("objects/new.json", true),
+            ("objects/report.html", false),
+            ("report.json", false),
+        ] {
+            assert_eq!(saves.counts(&root.join(name)), counts, "{name}");
         }
     }
 }

@@ -65,6 +65,9 @@ fn impact_and_explain_answer_after_each_edit_as_a_cold_run_does() {
     for flag in ["--warm", "--watch"] {
         sandbox.local(&format!("impact {policy} --objects - {flag}")).exits(2).says("standard input");
         sandbox.local(&format!("impact {policy} --from-context live {flag}")).exits(2).says("cannot be used with");
+        for command in ["run examples/immutable-field", &format!("impact {policy} --objects {objects}")] {
+            sandbox.local(&format!("{command} --kubernetes 1.29 {flag}")).exits(2).says("1.30 or later");
+        }
     }
 }
 
