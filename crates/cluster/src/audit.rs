@@ -27,6 +27,9 @@ pub(crate) fn policy(has_bodies: bool) -> Value {
     })
 }
 
+/// What admission recorded about one request, by key.
+pub type Annotations = BTreeMap<String, String>;
+
 /// One finished request.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -56,7 +59,7 @@ pub struct AuditEntry {
     /// Such as `ResponseComplete`.
     pub stage: String,
     /// What admission recorded.
-    pub annotations: BTreeMap<String, String>,
+    pub annotations: Annotations,
 }
 
 /// What a request was about.

@@ -27,7 +27,7 @@ mod spec;
 mod tools;
 mod webhooks;
 
-pub use audit::{AuditEntry, AuditLog, ObjectRef};
+pub use audit::{Annotations, AuditEntry, AuditLog, ObjectRef};
 pub use authorship::Authorship;
 pub use cluster::Cluster;
 pub use credentials::{Kubeconfig, write_private};

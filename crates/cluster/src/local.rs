@@ -217,7 +217,7 @@ fn api_server_flags(spec: &ServerSpec) -> Flags {
         ("enable-admission-plugins", "NodeRestriction"),
         ("allow-privileged", "true"),
         ("profiling", "false"),
-        // It shares a busy server out among its callers, and costs a tenth of this one's work.
+        // It shares a busy server out among its callers, which only slows a server that is ours alone.
         ("enable-priority-and-fairness", "false"),
     ]);
     all.extend(spec.gates_flag());

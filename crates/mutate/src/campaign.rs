@@ -145,9 +145,7 @@ impl<'a> Campaign<'a> {
         let actions = |at: usize| self.scenarios[at].main_actions();
         order.sort_by_key(|at| (!actions(*at).all(fast::can_see), std::cmp::Reverse(actions(*at).count())));
         sink(Event::Progress(format!("trying {} mutants", self.mutants.len())));
-        let homes: BTreeSet<&usize> = (0..self.mutants.len())
-            .filter_map(|id| order.iter().find(|at| self.in_scenario[**at].contains(&id)))
-            .collect();
+        let homes: BTreeSet<usize> = (0..self.mutants.len()).map(|id| self.home_of(id, &order)).collect();
         let (first, later): (Vec<usize>, Vec<usize>) = order.iter().partition(|at| homes.contains(at));
         for scenarios in [first, later] {
             let batches = scenarios.iter().flat_map(|at| {
@@ -177,6 +175,11 @@ impl<'a> Campaign<'a> {
         faults.into_iter().for_each(|fault| sink(Event::Fault(fault)));
     }
 
+    /// The first scenario that installs a mutant's original.
+    fn home_of(&self, id: usize, order: &[usize]) -> usize {
+        *order.iter().find(|at| self.in_scenario[**at].contains(&id)).expect("a scenario installs each mutant")
+    }
+
     /// Searches for each policy's misses in the first scenario that installs it.
     async fn offer_cases(
         &self,
@@ -189,9 +192,7 @@ impl<'a> Campaign<'a> {
             self.mutants.iter().enumerate().filter(|(id, _)| reports[*id].verdict == Some(MutantVerdict::Missed));
         let mut groups: BTreeMap<(usize, &str), Vec<(usize, &Mutant)>> = BTreeMap::new();
         for (id, mutant) in missed.filter(|(_, it)| it.original.kind().starts_with("Validating")) {
-            let home =
-                order.iter().find(|at| self.in_scenario[**at].contains(&id)).expect("a scenario installs each mutant");
-            groups.entry((*home, &mutant.policy)).or_default().push((id, mutant));
+            groups.entry((self.home_of(id, order), &mutant.policy)).or_default().push((id, mutant));
         }
         if !groups.is_empty() {
             sink(Event::Progress("searching for the cases that catch the missed mutants".into()));

@@ -7,21 +7,21 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use fencecheck_api::{Request, Resource, Response};
-use fencecheck_case::{ActionKind, Case, Installed, Layer, Outcome, Reader, Topic, names_resource};
-use fencecheck_policy::Reads;
+use fencecheck_api::{Request, Resource};
+use fencecheck_case::{ActionKind, Answer, BindingAction, Enforcer, Installed, Topic, names_resource};
+use fencecheck_policy::{Heard, Reads, TracingCopy};
 use fencecheck_runner::{Gate, Hook, Session, Write, may_drop_warnings, perform, set_up, spare_the_type_checker};
 use fencecheck_scenario::{Action, Operation};
-use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::{Value, json};
+use itertools::Itertools;
+use serde_json::Value;
 
+use crate::answers::{Asker, is_unclear, rehearse};
 use crate::bundle::{Bundle, bundles, mark};
 use crate::mutant::Mutant;
 use crate::operators::policy_name;
 use crate::plain::{Trial, caught_at, changes_state, rejection};
-use crate::unchanged::Traced;
+use crate::unchanged::{Traced, spares};
 
-const IN_FLIGHT: usize = 6;
 /// No mutant has this gate, and nor has the runner.
 const TRACING_GATE: usize = usize::MAX - 1;
 /// The server tests each request against every copy, so the work grows with the square of their number.
@@ -39,7 +39,9 @@ pub(crate) fn can_see(action: &Action) -> bool {
     let expectation = action.expectation();
     match &action.operation {
         _ if action.patience.is_some()
-            || expectation.reads(Topic::AuditLog)
+            || expectation
+                .about(Topic::AuditLog)
+                .any(|claim| !matches!(claim.enforcer(), Some(Enforcer::Policy(_))))
             || expectation.reads(Topic::Reach)
             || expectation.reads(Topic::SecondPass)
             || expectation.file().is_some() =>
@@ -160,16 +162,40 @@ impl Copies<'_> {
         session.settle().await
     }
 
-    /// The mutants that a request need not go to.
-    async fn unchanged(&self, session: &mut Session<'_>, case: &Case) -> Result<Vec<usize>> {
-        let subjects = self.subjects.values().filter(|subject| subject.may_judge(&case.request)).collect::<Vec<_>>();
-        // The trace of a collection is that of its first object.
-        if subjects.is_empty() || case.request.deletes_a_collection() {
-            return Ok(Vec::new());
+    /// Who asks for each copy that a write must go to, with its place. `control` is the policy's own answer.
+    fn askers(&mut self, session: &Session<'_>, write: &Write<'_>, control: &Answer) -> Vec<(usize, Asker)> {
+        let (case, expectation) = (write.case, &write.case.expectation);
+        // The log names only one of the bindings that audit a request.
+        let may_be_hidden = expectation.reads(Topic::AuditLog) && session.installed().count(BindingAction::Audit) > 1;
+        let is_comparable = !session.has_real_credential(case) && !may_be_hidden && expectation.judge(control).held;
+        let (foregone, mut askers) = (self.foregone(write, control.heard.first()), Vec::new());
+        for (at, copy) in self.copies.iter_mut().enumerate().filter(|(_, copy)| !copy.is_done) {
+            let subject = &self.subjects[copy.mutant.policy.as_str()];
+            let Some(prefix) = copy.prefix.clone().filter(|_| subject.may_judge(&case.request)) else { continue };
+            // Only the plain way has a witness for the mutant's own warnings.
+            if !is_comparable || expectation.reads(Topic::Warnings) && subject.written.iter().any(may_drop_warnings) {
+                copy.is_unsure = true;
+            } else if !foregone.contains(&copy.id) {
+                askers.push((at, Asker { user: subject.gate.ask(&case.user, &mark(copy.id)), prefix }));
+            }
         }
-        let Some(heard) = session.heard(&case.user, &case.request, &self.tracing).await? else { return Ok(Vec::new()) };
-        let open = || self.copies.iter().filter(|copy| !copy.is_done).map(|copy| copy.id);
-        Ok(subjects.iter().flat_map(|subject| subject.traced.unchanged(open(), &heard)).collect())
+        askers
+    }
+
+    /// The mutants whose answer to a write would tell nothing new.
+    fn foregone(&self, write: &Write<'_>, heard: Option<&Heard>) -> Vec<usize> {
+        let request = &write.case.request;
+        let open = || self.copies.iter().filter(|copy| !copy.is_done);
+        let mut foregone = open().filter(|copy| spares(copy.mutant, request)).map(|copy| copy.id).collect_vec();
+        // The trace of a collection is that of its first object.
+        let Some(heard) = heard.filter(|_| !request.deletes_a_collection()) else { return foregone };
+        // An error at a write that must be stored ends a trial, and that takes the mutant's own answer.
+        let has_erred = |copy: &&Copy<'_>| copy.trial == Trial::OnlyErrors && !changes_state(write.action);
+        for Subject { traced, .. } in self.subjects.values().filter(|subject| subject.may_judge(request)) {
+            foregone.extend(traced.unchanged(open().map(|copy| copy.id), heard));
+            foregone.extend(open().filter(has_erred).map(|copy| copy.id).filter(|id| traced.only_errs(*id, heard)));
+        }
+        foregone
     }
 }
 
@@ -188,15 +214,6 @@ async fn install(session: &mut Session<'_>, subject: &Subject, copies: &mut [&mu
     }
     copies.iter_mut().for_each(|copy| copy.is_unsure = copy.prefix.is_none());
     Ok(())
-}
-
-/// The answer as it would read if the copy had the policy's own name.
-fn renamed(mut response: Response, prefix: &str) -> Response {
-    response.warnings.iter_mut().for_each(|warning| *warning = warning.replace(prefix, ""));
-    if !response.is_success() {
-        response.body = json!({"message": response.message().replace(prefix, ""), "details": response.body["details"]});
-    }
-    response
 }
 
 impl Hook for Copies<'_> {
@@ -219,48 +236,24 @@ impl Hook for Copies<'_> {
             return Ok(());
         }
         self.keep_up(session).await?;
-        let unchanged = self.unchanged(session, case).await?;
-        let (session, request) = (&*session, case.request.rehearsal());
-        let control = session.rehearse(&session.admin().impersonating(case.user.clone()), &request).await?;
-        let is_comparable = !session.has_real_credential(case) && expectation.judge(&control).held;
-        let asked = self.copies.iter_mut().filter(|it| {
-            it.prefix.is_some() && !it.is_done && self.subjects[it.mutant.policy.as_str()].may_judge(&request)
-        });
-        let ask = async |copy: &mut Copy<'_>| {
-            let (mutant, subject) = (copy.mutant, &self.subjects[copy.mutant.policy.as_str()]);
-            // Only the plain way has a witness for the mutant's own warnings.
-            if !is_comparable || expectation.reads(Topic::Warnings) && subject.written.iter().any(may_drop_warnings) {
-                copy.is_unsure = true;
-                return anyhow::Ok(());
-            }
-            if unchanged.contains(&copy.id) {
-                return Ok(());
-            }
-            let response =
-                session.admin().impersonating(subject.gate.ask(&case.user, &mark(copy.id))).send(&request).await?;
-            let answer = session.read(&request, renamed(response, copy.prefix.as_deref().unwrap_or_default()))?;
-            if expectation.judge(&answer).held {
-                return Ok(());
-            }
-            // With several bindings the server names one at random, and only the plain way asks the others.
-            let may_overlap = expectation.refusal().zip(answer.outcome.policy()).is_some_and(|(expected, named)| {
-                named != mutant.policy
-                    || expected.layer.policy().is_some_and(|expected| expected != named)
-                    || session.installed().bindings_of(named).count() > 1
-            });
-            let as_mutated = Installed::declared_in([&mutant.mutated].into_iter().chain(&subject.written).cloned());
-            let is_ambiguous = answer.statements().any(|it| Reader(&as_mutated).is_ambiguous(it));
-            let says_nothing =
-                matches!(answer.outcome, Outcome::Failed(_)) || answer.outcome.layer() == Some(&Layer::Conflict);
-            if may_overlap || is_ambiguous || says_nothing {
+        if !self.subjects.values().any(|subject| subject.may_judge(&case.request)) {
+            return Ok(());
+        }
+        let tracer = Asker { user: self.tracing.ask(&case.user, TracingCopy::PREFIX), prefix: String::new() };
+        let control = rehearse(session, case, &[tracer], true).await?.remove(0);
+        let (asked, askers): (Vec<usize>, Vec<Asker>) = self.askers(session, write, &control).into_iter().unzip();
+        let answers = rehearse(session, case, &askers, expectation.reads(Topic::AuditLog)).await?;
+        for (at, answer) in asked.into_iter().zip(answers).filter(|(_, answer)| !expectation.judge(answer).held) {
+            let copy = &mut self.copies[at];
+            let written = &self.subjects[copy.mutant.policy.as_str()].written;
+            if is_unclear(&answer, case, copy.mutant, written, session.installed()) {
                 copy.is_unsure = true;
             } else if answer.has_enforcer_fault() {
                 (copy.trial, copy.is_done) = (Trial::OnlyErrors, changes_state(write.action));
             } else {
                 (copy.trial, copy.is_done) = (caught_at(session, write.action), true);
             }
-            Ok(())
-        };
-        stream::iter(asked).map(ask).buffer_unordered(IN_FLIGHT).try_collect().await
+        }
+        Ok(())
     }
 }

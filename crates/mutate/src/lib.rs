@@ -1,6 +1,7 @@
 //! Finds what a scenario forgot: mutants show which parts of a policy are untested.
 
 mod accepted;
+mod answers;
 mod append;
 mod baseline;
 mod bundle;

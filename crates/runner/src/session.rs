@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use anyhow::Result;
 use fencecheck_api::{Api, Discovery, Request, Resource, Response};
 use fencecheck_case::{ActionKind, Answer, Case, Enforcer, Installed, Reach, Reader, Topic};
-use fencecheck_cluster::{Tools, unique_suffix};
+use fencecheck_cluster::{Annotations, Tools, unique_suffix};
 use fencecheck_engines::Store;
 use fencecheck_events::Fault;
 use fencecheck_identity::User;
 use fencecheck_kinds::Schema;
 use fencecheck_manifest::Node;
 use fencecheck_output::Secrets;
-use fencecheck_policy::{BoundPolicy, Detail, Heard, TracingCopy};
+use fencecheck_policy::{BoundPolicy, Detail};
 use fencecheck_scenario::{Action, Credential, Operation, Saved, Scenario};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
@@ -183,20 +183,14 @@ impl<'a> Session<'a> {
         Ok(Reader(&self.plane.installed).answer(request, self.admin().send(&request.rehearsal()).await?))
     }
 
-    /// From now on [`Self::heard`] says what the conditions of these policies came to.
+    /// From now on the audit log has what these policies' conditions came to, for a request that asks the gate.
     pub async fn trace(&mut self, policies: &[&BoundPolicy], gate: &Gate) -> Result<()> {
         self.plane.trace(policies, Detail::Conditions, Some(gate)).await
     }
 
-    /// What the tracing copies say about a dry run.
-    pub async fn heard(&mut self, user: &User, request: &Request, gate: &Gate) -> Result<Option<Heard>> {
-        let response =
-            self.admin().impersonating(gate.ask(user, TracingCopy::PREFIX)).send(&request.rehearsal()).await?;
-        let Some(trail) = &mut self.plane.trail else { return Ok(None) };
-        let entries =
-            trail.entries(Reader(&self.plane.installed), [response.audit_id.as_str()].into_iter().collect()).await?;
-        let own = entries.into_iter().filter(|entry| entry.id == response.audit_id);
-        Ok(Heard::take_from(&mut own.flat_map(|entry| entry.annotations).collect()))
+    /// The annotations that the audit log has for some responses, by their audit id.
+    pub async fn annotations_of(&mut self, responses: &[Response]) -> Result<HashMap<String, Annotations>> {
+        self.plane.annotations_of(responses.iter()).await
     }
 
     /// How far a case gets in a validating policy, through each of its bindings.

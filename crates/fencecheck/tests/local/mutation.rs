@@ -60,6 +60,56 @@ fn the_fast_way_and_the_plain_way_agree() {
     assert!(sandbox.read("r.xml").contains("swap-comparison"));
 }
 
+/// The mutants that some actions catch with no run of their own.
+fn caught_at_once(sandbox: &Sandbox, actions: &str) -> Vec<String> {
+    let scenario = format!("version: 1\nsetup: [{{apply: policy.yaml}}]\nsteps: [{{name: s, do: [{actions}]}}]");
+    sandbox.write("a.yaml", config_map("a", "")).write("scenario.yaml", scenario);
+    let report = sandbox.local("mutate --no-search --format json").exits(1).never_says("one mutant each").json();
+    verdicts(&report).into_iter().filter(|(_, verdict)| *verdict == "caught").map(|(what, _)| what.into()).collect()
+}
+
+#[test]
+fn a_mutant_is_still_caught_after_its_errors_and_behind_another_validation() {
+    let sandbox = Sandbox::new();
+    let both = "object.data.a == 'y'\n      message: no a\n    - {expression: \"object.data.b == 'y'\", message: no b}";
+    sandbox.write("policy.yaml", policy_on("p", "configmaps", "CREATE, UPDATE", both));
+    let caught = caught_at_once(
+        &sandbox,
+        "{create: a.yaml, cases: [
+           {set: {/data: {a: 'n', b: 'n'}}, expect: {refused: {policy: p, message: no a}}},
+           {set: {/data: {a: 'y', b: 'n'}}, expect: {refused: {policy: p, message: no b}}}]},
+         {given: a.yaml, set: {/data: {a: 'y', b: 'n'}}},
+         {patch: {object: cm/a, merge: {data: {b: 'y'}}}, dryRun: true}",
+    );
+    for (mutant, is_caught) in [
+        ("matchConstraints.resourceRules[0].operations: drop CREATE", true),
+        ("matchConstraints.resourceRules[0].operations: drop UPDATE", false),
+        ("validations[0]: drop the validation", true),
+        ("validations[1]: drop the validation", true),
+        ("validations[0]: swap `object` for `oldObject`", false),
+        ("validations[1]: swap `object` for `oldObject`", true),
+    ] {
+        assert_eq!(caught.iter().any(|what| what.starts_with(mutant)), is_caught, "{mutant}: {caught:#?}");
+    }
+}
+
+#[test]
+fn claims_about_the_audit_log_need_no_run_for_each_mutant() {
+    let sandbox = Sandbox::new();
+    let more = "  matchConditions: [{name: in, expression: 'has(request.name)'}]
+  auditAnnotations: [{key: seen, valueExpression: \"'yes'\"}]
+  validations:";
+    let policy = policy_on("p", "configmaps", "CREATE", "has(object.data.key)").replace("[Deny]", "[Audit]");
+    sandbox.write("policy.yaml", policy.replace("  validations:", more));
+    let out_of_scope = "matchConditions[in]: replace the expression with false";
+    assert_eq!(
+        caught_at_once(&sandbox, "{create: a.yaml, set: {/data: {other: x}}, expect: {audited: {policy: p}}}"),
+        [out_of_scope, "validations[0]: drop the validation", "validations[0]: replace the expression with true"]
+    );
+    let annotated = "{create: a.yaml, expect: {auditAnnotation: {policy: p, key: seen}}}";
+    assert_eq!(caught_at_once(&sandbox, annotated), [out_of_scope]);
+}
+
 #[test]
 fn a_claim_that_quotes_an_error_sees_each_mutants_own_expression() {
     let sandbox = Sandbox::new();

@@ -218,6 +218,11 @@ impl Trace {
             .then(|| marks.positions(|mark| mark == Mark::Is(false)).collect())
     }
 
+    /// The place of the first validation that does not pass, when that one is false.
+    pub fn first_false_validation(&self) -> Option<usize> {
+        self.refusing(Decider::First)
+    }
+
     /// The place of the validation that is the reason for a refusal.
     pub(crate) fn refusing(&self, decider: Decider) -> Option<usize> {
         let may_fail = |clause: &Marked| {

@@ -5,12 +5,10 @@ mod consult;
 mod evidence;
 mod inquiry;
 
-use std::collections::{HashMap, HashSet};
-
 use anyhow::{Result, bail};
 use fencecheck_api::{ApiError, Object, Poll, Request, Response};
 use fencecheck_case::{
-    Answer, Case, Layer, Outcome, Reader, Refusal, Topic, is_kind_unready, names_resource, webhook_with_a_bad_patch,
+    Answer, Case, Layer, Outcome, Refusal, Topic, is_kind_unready, names_resource, webhook_with_a_bad_patch,
 };
 use fencecheck_scenario::ADMIN;
 use futures::{StreamExt, stream};
@@ -86,13 +84,7 @@ pub(crate) async fn ask(
         plane.installed.has_webhooks() || inquiry.hears_everyone || plane.traces_conditions && !inquiry.is_setup;
     let logged =
         cases.iter().zip(&responses).filter(|(case, _)| reads_the_log || case.expectation.reads(Topic::AuditLog));
-    let logged = logged.filter_map(|(_, response)| response.as_ref().ok()).filter(|response| response.code != 401);
-    let ids: HashSet<_> = logged.map(|it| it.audit_id.as_str()).filter(|id| !id.is_empty()).collect();
-    let mut annotations = HashMap::new();
-    if let Some(trail) = plane.trail.as_mut().filter(|_| !ids.is_empty()) {
-        annotations
-            .extend(trail.entries(Reader(&plane.installed), ids).await?.into_iter().map(|it| (it.id, it.annotations)));
-    }
+    let mut annotations = plane.annotations_of(logged.filter_map(|(_, response)| response.as_ref().ok())).await?;
 
     let mut answers = Vec::new();
     for ((case, response), before) in cases.iter().zip(responses).zip(beforehand) {

@@ -17,7 +17,7 @@ mod sentinel;
 mod switches;
 mod trail;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::mem::take;
 use std::rc::Rc;
 use std::time::Duration;
@@ -27,7 +27,7 @@ use fencecheck_api::{Api, Method, Object, Poll, Request, Resource, Response, sel
 use fencecheck_case::{
     BindingAction, Installed, MECHANISMS, MUTATING_POLICY, Mechanism, Reader, VALIDATING_POLICY, client_configs,
 };
-use fencecheck_cluster::{AuditEntry, Cluster};
+use fencecheck_cluster::{Annotations, AuditEntry, Cluster};
 use fencecheck_events::ClusterInfo;
 use fencecheck_identity::User;
 use fencecheck_kinds::Schemas;
@@ -162,6 +162,18 @@ impl Plane {
     pub(crate) async fn read_log(&mut self, visit: impl FnMut(AuditEntry)) -> Result<()> {
         let Some(trail) = &mut self.trail else { return Ok(()) };
         trail.read(Reader(&self.installed), visit).await
+    }
+
+    /// What the audit log adds to some responses, by their audit id.
+    pub(crate) async fn annotations_of(
+        &mut self,
+        responses: impl Iterator<Item = &Response>,
+    ) -> Result<HashMap<String, Annotations>> {
+        let logged = responses.filter(|response| response.code != 401 && !response.audit_id.is_empty());
+        let ids: HashSet<&str> = logged.map(|response| response.audit_id.as_str()).collect();
+        let Some(trail) = self.trail.as_mut().filter(|_| !ids.is_empty()) else { return Ok(HashMap::new()) };
+        let entries = trail.entries(Reader(&self.installed), ids).await?;
+        Ok(entries.into_iter().map(|entry| (entry.id, entry.annotations)).collect())
     }
 
     /// Sends a request once. Every write of a scenario comes through here, to be guarded and noted.
