@@ -35,6 +35,11 @@ impl BindingAction {
     }
 }
 
+/// Whether a binding can have several objects as params. Its policy then runs once for each, in no fixed order.
+pub fn selects_params(binding: &Value) -> bool {
+    binding["spec"]["paramRef"]["selector"].is_object()
+}
+
 /// Whether a policy has a rule for this resource, in whatever group and for whatever operation.
 pub fn names_resource(policy: &Value, resource: &Resource) -> bool {
     let named = policy.list("/spec/matchConstraints/resourceRules").iter().flat_map(|rule| rule.texts("/resources"));
@@ -218,6 +223,11 @@ impl Installed {
         let specs = objects.clone().filter(is_part).filter_map(|object| object.get("spec"));
         let webhooks = objects.flat_map(|object| object.list("/webhooks"));
         specs.chain(webhooks.filter(|webhook| *enforcer == Enforcer::webhook(webhook.text("/name"))))
+    }
+
+    /// Whether a request can fail through several bindings or params with an action. The server names one at random.
+    pub fn may_overlap(&self, action: BindingAction) -> bool {
+        self.count(action) > 1 || self.bindings().iter().any(|binding| action.is_in(binding) && selects_params(binding))
     }
 
     /// How many bindings have an action.

@@ -35,7 +35,7 @@ pub use compare::{
 };
 pub use enforcer::Enforcer;
 pub use expectation::Expectation;
-pub use installed::{BindingAction, Installed, names_resource, rules_for, takes};
+pub use installed::{BindingAction, Installed, names_resource, rules_for, selects_params, takes};
 pub use judgement::{Judgement, Objection, Outranked, Ruling};
 pub use mechanism::{Marker, Mechanism};
 pub use mechanisms::mutating_policy::failing_mutator;

@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use fencecheck_api::Response;
-use fencecheck_case::{Answer, Case, Installed, Layer, Outcome, Reader};
+use fencecheck_case::{Answer, Case, Installed, Layer, Outcome, Reader, Topic, selects_params};
 use fencecheck_cluster::Annotations;
 use fencecheck_identity::User;
-use fencecheck_runner::Session;
+use fencecheck_policy::TracingCopy;
+use fencecheck_runner::{Gate, Session};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
@@ -21,13 +22,8 @@ pub(crate) struct Asker {
 }
 
 /// A dry run of a case by each asker, in their order.
-pub(crate) async fn rehearse(
-    session: &mut Session<'_>,
-    case: &Case,
-    askers: &[Asker],
-    reads_the_log: bool,
-) -> Result<Vec<Answer>> {
-    let request = case.request.rehearsal();
+pub(crate) async fn ask_copies(session: &mut Session<'_>, case: &Case, askers: &[Asker]) -> Result<Vec<Answer>> {
+    let (request, reads_the_log) = (case.request.rehearsal(), case.expectation.reads(Topic::AuditLog));
     let send = async |asker: &Asker| session.admin().impersonating(asker.user.clone()).send(&request).await;
     let responses: Vec<Response> = stream::iter(askers).map(send).buffered(IN_FLIGHT).try_collect().await?;
     let mut logged = session.annotations_of(if reads_the_log { &responses } else { &[] }).await?;
@@ -41,6 +37,16 @@ pub(crate) async fn rehearse(
     askers.iter().zip(responses).map(read).collect()
 }
 
+/// The policy's own answer to that dry run, with what the tracing copies behind a gate say.
+pub(crate) async fn ask_policy(session: &mut Session<'_>, case: &Case, tracing: &Gate) -> Result<Answer> {
+    let (request, user) = (case.request.rehearsal(), tracing.ask(&case.user, TracingCopy::PREFIX));
+    let response = session.admin().impersonating(user).send(&request).await?;
+    let annotations = session.annotations_of(std::slice::from_ref(&response)).await?.into_values().flatten();
+    let mut answer = session.read(&request, response)?;
+    Reader(session.installed()).add_annotations(&mut answer, &annotations.collect::<Annotations>());
+    Ok(answer)
+}
+
 fn renamed(mut response: Response, prefix: &str) -> Response {
     response.warnings.iter_mut().for_each(|warning| *warning = warning.replace(prefix, ""));
     if !response.is_success() {
@@ -51,11 +57,12 @@ fn renamed(mut response: Response, prefix: &str) -> Response {
 
 /// Whether only the plain way can tell what an unexpected answer means. `written` are the policy and its bindings.
 pub(crate) fn is_unclear(answer: &Answer, case: &Case, mutant: &Mutant, written: &[Value], live: &Installed) -> bool {
-    // With several bindings the server names one at random, and only the plain way asks the others.
+    // With several bindings or params the server names one at random, and only the plain way asks the others.
     let may_overlap = case.expectation.refusal().zip(answer.outcome.policy()).is_some_and(|(expected, named)| {
         named != mutant.policy
             || expected.layer.policy().is_some_and(|expected| expected != named)
             || live.bindings_of(named).count() > 1
+            || live.bindings_of(named).any(selects_params)
     });
     let as_mutated = Installed::declared_in([&mutant.mutated].into_iter().chain(written).cloned());
     let is_ambiguous = answer.statements().any(|statement| Reader(&as_mutated).is_ambiguous(statement));

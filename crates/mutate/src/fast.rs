@@ -9,13 +9,13 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use fencecheck_api::{Request, Resource};
 use fencecheck_case::{ActionKind, Answer, BindingAction, Enforcer, Installed, Topic, names_resource};
-use fencecheck_policy::{Heard, Reads, TracingCopy};
+use fencecheck_policy::{Heard, Reads};
 use fencecheck_runner::{Gate, Hook, Session, Write, may_drop_warnings, perform, set_up, spare_the_type_checker};
 use fencecheck_scenario::{Action, Operation};
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::answers::{Asker, is_unclear, rehearse};
+use crate::answers::{Asker, ask_copies, ask_policy, is_unclear};
 use crate::bundle::{Bundle, bundles, mark};
 use crate::mutant::Mutant;
 use crate::operators::policy_name;
@@ -165,8 +165,7 @@ impl Copies<'_> {
     /// Who asks for each copy that a write must go to, with its place. `control` is the policy's own answer.
     fn askers(&mut self, session: &Session<'_>, write: &Write<'_>, control: &Answer) -> Vec<(usize, Asker)> {
         let (case, expectation) = (write.case, &write.case.expectation);
-        // The log names only one of the bindings that audit a request.
-        let may_be_hidden = expectation.reads(Topic::AuditLog) && session.installed().count(BindingAction::Audit) > 1;
+        let may_be_hidden = expectation.reads(Topic::AuditLog) && session.installed().may_overlap(BindingAction::Audit);
         let is_comparable = !session.has_real_credential(case) && !may_be_hidden && expectation.judge(control).held;
         let (foregone, mut askers) = (self.foregone(write, control.heard.first()), Vec::new());
         for (at, copy) in self.copies.iter_mut().enumerate().filter(|(_, copy)| !copy.is_done) {
@@ -239,10 +238,9 @@ impl Hook for Copies<'_> {
         if !self.subjects.values().any(|subject| subject.may_judge(&case.request)) {
             return Ok(());
         }
-        let tracer = Asker { user: self.tracing.ask(&case.user, TracingCopy::PREFIX), prefix: String::new() };
-        let control = rehearse(session, case, &[tracer], true).await?.remove(0);
+        let control = ask_policy(session, case, &self.tracing).await?;
         let (asked, askers): (Vec<usize>, Vec<Asker>) = self.askers(session, write, &control).into_iter().unzip();
-        let answers = rehearse(session, case, &askers, expectation.reads(Topic::AuditLog)).await?;
+        let answers = ask_copies(session, case, &askers).await?;
         for (at, answer) in asked.into_iter().zip(answers).filter(|(_, answer)| !expectation.judge(answer).held) {
             let copy = &mut self.copies[at];
             let written = &self.subjects[copy.mutant.policy.as_str()].written;

@@ -53,7 +53,7 @@ pub(super) async fn before(asking: &mut Consultation<'_>, inquiry: &Inquiry) -> 
         before.heard.extend(asking.consult(&policy, None, Purpose::Trace, Moment::Before).await?);
     }
     // The log names only one of the policies that audit a request.
-    if asking.plane.installed.count(BindingAction::Audit) > 1 {
+    if asking.plane.installed.may_overlap(BindingAction::Audit) {
         for policy in policies_of(asking, Topic::AuditLog) {
             before
                 .heard
@@ -195,18 +195,17 @@ async fn tell_authors_from_errors(asking: &mut Consultation<'_>, answer: &mut An
     Ok(())
 }
 
-/// When several bindings fail a write, the server names one at random. Finds out if the one expected is among them.
+/// When several bindings or params fail a write, the server names one at random. Finds out if the expected one did.
 async fn resolve_overlap(asking: &mut Consultation<'_>, answer: &mut Answer) -> Result<()> {
     let (Some(expected), Some(named)) = (asking.case.expectation.refusal(), answer.outcome.refusal()) else {
         return Ok(());
     };
     let installed = &asking.plane.installed;
     let is_validating = named.layer.policy().is_some_and(|name| installed.policy(name).is_some());
-    let may_overlap = is_validating && installed.count(BindingAction::Deny) > 1 && !expected.is(named);
+    let may_overlap = is_validating && installed.may_overlap(BindingAction::Deny) && !expected.is(named);
     let Some(policy) = expected.layer.policy().filter(|_| may_overlap) else { return Ok(()) };
-    let opinions = asking.opinions(policy, Some(BindingAction::Deny), Moment::Refused).await?;
-    // Alone, a binding would name only the first validation that fails.
-    if let Some(refusal) = opinions.into_iter().unique_by(|it| it.binding.clone()).find(|it| expected.is(it)) {
+    let heard = asking.consult(policy, Some(BindingAction::Deny), Purpose::Opinion, Moment::Refused).await?;
+    if let Some(refusal) = heard.first_opinions().find(|opinion| expected.is(opinion)) {
         answer.text += &format!("\nAsked alone, policy {policy} fails it too: {}", refusal.message);
         answer.outcome = Outcome::Refused(refusal);
     }

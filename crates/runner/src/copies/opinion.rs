@@ -1,8 +1,9 @@
 //! The copy that says what one binding of a policy makes of a request.
 
 use fencecheck_api::Object;
-use fencecheck_case::{Enforcer, Layer, Refusal, default_message, is_droppable};
+use fencecheck_case::{Enforcer, Layer, Refusal, default_message, is_droppable, selects_params};
 use fencecheck_policy::{expressions, one_line};
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 /// Whether the server could drop one of a policy's warnings. An error quotes its expression, line breaks and all.
@@ -26,13 +27,25 @@ pub(super) fn on_one_line(policy: &Value) -> Value {
 
 /// Each message is the validation's number, which no error starts with and which is too short to be cut.
 pub(super) fn specs(policy: &Value, binding: &Value) -> Vec<(Value, Value)> {
+    numbered(policy, binding, None)
+}
+
+/// The same with the uid of the params after each number, where there can be several. That takes more warnings.
+pub(super) fn specs_by_params(policy: &Value, binding: &Value) -> Vec<(Value, Value)> {
+    let has_several = policy["spec"]["paramKind"].is_object() && selects_params(binding);
+    numbered(policy, binding, has_several.then_some("'@' + params.metadata.uid"))
+}
+
+fn numbered(policy: &Value, binding: &Value, params: Option<&str>) -> Vec<(Value, Value)> {
     let mut spec = on_one_line(policy);
     let validation = |(number, original): (usize, &Value)| {
         let computed = original["messageExpression"].as_str().filter(|text| !text.trim().is_empty());
+        let computed = computed.map(|text| format!("' ' + ({})", one_line(text)));
+        let rest = params.into_iter().chain(computed.as_deref()).join(" + ");
         json!({
             "expression": original["expression"],
             "message": format!("#{number}"),
-            "messageExpression": computed.map(|text| format!("'#{number} ' + ({})", one_line(text))),
+            "messageExpression": (!rest.is_empty()).then(|| format!("'#{number}' + {rest}")),
         })
     };
     spec["validations"] = spec.list("/validations").iter().enumerate().map(validation).collect();
@@ -55,12 +68,23 @@ pub(super) fn add_annotation_checks(spec: &mut Value, policy: &Value) {
     spec["validations"] = spec.list("/validations").iter().cloned().chain(checks).collect();
 }
 
+/// The validation's number and the uid of the params, where a copy's warning starts with them.
+fn mark_of(said: &str) -> Option<(usize, &str)> {
+    let mark = said.split(' ').next()?.strip_prefix('#')?;
+    let (number, params) = mark.split_once('@').unwrap_or((mark, ""));
+    Some((number.parse().ok()?, params))
+}
+
+/// Empty where a copy's warning does not say.
+pub(super) fn params_of(said: &str) -> &str {
+    mark_of(said).map_or("", |(_, params)| params)
+}
+
 /// What the policy itself would have said, from its copy's warning.
 pub(super) fn read(policy: &Value, binding: &str, said: &str) -> Refusal {
     let enforcer = Enforcer::Policy(policy.name().into());
-    let (mark, computed) = said.split_once(' ').unwrap_or((said, ""));
-    let number: Option<usize> = mark.strip_prefix('#').and_then(|number| number.parse().ok());
-    let Some(validation) = number.and_then(|number| policy.list("/spec/validations").get(number)) else {
+    let computed = said.split_once(' ').map_or("", |(_, computed)| computed);
+    let Some(validation) = mark_of(said).and_then(|(number, _)| policy.list("/spec/validations").get(number)) else {
         return Refusal { layer: Layer::Errored(enforcer), binding: binding.into(), message: said.into() };
     };
     let own = [computed, validation.text("/message")].map(str::trim).into_iter().find(|text| !text.is_empty());

@@ -69,6 +69,20 @@ impl Heard {
         said.map(|(copy, text)| opinion::read(&copy.policy, copy.binding.name(), text))
     }
 
+    /// The opinions that a refusal could quote: for each binding and its params, the first validation that fails.
+    pub(crate) fn first_opinions(&self) -> impl Iterator<Item = Refusal> {
+        let opinions = self.said.iter().filter(|(copy, _)| copy.purpose == Purpose::Opinion);
+        let mut earlier: Vec<(&str, &str)> = Vec::new();
+        opinions.filter_map(move |(copy, text)| {
+            let (binding, params) = (copy.binding.name(), opinion::params_of(text));
+            // An error does not say whose params made it.
+            let could_be_the_same = |other: &str| other == params || other.is_empty() || params.is_empty();
+            let is_first = !earlier.iter().any(|(name, other)| *name == binding && could_be_the_same(other));
+            earlier.push((binding, params));
+            is_first.then(|| opinion::read(&copy.policy, binding, text))
+        })
+    }
+
     /// The stages of a binding's trace that spoke.
     pub(crate) fn stages(&self, binding: &str) -> Vec<&str> {
         let said =
@@ -106,7 +120,11 @@ impl Copies {
         {
             return Ok(false);
         }
-        let specs = if purpose == Purpose::Trace { trace::specs } else { opinion::specs };
+        let specs = match purpose {
+            Purpose::Opinion => opinion::specs_by_params,
+            Purpose::Witness => opinion::specs,
+            Purpose::Trace => trace::specs,
+        };
         for specs in specs(policy, binding) {
             self.install(admin, [policy, binding], specs, purpose, audience).await?;
         }
