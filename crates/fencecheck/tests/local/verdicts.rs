@@ -119,4 +119,5 @@ fn any_of_several_params_counts_but_no_validation_behind_another() {
     run("Deny", "refused", &each).exits(0);
     run("Audit", "audited", &each).exits(0);
     run("Deny", "refused", &["second by a"]).exits(1);
+    run("Audit", "audited", &["second by a"]).exits(1);
 }

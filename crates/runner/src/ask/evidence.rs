@@ -105,7 +105,11 @@ pub(super) async fn after(
         let audits = |it: &Refusal| {
             bindings.iter().any(|binding| binding.name() == it.binding && BindingAction::Audit.is_in(binding))
         };
-        answer.audits.extend(heard.statements(Purpose::Opinion).filter(audits));
+        // A claim is about the log, which holds only the first validation that fails.
+        match inquiry.hears_everyone {
+            true => answer.audits.extend(heard.statements(Purpose::Opinion).filter(audits)),
+            false => answer.audits.extend(heard.first_opinions().filter(audits)),
+        }
     }
     if answer.outcome != Outcome::Allowed && !before.collection.is_empty() {
         let (left, kind) = (living(asking).await?, asking.case.request.resource.kind.to_lowercase());

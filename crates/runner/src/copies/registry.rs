@@ -69,7 +69,7 @@ impl Heard {
         said.map(|(copy, text)| opinion::read(&copy.policy, copy.binding.name(), text))
     }
 
-    /// The opinions that a refusal could quote: for each binding and its params, the first validation that fails.
+    /// The opinions that the server could quote: for each binding and its params, the first validation that fails.
     pub(crate) fn first_opinions(&self) -> impl Iterator<Item = Refusal> {
         let opinions = self.said.iter().filter(|(copy, _)| copy.purpose == Purpose::Opinion);
         let mut earlier: Vec<(&str, &str)> = Vec::new();
