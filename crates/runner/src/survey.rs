@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use fencecheck_api::{ApiError, Object, Request, Resource, Response};
 use fencecheck_case::{
     Answer, BindingAction, Bound, Case, Caveat, Expectation, Failure, Judgement, Layer, Outcome, Part, Passage, Reach,
-    Reader, Refusal, Ruling, rules_for,
+    Refusal, Ruling, rules_for,
 };
 use fencecheck_events::{ClusterInfo, Texts, TraceReport};
 use fencecheck_identity::User;
@@ -173,14 +173,8 @@ impl<'s, 'a> Surveyor<'s, 'a> {
             plane.admin().impersonating(user).send(&request.rehearsal()).await
         };
         let responses: Vec<Response> = stream::iter(questions).map(send).buffered(IN_FLIGHT).try_collect().await?;
-        let trail = plane.trail.as_mut().context("an existing cluster has no audit log")?;
-        let ids = responses.iter().map(|response| response.audit_id.as_str()).collect();
-        let mut logged: HashMap<_, _> = trail
-            .entries(Reader(&plane.installed), ids)
-            .await?
-            .into_iter()
-            .map(|entry| (entry.id, entry.annotations))
-            .collect();
+        ensure!(plane.trail.is_some(), "an existing cluster has no audit log");
+        let mut logged = plane.annotations_of(responses.iter()).await?;
         let with_heard = |response: Response| {
             let heard = Heard::take_from(&mut logged.remove(&response.audit_id).into_iter().flatten().collect());
             (response, heard.unwrap_or_default())

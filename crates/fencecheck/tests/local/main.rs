@@ -29,6 +29,7 @@ mod input;
 mod mutation;
 mod outcomes;
 mod outputs;
+mod overlap;
 mod processes;
 mod reasons;
 mod refusals_need_their_enforcer;

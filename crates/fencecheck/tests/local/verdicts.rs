@@ -96,28 +96,3 @@ steps:
     sandbox.write("a/scenario.yaml", scenario).write("b/scenario.yaml", scenario);
     sandbox.local("run . -j1").exits(0).never_says("cannot reuse");
 }
-
-#[test]
-fn any_of_several_params_counts_but_no_validation_behind_another() {
-    let sandbox = Sandbox::new();
-    let validations = "params.metadata.name != 'a'
-      message: first
-    - {expression: 'false', messageExpression: \"'second by ' + params.metadata.name\"}
-  paramKind: {apiVersion: v1, kind: ConfigMap}";
-    let params = ["a", "b", "c", "d"].map(|name| config_map(name, "labels: {param: 'yes'}")).concat();
-    sandbox.write("params.yaml", params).write("object.yaml", config_map("x", ""));
-    let run = |action: &str, claim: &str, messages: &[&str]| {
-        let selector = "paramRef: {selector: {matchLabels: {param: 'yes'}}, parameterNotFoundAction: Deny}";
-        sandbox.write("policy.yaml", policy("p", validations).replace("[Deny]", &format!("[{action}], {selector}")));
-        let case = |message: &&str| format!("{{expect: {{{claim}: {{policy: p, message: {message}}}}}}}");
-        let cases = messages.iter().map(case).collect::<Vec<_>>().join(", ");
-        let steps = format!("[{{name: s, do: [{{create: object.yaml, cases: [{cases}]}}]}}]");
-        let setup = "[{apply: params.yaml}, {apply: policy.yaml}]";
-        sandbox.write("scenario.yaml", format!("version: 1\nsetup: {setup}\nsteps: {steps}")).local("run")
-    };
-    let each = ["first", "second by b", "second by c", "second by d"].repeat(3);
-    run("Deny", "refused", &each).exits(0);
-    run("Audit", "audited", &each).exits(0);
-    run("Deny", "refused", &["second by a"]).exits(1);
-    run("Audit", "audited", &["second by a"]).exits(1);
-}

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use fencecheck_api::Object;
-use fencecheck_case::{BindingAction, Case, Reach, Refusal};
+use fencecheck_case::{BindingAction, Case, Reach, Refusal, selects_params};
 use fencecheck_policy::Reads;
 use serde_json::Value;
 
@@ -62,7 +62,25 @@ impl Consultation<'_> {
         for (api, request) in questions {
             heard.extend(plane.copies.listen(&mut api.send(&request).await?));
         }
+        heard.keep_only(&bindings);
         Ok(heard)
+    }
+
+    /// The same, from the copies that tell which false validation the server could quote.
+    pub(super) async fn first_denials(&mut self, policy: &str, action: BindingAction, moment: Moment) -> Result<Heard> {
+        let purpose = self.plane.installed.policy(policy).map_or(Purpose::Opinion, Purpose::for_denial_by);
+        self.consult(policy, Some(action), purpose, moment).await
+    }
+
+    /// Fails when the server's limit on warnings may have hidden one of a policy's first failures.
+    pub(super) fn ensure_heard_out(&self, policy: &str, heard: &Heard) -> Result<()> {
+        let could_say_more = self.plane.installed.bindings_of(policy).any(selects_params)
+            || heard.first_failures().all(|it| it.layer.policy() != Some(policy));
+        ensure!(
+            !(heard.is_cut && could_say_more),
+            "the server sent too many warnings to tell all that policy {policy} has against the request"
+        );
+        Ok(())
     }
 
     /// Everything that a policy has against the case, whatever other policies do.
@@ -73,7 +91,7 @@ impl Consultation<'_> {
         moment: Moment,
     ) -> Result<Vec<Refusal>> {
         let heard = self.consult(policy, action, Purpose::Opinion, moment).await?;
-        Ok(heard.statements(Purpose::Opinion).filter(|it| it.layer.policy() == Some(policy)).collect())
+        Ok(heard.statements(Purpose::Opinion).collect())
     }
 
     /// How far the case got through each of a validating policy's bindings.

@@ -55,9 +55,7 @@ pub(super) async fn before(asking: &mut Consultation<'_>, inquiry: &Inquiry) -> 
     // The log names only one of the policies that audit a request.
     if asking.plane.installed.may_overlap(BindingAction::Audit) {
         for policy in policies_of(asking, Topic::AuditLog) {
-            before
-                .heard
-                .extend(asking.consult(&policy, Some(BindingAction::Audit), Purpose::Opinion, Moment::Before).await?);
+            before.heard.extend(asking.first_denials(&policy, BindingAction::Audit, Moment::Before).await?);
         }
     }
     if inquiry.explains
@@ -101,15 +99,7 @@ pub(super) async fn after(
         answer.reach.insert(policy.clone(), asking.reach(&policy, &heard)?);
     }
     if !answer.audits.is_empty() {
-        let bindings = asking.plane.installed.bindings();
-        let audits = |it: &Refusal| {
-            bindings.iter().any(|binding| binding.name() == it.binding && BindingAction::Audit.is_in(binding))
-        };
-        // A claim is about the log, which holds only the first validation that fails.
-        match inquiry.hears_everyone {
-            true => answer.audits.extend(heard.statements(Purpose::Opinion).filter(audits)),
-            false => answer.audits.extend(heard.first_opinions().filter(audits)),
-        }
+        add_hidden_audits(asking, inquiry, &heard, answer)?;
     }
     if answer.outcome != Outcome::Allowed && !before.collection.is_empty() {
         let (left, kind) = (living(asking).await?, asking.case.request.resource.kind.to_lowercase());
@@ -123,6 +113,25 @@ pub(super) async fn after(
         answer.caveats.extend(Some(gone.map(deleted).collect_vec()).filter(|all| !all.is_empty()).map(Caveat::Landed));
     }
     look_into(asking, inquiry, answer).await
+}
+
+/// Adds what the log could have named in place of the one failure that it holds.
+fn add_hidden_audits(asking: &Consultation<'_>, inquiry: &Inquiry, heard: &Heard, answer: &mut Answer) -> Result<()> {
+    let installed = &asking.plane.installed;
+    let audits = |it: &Refusal| {
+        installed.bindings().iter().any(|binding| binding.name() == it.binding && BindingAction::Audit.is_in(binding))
+    };
+    if inquiry.hears_everyone {
+        answer.audits.extend(heard.statements(Purpose::Opinion).filter(audits));
+        return Ok(());
+    }
+    answer.audits.extend(heard.first_failures().filter(audits));
+    if heard.is_cut && installed.may_overlap(BindingAction::Audit) && !asking.case.expectation.judge(answer).held {
+        for policy in policies_of(asking, Topic::AuditLog) {
+            asking.ensure_heard_out(&policy, heard)?;
+        }
+    }
+    Ok(())
 }
 
 /// Sorts what the copies have against a request by what each binding does about it.
@@ -208,11 +217,15 @@ async fn resolve_overlap(asking: &mut Consultation<'_>, answer: &mut Answer) -> 
     let is_validating = named.layer.policy().is_some_and(|name| installed.policy(name).is_some());
     let may_overlap = is_validating && installed.may_overlap(BindingAction::Deny) && !expected.is(named);
     let Some(policy) = expected.layer.policy().filter(|_| may_overlap) else { return Ok(()) };
-    let heard = asking.consult(policy, Some(BindingAction::Deny), Purpose::Opinion, Moment::Refused).await?;
-    if let Some(refusal) = heard.first_opinions().find(|opinion| expected.is(opinion)) {
-        answer.text += &format!("\nAsked alone, policy {policy} fails it too: {}", refusal.message);
-        answer.outcome = Outcome::Refused(refusal);
-    }
+    let heard = match expected.layer {
+        Layer::Denied(_) => asking.first_denials(policy, BindingAction::Deny, Moment::Refused).await?,
+        _ => asking.consult(policy, Some(BindingAction::Deny), Purpose::Opinion, Moment::Refused).await?,
+    };
+    let Some(refusal) = heard.first_failures().find(|failure| expected.is(failure)) else {
+        return asking.ensure_heard_out(policy, &heard);
+    };
+    answer.text += &format!("\nAsked alone, policy {policy} fails it too: {}", refusal.message);
+    answer.outcome = Outcome::Refused(refusal);
     Ok(())
 }
 

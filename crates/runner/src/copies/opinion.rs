@@ -6,6 +6,9 @@ use fencecheck_policy::{expressions, one_line};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+/// Starts a computed message in place of one space. A trimmed message cannot.
+const IN_HEX: &str = "  ";
+
 /// Whether the server could drop one of a policy's warnings. An error quotes its expression, line breaks and all.
 pub fn may_drop_warnings(policy: &Value) -> bool {
     let messages = policy.list("/spec/validations").iter().map(|validation| validation.text("/message").trim());
@@ -36,11 +39,37 @@ pub(super) fn specs_by_params(policy: &Value, binding: &Value) -> Vec<(Value, Va
     numbered(policy, binding, has_several.then_some("'@' + params.metadata.uid"))
 }
 
+/// For a policy that fails closed: only a false validation speaks, and only when all before it were true.
+///
+/// A missing warning would not show that, as the server drops an error's if it quotes a line break.
+pub(super) fn specs_of_first_denial(policy: &Value, binding: &Value) -> Vec<(Value, Value)> {
+    let mut specs = numbered(policy, binding, None);
+    for (spec, _) in &mut specs {
+        let (mut variables, mut passed) = (spec.list("/variables").to_vec(), String::from("true"));
+        for (number, validation) in spec["validations"].as_array_mut().into_iter().flatten().enumerate() {
+            let name = format!("fencecheck_passed_{number}");
+            let expression = format!("{passed} && ({})", validation.text("/expression"));
+            variables.push(json!({"name": name, "expression": expression}));
+            validation["expression"] = format!("!{passed} || variables.{name}").into();
+            passed = format!("variables.{name}");
+        }
+        (spec["variables"], spec["failurePolicy"]) = (variables.into(), "Ignore".into());
+    }
+    specs
+}
+
+/// A computed message as the server would take it. One that would get its warning dropped is in hexadecimal.
+fn deliverable(message_expression: &str) -> String {
+    let is_droppable = r"m.matches(r'\p{Cc}') && !m.contains('\n')";
+    let encoded = format!("{is_droppable} ? '{IN_HEX}%x'.format([m]) : ' ' + m");
+    format!("[({}).trim()].map(m, {encoded})[0]", one_line(message_expression))
+}
+
 fn numbered(policy: &Value, binding: &Value, params: Option<&str>) -> Vec<(Value, Value)> {
     let mut spec = on_one_line(policy);
     let validation = |(number, original): (usize, &Value)| {
         let computed = original["messageExpression"].as_str().filter(|text| !text.trim().is_empty());
-        let computed = computed.map(|text| format!("' ' + ({})", one_line(text)));
+        let computed = computed.map(deliverable);
         let rest = params.into_iter().chain(computed.as_deref()).join(" + ");
         json!({
             "expression": original["expression"],
@@ -83,11 +112,13 @@ pub(super) fn params_of(said: &str) -> &str {
 /// What the policy itself would have said, from its copy's warning.
 pub(super) fn read(policy: &Value, binding: &str, said: &str) -> Refusal {
     let enforcer = Enforcer::Policy(policy.name().into());
-    let computed = said.split_once(' ').map_or("", |(_, computed)| computed);
+    let rest = said.find(' ').map_or("", |start| &said[start..]);
+    let decoded = rest.strip_prefix(IN_HEX).and_then(|digits| hex::decode(digits).ok());
+    let computed = decoded.as_deref().map_or(rest.into(), String::from_utf8_lossy);
     let Some(validation) = mark_of(said).and_then(|(number, _)| policy.list("/spec/validations").get(number)) else {
         return Refusal { layer: Layer::Errored(enforcer), binding: binding.into(), message: said.into() };
     };
-    let own = [computed, validation.text("/message")].map(str::trim).into_iter().find(|text| !text.is_empty());
+    let own = [&computed, validation.text("/message")].map(str::trim).into_iter().find(|text| !text.is_empty());
     let message = own.map_or_else(|| default_message(validation.text("/expression")), String::from);
     Refusal { layer: Layer::Denied(enforcer), binding: binding.into(), message }
 }

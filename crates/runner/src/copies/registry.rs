@@ -22,10 +22,23 @@ const WARNING_BUDGET: usize = 4096;
 pub(crate) enum Purpose {
     /// Says what a binding makes of a request.
     Opinion,
-    /// The same of every request, for a Warn binding whose own warning may be dropped.
+    /// Says which validation is the first to be false, for a policy that fails closed.
+    FirstDenial,
+    /// The same as an opinion, of every request, for a Warn binding whose own warning may be dropped.
     Witness,
     /// Shows how far a request gets.
     Trace,
+}
+
+impl Purpose {
+    /// The copy that finds the first failure of a policy, when a claim says that it is a false validation.
+    pub(crate) fn for_denial_by(policy: &Value) -> Self {
+        if fails_open(policy) { Self::Opinion } else { Self::FirstDenial }
+    }
+}
+
+fn fails_open(policy: &Value) -> bool {
+    policy["spec"]["failurePolicy"] == "Ignore"
 }
 
 /// Whose requests a copy judges.
@@ -69,18 +82,26 @@ impl Heard {
         said.map(|(copy, text)| opinion::read(&copy.policy, copy.binding.name(), text))
     }
 
-    /// The opinions that the server could quote: for each binding and its params, the first validation that fails.
-    pub(crate) fn first_opinions(&self) -> impl Iterator<Item = Refusal> {
+    /// Forgets what was said for other bindings. A copy that judges a user's requests outlives its question.
+    pub(crate) fn keep_only(&mut self, bindings: &[Value]) {
+        self.said.retain(|(copy, _)| bindings.iter().any(|binding| binding.name() == copy.binding.name()));
+    }
+
+    /// The failures that the server could quote: for each binding and its params, that of the first validation.
+    pub(crate) fn first_failures(&self) -> impl Iterator<Item = Refusal> {
         let opinions = self.said.iter().filter(|(copy, _)| copy.purpose == Purpose::Opinion);
         let mut earlier: Vec<(&str, &str)> = Vec::new();
-        opinions.filter_map(move |(copy, text)| {
+        let first_heard = opinions.filter_map(move |(copy, text)| {
             let (binding, params) = (copy.binding.name(), opinion::params_of(text));
             // An error does not say whose params made it.
             let could_be_the_same = |other: &str| other == params || other.is_empty() || params.is_empty();
             let is_first = !earlier.iter().any(|(name, other)| *name == binding && could_be_the_same(other));
             earlier.push((binding, params));
-            is_first.then(|| opinion::read(&copy.policy, binding, text))
-        })
+            let failure = opinion::read(&copy.policy, binding, text);
+            // Failing closed, a denial may be behind an error that was dropped. Failing open, no error counts.
+            (is_first && failure.layer.is_fault() != fails_open(&copy.policy)).then_some(failure)
+        });
+        self.statements(Purpose::FirstDenial).chain(first_heard)
     }
 
     /// The stages of a binding's trace that spoke.
@@ -122,6 +143,7 @@ impl Copies {
         }
         let specs = match purpose {
             Purpose::Opinion => opinion::specs_by_params,
+            Purpose::FirstDenial => opinion::specs_of_first_denial,
             Purpose::Witness => opinion::specs,
             Purpose::Trace => trace::specs,
         };
@@ -140,7 +162,7 @@ impl Copies {
         served: &Discovery,
     ) -> Result<()> {
         for (mut spec, bound) in opinion::specs(policy, binding) {
-            let specs = if spec["failurePolicy"] == "Ignore" {
+            let specs = if fails_open(policy) {
                 opinion::add_annotation_checks(&mut spec, policy);
                 failing_closed(spec, bound, served)
             } else {
