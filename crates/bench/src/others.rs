@@ -1,5 +1,6 @@
 //! `init`, `mutate` and `diff` on other people's policies. Each folder that holds manifests is one policy.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -38,13 +39,21 @@ fn evenly_sampled<T>(all: Vec<T>, most: usize) -> impl Iterator<Item = T> {
     all.into_iter().skip(step / 2).step_by(step)
 }
 
-/// All the objects, with one mutant in its original's place.
-fn with_mutant(nodes: &[Node], description: &str) -> Option<Value> {
-    let mutated = |(at, node): (usize, &Node)| Some((at, fencecheck_mutate::mutated(node, description)?));
-    let (at, mutant) = nodes.iter().enumerate().find_map(mutated)?;
+/// Each mutant by its description, with its original's place among the objects.
+fn mutants_by_description(nodes: &[Node]) -> HashMap<String, (usize, Value)> {
+    let mut all = HashMap::new();
+    for (at, node) in nodes.iter().enumerate() {
+        for (description, mutant) in fencecheck_mutate::mutated(node) {
+            all.entry(description).or_insert((at, mutant));
+        }
+    }
+    all
+}
+
+fn with_mutant(nodes: &[Node], (at, mutant): &(usize, Value)) -> Value {
     let mut items = nodes.iter().map(Node::json).collect_vec();
-    items[at] = mutant;
-    Some(json!({"apiVersion": "v1", "kind": "List", "items": items}))
+    items[*at] = mutant.clone();
+    json!({"apiVersion": "v1", "kind": "List", "items": items})
 }
 
 fn line_of_catch(mutant: &Value) -> Option<usize> {
@@ -74,10 +83,11 @@ fn diffs(
     let changes_an_answer =
         |mutant: &&Value| mutant["verdict"] == "caught" && line_of_catch(mutant).is_some_and(|line| line <= own_params);
     let descriptions = mutants.iter().filter(changes_an_answer).map(|mutant| mutant.text("/description"));
-    let sides = descriptions.filter_map(|description| Some((description, with_mutant(&nodes, description)?))).collect();
+    let known = mutants_by_description(&nodes);
+    let sides = descriptions.filter_map(|description| known.get_key_value(description)).collect();
     let (new, mut all) = (bench.path("mutant.json"), Vec::new());
-    for (description, objects) in evenly_sampled(sides, MUTANTS_TO_DIFF) {
-        fs::write(&new, objects.to_string())?;
+    for (description, mutant) in evenly_sampled(sides, MUTANTS_TO_DIFF) {
+        fs::write(&new, with_mutant(&nodes, mutant).to_string())?;
         let (code, seconds) = exit_and_seconds(bench, &["diff", folder, &new])?;
         if code != Some(1) {
             println!("  diff exits {} for {description}", code.unwrap_or_default());

@@ -53,10 +53,10 @@ pub fn variants(installed: &Installed, objects: &[Node]) -> Vec<Variant> {
     mutants.filter_map(|mutant| variant(installed, &mutant)).collect()
 }
 
-/// A policy or a binding as its mutant of this description has it.
-pub fn mutated(object: &Node, description: &str) -> Option<Value> {
-    let mut mutants = policy_name(&object.json()).map(|_| mutants_of(object))?.into_iter();
-    mutants.find(|mutant| mutant.description == description).map(|mutant| mutant.mutated)
+/// A policy or a binding as each of its mutants has it, after the mutant's description.
+pub fn mutated(object: &Node) -> Vec<(String, Value)> {
+    let mutants = policy_name(&object.json()).map(|_| mutants_of(object)).unwrap_or_default();
+    mutants.into_iter().map(|mutant| (mutant.description, mutant.mutated)).collect()
 }
 
 /// Runs the scenario, and searches from the state that it ends in. The mutants are of one policy.
