@@ -8,6 +8,9 @@ use crate::support::*;
 
 const FIRST_FOR_A: &str = "params.metadata.name != 'a'";
 
+/// A failure policy and validations, with the messages that the server could give and some that it could not.
+type Messages<'a> = (&'a str, &'a [Value], &'a [&'a str], &'a [&'a str]);
+
 fn saying(expression: &str, message: &str) -> Value {
     json!({"expression": expression, "message": message})
 }
@@ -41,12 +44,16 @@ fn with_claims(objects: &[Value], claims: &[(&str, Value)]) -> Sandbox {
     let few = ["a", "b", "c", "d"].map(|name| config_map(name, "labels: {set: few}")).concat();
     let many: String = (0..60).map(|number| config_map(&format!("p{number}"), "labels: {set: many}")).collect();
     let step = |(number, (name, claim)): (usize, &(&str, Value))| {
-        let case = json!({"set": {"/metadata/name": name, "/data/key": "a\nb"}, "expect": claim});
+        let case = json!({"set": {"/metadata/name": name}, "expect": claim});
         json!({"name": format!("{number}: {claim}"), "do": [{"create": "object.yaml", "cases": [case]}]})
     };
     let steps = claims.iter().enumerate().map(step).collect_vec();
     let scenario = json!({"version": 1, "setup": [{"apply": "params.yaml"}, {"apply": "policy.yaml"}], "steps": steps});
-    sandbox.write("params.yaml", few + &many).write("object.yaml", config_map("x", ""));
+    sandbox.write("params.yaml", few + &many);
+    sandbox.write(
+        "object.yaml",
+        config_map("x", "").replace("key: value", &format!("key: \"a\\nb\", long: {}", "b".repeat(9500))),
+    );
     sandbox.write("policy.yaml", objects.iter().join("\n---\n")).write("scenario.yaml", scenario.to_string());
     sandbox
 }
@@ -59,7 +66,8 @@ fn assert_verdicts(objects: &[Value], rows: &[(&str, Value, bool)]) {
     assert_eq!(steps.len(), rows.len());
     let wrong =
         steps.iter().zip(rows).filter(|(step, (.., holds))| step["verdict"] != if *holds { "ok" } else { "failed" });
-    assert_eq!(wrong.map(|(step, _)| (step.text("/name"), step.text("/verdict"))).collect_vec(), []);
+    let brief = |step: &Value| format!("{}: {} {}", step.text("/name"), step["verdict"], step["error"]);
+    assert_eq!(wrong.map(|(step, _)| brief(step)).join("\n"), "");
 }
 
 #[test]
@@ -68,7 +76,12 @@ fn a_claim_holds_for_just_the_messages_that_the_server_could_give() {
     let errs_for_a = saying(&format!("{FIRST_FOR_A} || params.data.absent == ''"), "first");
     let by_params = [saying(FIRST_FOR_A, "first"), second_by_params()];
     let tab = [computing("false", r"'first\tone'"), second.clone()];
-    let table: [(&str, &[Value], &[&str], &[&str]); 9] = [
+    let long = format!("'got\\t{}'", "b".repeat(2700));
+    let costly = saying("object.data.long.contains(object.data.long)", "costly");
+    let over_budget = [vec![second.clone()], vec![costly; 13]].concat();
+    let table: &[Messages] = &[
+        ("Fail", &over_budget, &[], &["second"]),
+        ("Fail", &[computing("false", &long)], &["got"], &["static", "6262"]),
         ("Fail", &by_params, &["first", "second by b", "second by c", "second by d"], &["second by a"]),
         ("Ignore", &by_params, &["first", "second by b", "second by c", "second by d"], &["second by a"]),
         (

@@ -48,9 +48,10 @@ pub(super) fn specs_of_first_denial(policy: &Value, binding: &Value) -> Vec<(Val
         let (mut variables, mut passed) = (spec.list("/variables").to_vec(), String::from("true"));
         for (number, validation) in spec["validations"].as_array_mut().into_iter().flatten().enumerate() {
             let name = format!("fencecheck_passed_{number}");
-            let expression = format!("{passed} && ({})", validation.text("/expression"));
+            // Each is evaluated whatever came before, as together they may run out of the cost budget.
+            let expression = format!("({}) && {passed}", validation.text("/expression"));
             variables.push(json!({"name": name, "expression": expression}));
-            validation["expression"] = format!("!{passed} || variables.{name}").into();
+            validation["expression"] = format!("variables.{name} || !{passed}").into();
             passed = format!("variables.{name}");
         }
         (spec["variables"], spec["failurePolicy"]) = (variables.into(), "Ignore".into());
@@ -58,10 +59,12 @@ pub(super) fn specs_of_first_denial(policy: &Value, binding: &Value) -> Vec<(Val
     specs
 }
 
-/// A computed message as the server would take it. One that would get its warning dropped is in hexadecimal.
+/// A computed message as the server would take it. The start of one that would get its warning dropped is in hex.
 fn deliverable(message_expression: &str) -> String {
-    let is_droppable = r"m.matches(r'\p{Cc}') && !m.contains('\n')";
-    let encoded = format!("{is_droppable} ? '{IN_HEX}%x'.format([m]) : ' ' + m");
+    // The server takes the static message in place of one with a line break or over 5 KiB.
+    let is_droppable = r"m.matches(r'\p{Cc}') && !m.contains('\n') && size(bytes(m)) <= 5120";
+    let start = "size(m) > 400 ? m.substring(0, 400) : m";
+    let encoded = format!("{is_droppable} ? '{IN_HEX}%x'.format([{start}]) : ' ' + m");
     format!("[({}).trim()].map(m, {encoded})[0]", one_line(message_expression))
 }
 
@@ -109,11 +112,16 @@ pub(super) fn params_of(said: &str) -> &str {
     mark_of(said).map_or("", |(_, params)| params)
 }
 
+/// The server may have cut the digits off in the middle of a byte.
+fn bytes_of(digits: &str) -> Vec<u8> {
+    hex::decode(&digits.as_bytes()[..digits.len() / 2 * 2]).unwrap_or_default()
+}
+
 /// What the policy itself would have said, from its copy's warning.
 pub(super) fn read(policy: &Value, binding: &str, said: &str) -> Refusal {
     let enforcer = Enforcer::Policy(policy.name().into());
     let rest = said.find(' ').map_or("", |start| &said[start..]);
-    let decoded = rest.strip_prefix(IN_HEX).and_then(|digits| hex::decode(digits).ok());
+    let decoded = rest.strip_prefix(IN_HEX).map(bytes_of);
     let computed = decoded.as_deref().map_or(rest.into(), String::from_utf8_lossy);
     let Some(validation) = mark_of(said).and_then(|(number, _)| policy.list("/spec/validations").get(number)) else {
         return Refusal { layer: Layer::Errored(enforcer), binding: binding.into(), message: said.into() };
@@ -121,4 +129,19 @@ pub(super) fn read(policy: &Value, binding: &str, said: &str) -> Refusal {
     let own = [&computed, validation.text("/message")].map(str::trim).into_iter().find(|text| !text.is_empty());
     let message = own.map_or_else(|| default_message(validation.text("/expression")), String::from);
     Refusal { layer: Layer::Denied(enforcer), binding: binding.into(), message }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_in_hex_is_read_as_text_wherever_it_was_cut() {
+        let policy = json!({"metadata": {"name": "p"}, "spec": {"validations": [{"message": "static"}]}});
+        for (said, message) in
+            [("#0  610962", "a\tb"), ("#0@uid  6109626", "a\tb"), ("#0 6109", "6109"), ("#0", "static")]
+        {
+            assert_eq!(read(&policy, "b", said).message, message);
+        }
+    }
 }
