@@ -138,7 +138,7 @@ fn a_claim_that_the_limit_on_warnings_hides_is_not_called_false() {
 #[test]
 fn the_order_of_params_catches_no_mutant() {
     let objects =
-        selecting("x", "Deny", "few", "Fail", &[computing("size(object.data) < 1", "'by ' + params.metadata.name")]);
+        selecting("x", "Deny", "few", "Fail", &[computing("size(object.data) < 2", "'by ' + params.metadata.name")]);
     let claims =
         ["by a", "by b", "by c", "by d"].map(|message| ("x", json!({"refused": {"policy": "x", "message": message}})));
     let sandbox = with_claims(&objects, &claims);
