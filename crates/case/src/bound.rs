@@ -25,11 +25,6 @@ impl Bound {
     pub fn is_webhook(&self) -> bool {
         self.enforcer.policy().is_none()
     }
-
-    /// Whether `failurePolicy: Ignore` hides its errors.
-    pub fn ignores_errors(&self) -> bool {
-        self.policy["spec"]["failurePolicy"] == "Ignore"
-    }
 }
 
 impl Installed {

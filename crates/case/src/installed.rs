@@ -35,6 +35,11 @@ impl BindingAction {
     }
 }
 
+/// Whether `failurePolicy: Ignore` hides a policy's errors.
+pub fn fails_open(policy: &Value) -> bool {
+    policy["spec"]["failurePolicy"] == "Ignore"
+}
+
 /// Whether a binding can have several objects as params. Its policy then runs once for each, in no fixed order.
 pub fn selects_params(binding: &Value) -> bool {
     binding["spec"]["paramRef"]["selector"].is_object()
@@ -170,7 +175,7 @@ impl Installed {
 
     /// Each mutating policy that ignores its errors, with each of its bindings.
     pub fn lenient_mutators(&self) -> impl Iterator<Item = (&Value, &Value)> {
-        let lenient = self.mutating_policies().iter().filter(|policy| policy["spec"]["failurePolicy"] == "Ignore");
+        let lenient = self.mutating_policies().iter().filter(|policy| fails_open(policy));
         lenient.flat_map(|policy| self.mutating_bindings_of(policy.name()).map(move |binding| (policy, binding)))
     }
 

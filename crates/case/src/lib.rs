@@ -35,7 +35,7 @@ pub use compare::{
 };
 pub use enforcer::Enforcer;
 pub use expectation::Expectation;
-pub use installed::{BindingAction, Installed, names_resource, rules_for, selects_params, takes};
+pub use installed::{BindingAction, Installed, fails_open, names_resource, rules_for, selects_params, takes};
 pub use judgement::{Judgement, Objection, Outranked, Ruling};
 pub use mechanism::{Marker, Mechanism};
 pub use mechanisms::mutating_policy::failing_mutator;
@@ -46,7 +46,8 @@ pub use reach::{Part, Passage, Reach};
 pub use service::{Service, client_configs};
 pub use translation::{Gap, Judge, Obstacle, Rego, Translation};
 pub use words::{
-    Reader, default_message, is_droppable, is_kind_unready, never_reached, split_warning, webhook_with_a_bad_patch,
+    Reader, default_message, error_message, failed_variables, is_droppable, is_kind_unready, never_reached,
+    split_warning, webhook_with_a_bad_patch,
 };
 
 #[cfg(test)]

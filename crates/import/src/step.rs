@@ -1,7 +1,7 @@
 //! One test as a step.
 
 use fencecheck_api::Object;
-use fencecheck_case::BindingAction;
+use fencecheck_case::{BindingAction, fails_open};
 use serde_json::{Map, Value, json};
 
 use crate::suite::{Suite, Test, Verdict};
@@ -30,9 +30,7 @@ fn expectations(suite: &Suite, test: &Test, file: &str) -> Vec<Value> {
             claims.push(("audited", policy.clone()))
         }
         Verdict::Fails | Verdict::Refused | Verdict::Stopped => claims.push(("refused", saying(&expected.message))),
-        Verdict::Errored if suite.policy["spec"]["failurePolicy"] != "Ignore" => {
-            claims.push(("errored", policy.clone()))
-        }
+        Verdict::Errored if !fails_open(&suite.policy) => claims.push(("errored", policy.clone())),
         Verdict::Errored if suite.is_mutating() => claims.push(("failedOpen", policy.clone())),
         Verdict::Misconfigured => claims.push(("misconfigured", policy.clone())),
         Verdict::Skipped if !suite.is_mutating() => claims.push(("notMatched", policy.clone())),

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use fencecheck_api::Object;
-use fencecheck_case::{Case, Difference, Outcome, Reach};
+use fencecheck_case::{Case, Difference, Outcome, Reach, fails_open};
 use fencecheck_kinds::pod_spec_pointer;
 use fencecheck_runner::Session;
 use itertools::Itertools;
@@ -139,7 +139,7 @@ impl Offence<'_> {
     /// Only an error that the policy ignores counts. Leaving a field out may also just be allowed.
     pub(crate) async fn omission(&self, session: &mut Session<'_>, case: &Case) -> Result<Option<Attempt>> {
         let policy = self.goal.enforcer.policy().and_then(|name| session.installed().policy(name));
-        if policy.is_none_or(|policy| policy["spec"]["failurePolicy"] != "Ignore") {
+        if !policy.is_some_and(fails_open) {
             return Ok(None);
         }
         let removals = self

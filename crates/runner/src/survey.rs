@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use fencecheck_api::{ApiError, Object, Request, Resource, Response};
 use fencecheck_case::{
     Answer, BindingAction, Bound, Case, Caveat, Expectation, Failure, Judgement, Layer, Outcome, Part, Passage, Reach,
-    Refusal, Ruling, rules_for,
+    Refusal, Ruling, fails_open, rules_for,
 };
 use fencecheck_events::{ClusterInfo, Texts, TraceReport};
 use fencecheck_identity::User;
@@ -214,7 +214,7 @@ impl<'s, 'a> Surveyor<'s, 'a> {
             let Some(policy) = installed.policy(binding.text("/spec/policyName")) else { continue };
             if is_one_of_several(BindingAction::Deny, binding)
                 || is_one_of_several(BindingAction::Audit, binding)
-                || policy["spec"]["failurePolicy"] == "Ignore"
+                || fails_open(policy)
             {
                 plane.copies.hear_always(&plane.cluster.admin, policy, binding, &plane.kinds.served).await?;
             }
@@ -393,7 +393,7 @@ impl<'s, 'a> Surveyor<'s, 'a> {
                 Reach::NoParams(name) if needs_params() => format!("binding {name} finds no params"),
                 _ => continue,
             };
-            if bound.ignores_errors() {
+            if fails_open(&bound.policy) {
                 answer.caveats.push(Caveat::FailedOpen { enforcer, cause });
             } else if answer.outcome == Outcome::Failed(Failure::CelError) {
                 answer.outcome = Outcome::Refused(Refusal::by(Layer::Errored(enforcer), &answer.text));

@@ -37,6 +37,17 @@ pub fn default_message(expression: &str) -> String {
     format!("failed expression: {}", expression.trim())
 }
 
+/// What the server says of a validation that it cannot evaluate.
+pub fn error_message(expression: &str, cause: &str) -> String {
+    format!("expression '{expression}' resulted in error: {cause}")
+}
+
+/// The variables that an error came through, outermost first, each with the cause that it gives.
+pub fn failed_variables(error: &str) -> impl Iterator<Item = (&str, &str)> {
+    let rests = error.match_indices("composited variable \"").map(|(start, opening)| &error[start + opening.len()..]);
+    rests.filter_map(|rest| rest.split_once("\" fails to evaluate: "))
+}
+
 fn looks_like_a_fault(message: &str) -> Option<fn(Enforcer) -> Layer> {
     if MISCONFIGURED.is_match(message) {
         return Some(Layer::Misconfigured);

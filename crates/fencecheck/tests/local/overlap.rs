@@ -23,6 +23,11 @@ fn second_by_params() -> Value {
     computing("false", "'second by ' + params.metadata.name")
 }
 
+/// Takes about a twelfth of a policy's cost budget.
+fn costly() -> Value {
+    saying("object.data.long.contains(object.data.long)", "costly")
+}
+
 /// A policy on the ConfigMaps of its own name, with a binding that selects the params of a set.
 fn selecting(name: &str, action: &str, set: &str, failure_policy: &str, validations: &[Value]) -> [Value; 2] {
     let object = |kind, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
@@ -70,6 +75,21 @@ fn assert_verdicts(objects: &[Value], rows: &[(&str, Value, bool)]) {
     assert_eq!(wrong.map(|(step, _)| brief(step)).join("\n"), "");
 }
 
+/// Tries each row with each binding action and the claim that goes with it.
+#[track_caller]
+fn assert_messages(table: &[Messages], claims: &[(&str, &str)]) {
+    let policies = table.iter().cartesian_product(claims).collect_vec();
+    let names = (0..policies.len()).map(|number| format!("policy-{number}")).collect_vec();
+    let (mut objects, mut rows) = (Vec::new(), Vec::new());
+    for (name, ((failure_policy, validations, given, never), (action, claim))) in names.iter().zip(policies) {
+        objects.extend(selecting(name, action, "few", failure_policy, validations));
+        for message in given.iter().chain(*never) {
+            rows.push((name.as_str(), json!({*claim: {"policy": name, "message": message}}), given.contains(message)));
+        }
+    }
+    assert_verdicts(&objects, &rows);
+}
+
 #[test]
 fn a_claim_holds_for_just_the_messages_that_the_server_could_give() {
     let (second, errs) = (saying("false", "second"), saying("object.data[object.data.key] == ''", "first"));
@@ -77,11 +97,14 @@ fn a_claim_holds_for_just_the_messages_that_the_server_could_give() {
     let by_params = [saying(FIRST_FOR_A, "first"), second_by_params()];
     let tab = [computing("false", r"'first\tone'"), second.clone()];
     let long = format!("'got\\t{}'", "b".repeat(2700));
-    let costly = saying("object.data.long.contains(object.data.long)", "costly");
-    let over_budget = [vec![second.clone()], vec![costly; 13]].concat();
+    let of_size = |bytes: usize| [computing("false", &format!("'got {}'", "b".repeat(bytes - 4)))];
+    let over_budget = [vec![second.clone()], vec![costly(); 13]].concat();
     let table: &[Messages] = &[
         ("Fail", &over_budget, &[], &["second"]),
         ("Fail", &[computing("false", &long)], &["got"], &["static", "6262"]),
+        ("Fail", &of_size(5120), &["got"], &["static"]),
+        ("Ignore", &of_size(5100), &["got"], &["static"]),
+        ("Fail", &of_size(5121), &["static"], &["got"]),
         ("Fail", &by_params, &["first", "second by b", "second by c", "second by d"], &["second by a"]),
         ("Ignore", &by_params, &["first", "second by b", "second by c", "second by d"], &["second by a"]),
         (
@@ -102,16 +125,25 @@ fn a_claim_holds_for_just_the_messages_that_the_server_could_give() {
         ),
         ("Fail", &[computing("false", r"'\ncomputed'")], &["computed"], &["static"]),
     ];
-    let policies = table.iter().cartesian_product([("Deny", "refused"), ("Audit", "audited")]).collect_vec();
-    let names = (0..policies.len()).map(|number| format!("policy-{number}")).collect_vec();
-    let (mut objects, mut rows) = (Vec::new(), Vec::new());
-    for (name, ((failure_policy, validations, given, never), (action, claim))) in names.iter().zip(policies) {
-        objects.extend(selecting(name, action, "few", failure_policy, validations));
-        for message in given.iter().chain(*never) {
-            rows.push((name.as_str(), json!({claim: {"policy": name, "message": message}}), given.contains(message)));
-        }
-    }
-    assert_verdicts(&objects, &rows);
+    assert_messages(table, &[("Deny", "refused"), ("Audit", "audited")]);
+}
+
+#[test]
+fn errored_holds_for_just_the_errors_that_the_server_could_give() {
+    let (dropped, absent) =
+        (saying("object.data[object.data.key] == ''", "-"), saying("object.data.absent == ''", "-"));
+    let (by_params, costly) = (saying("params.data[\nparams.metadata.name] == ''", "-"), costly());
+    let whole = "expression 'params.data[ params.metadata.name] == \'\'' resulted in error: no such key: b";
+    let behind_a_denial = [saying("true", "-"), saying(FIRST_FOR_A, "first"), by_params.clone(), absent.clone()];
+    let table: &[Messages] = &[
+        ("Fail", &[dropped, absent.clone()], &["no such key: a b"], &["absent"]),
+        ("Fail", &[by_params, absent.clone()], &["key: a", whole, "key: c", "key: d"], &["absent", "variable"]),
+        ("Fail", &behind_a_denial, &["key: b", "key: c", "key: d"], &["key: a", "absent"]),
+        ("Fail", &[saying("false", "first"), absent.clone()], &[], &[""]),
+        ("Fail", &[vec![absent], vec![costly.clone(); 13]].concat(), &["cost budget"], &["absent"]),
+        ("Fail", &[vec![costly; 8], vec![saying("false", "no")]].concat(), &[], &[""]),
+    ];
+    assert_messages(table, &[("Deny", "errored")]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use fencecheck_api::{Method, Object, Request};
 use fencecheck_case::{
-    Answer, BindingAction, Caveat, Enforcer, Layer, Outcome, Reach, Refusal, Stored, Topic, is_droppable,
+    Answer, BindingAction, Caveat, Enforcer, Layer, Outcome, Reach, Refusal, Stored, Topic, fails_open, is_droppable,
 };
 use fencecheck_manifest::Problem;
 use itertools::Itertools;
@@ -126,7 +126,7 @@ fn add_hidden_audits(asking: &Consultation<'_>, inquiry: &Inquiry, heard: &Heard
         return Ok(());
     }
     answer.audits.extend(heard.first_failures().filter(audits));
-    if heard.is_cut && installed.may_overlap(BindingAction::Audit) && !asking.case.expectation.judge(answer).held {
+    if installed.may_overlap(BindingAction::Audit) && !asking.case.expectation.judge(answer).held {
         for policy in policies_of(asking, Topic::AuditLog) {
             asking.ensure_heard_out(&policy, heard)?;
         }
@@ -149,8 +149,7 @@ async fn hear_everyone(asking: &Consultation<'_>, heard: &mut Heard, answer: &mu
     }
     for opinion in heard.statements(Purpose::Opinion) {
         let Some(enforcer) = opinion.layer.enforcer().cloned() else { continue };
-        let is_lenient =
-            plane.installed.policy(enforcer.name()).is_some_and(|it| it["spec"]["failurePolicy"] == "Ignore");
+        let is_lenient = plane.installed.policy(enforcer.name()).is_some_and(fails_open);
         let binding = plane.installed.bindings().iter().find(|it| it.name() == opinion.binding);
         if opinion.layer.is_fault() && is_lenient {
             answer.caveats.push(Caveat::FailedOpen { enforcer, cause: opinion.message });
@@ -219,7 +218,10 @@ async fn resolve_overlap(asking: &mut Consultation<'_>, answer: &mut Answer) -> 
     let Some(policy) = expected.layer.policy().filter(|_| may_overlap) else { return Ok(()) };
     let heard = match expected.layer {
         Layer::Denied(_) => asking.first_denials(policy, BindingAction::Deny, Moment::Refused).await?,
-        _ => asking.consult(policy, Some(BindingAction::Deny), Purpose::Opinion, Moment::Refused).await?,
+        Layer::Errored(_) => {
+            asking.consult(policy, Some(BindingAction::Deny), Purpose::FirstError, Moment::Refused).await?
+        }
+        _ => return Ok(()),
     };
     let Some(refusal) = heard.first_failures().find(|failure| expected.is(failure)) else {
         return asking.ensure_heard_out(policy, &heard);

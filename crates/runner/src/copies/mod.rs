@@ -4,6 +4,7 @@
 //! answers each of those questions, with the server still the only judge.
 
 mod conditions;
+mod first_failure;
 mod gate;
 pub(crate) mod opinion;
 mod registry;

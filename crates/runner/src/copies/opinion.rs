@@ -39,32 +39,15 @@ pub(super) fn specs_by_params(policy: &Value, binding: &Value) -> Vec<(Value, Va
     numbered(policy, binding, has_several.then_some("'@' + params.metadata.uid"))
 }
 
-/// For a policy that fails closed: only a false validation speaks, and only when all before it were true.
-///
-/// A missing warning would not show that, as the server drops an error's if it quotes a line break.
-pub(super) fn specs_of_first_denial(policy: &Value, binding: &Value) -> Vec<(Value, Value)> {
-    let mut specs = numbered(policy, binding, None);
-    for (spec, _) in &mut specs {
-        let (mut variables, mut passed) = (spec.list("/variables").to_vec(), String::from("true"));
-        for (number, validation) in spec["validations"].as_array_mut().into_iter().flatten().enumerate() {
-            let name = format!("fencecheck_passed_{number}");
-            // Each is evaluated whatever came before, as together they may run out of the cost budget.
-            let expression = format!("({}) && {passed}", validation.text("/expression"));
-            variables.push(json!({"name": name, "expression": expression}));
-            validation["expression"] = format!("variables.{name} || !{passed}").into();
-            passed = format!("variables.{name}");
-        }
-        (spec["variables"], spec["failurePolicy"]) = (variables.into(), "Ignore".into());
-    }
-    specs
-}
-
 /// A computed message as the server would take it. The start of one that would get its warning dropped is in hex.
 fn deliverable(message_expression: &str) -> String {
     // The server takes the static message in place of one with a line break or over 5 KiB.
-    let is_droppable = r"m.matches(r'\p{Cc}') && !m.contains('\n') && size(bytes(m)) <= 5120";
+    let is_replaced = r"m.contains('\n') || size(bytes(m)) > 5120";
+    let is_droppable = r"m.matches(r'\p{Cc}')";
     let start = "size(m) > 400 ? m.substring(0, 400) : m";
-    let encoded = format!("{is_droppable} ? '{IN_HEX}%x'.format([{start}]) : ' ' + m");
+    // The number and the uid before it count toward that size.
+    let shortened = "size(bytes(m)) > 5056 ? m.substring(0, size(m) - 64) : m";
+    let encoded = format!("{is_replaced} ? '' : {is_droppable} ? '{IN_HEX}%x'.format([{start}]) : ' ' + ({shortened})");
     format!("[({}).trim()].map(m, {encoded})[0]", one_line(message_expression))
 }
 

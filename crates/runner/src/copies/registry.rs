@@ -5,12 +5,12 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use fencecheck_api::{Api, Discovery, Object, Response};
-use fencecheck_case::{Installed, Refusal, split_warning};
+use fencecheck_case::{Installed, Refusal, fails_open, split_warning};
 use fencecheck_identity::User;
 use serde_json::Value;
 
 use super::gate::{Gate, add_condition};
-use super::{opinion, trace};
+use super::{first_failure, opinion, trace};
 use crate::helper::{Helper, unique_name};
 use crate::plane::failing_closed;
 
@@ -24,6 +24,8 @@ pub(crate) enum Purpose {
     Opinion,
     /// Says which validation is the first to be false, for a policy that fails closed.
     FirstDenial,
+    /// Says which validation has an error, where none before it failed.
+    FirstError,
     /// The same as an opinion, of every request, for a Warn binding whose own warning may be dropped.
     Witness,
     /// Shows how far a request gets.
@@ -35,10 +37,6 @@ impl Purpose {
     pub(crate) fn for_denial_by(policy: &Value) -> Self {
         if fails_open(policy) { Self::Opinion } else { Self::FirstDenial }
     }
-}
-
-fn fails_open(policy: &Value) -> bool {
-    policy["spec"]["failurePolicy"] == "Ignore"
 }
 
 /// Whose requests a copy judges.
@@ -79,7 +77,8 @@ impl Heard {
     /// What the policies would have said, in the order of their validations.
     pub(crate) fn statements(&self, purpose: Purpose) -> impl Iterator<Item = Refusal> {
         let said = self.said.iter().filter(move |(copy, _)| copy.purpose == purpose);
-        said.map(|(copy, text)| opinion::read(&copy.policy, copy.binding.name(), text))
+        let read = if purpose == Purpose::FirstError { first_failure::read_error } else { opinion::read };
+        said.map(move |(copy, text)| read(&copy.policy, copy.binding.name(), text))
     }
 
     /// Forgets what was said for other bindings. A copy that judges a user's requests outlives its question.
@@ -89,19 +88,23 @@ impl Heard {
 
     /// The failures that the server could quote: for each binding and its params, that of the first validation.
     pub(crate) fn first_failures(&self) -> impl Iterator<Item = Refusal> {
-        let opinions = self.said.iter().filter(|(copy, _)| copy.purpose == Purpose::Opinion);
+        let failing_closed = self.statements(Purpose::FirstDenial).chain(self.statements(Purpose::FirstError));
+        failing_closed.chain(self.first_denials_failing_open())
+    }
+
+    /// No error counts there, so the order of the warnings shows which denial is first.
+    fn first_denials_failing_open(&self) -> impl Iterator<Item = Refusal> {
+        let opinions =
+            self.said.iter().filter(|(copy, _)| copy.purpose == Purpose::Opinion && fails_open(&copy.policy));
         let mut earlier: Vec<(&str, &str)> = Vec::new();
-        let first_heard = opinions.filter_map(move |(copy, text)| {
+        opinions.filter_map(move |(copy, text)| {
             let (binding, params) = (copy.binding.name(), opinion::params_of(text));
-            // An error does not say whose params made it.
+            // A message that could not be computed does not say whose params made it.
             let could_be_the_same = |other: &str| other == params || other.is_empty() || params.is_empty();
             let is_first = !earlier.iter().any(|(name, other)| *name == binding && could_be_the_same(other));
             earlier.push((binding, params));
-            let failure = opinion::read(&copy.policy, binding, text);
-            // Failing closed, a denial may be behind an error that was dropped. Failing open, no error counts.
-            (is_first && failure.layer.is_fault() != fails_open(&copy.policy)).then_some(failure)
-        });
-        self.statements(Purpose::FirstDenial).chain(first_heard)
+            Some(opinion::read(&copy.policy, binding, text)).filter(|it| is_first && !it.layer.is_fault())
+        })
     }
 
     /// The stages of a binding's trace that spoke.
@@ -143,7 +146,8 @@ impl Copies {
         }
         let specs = match purpose {
             Purpose::Opinion => opinion::specs_by_params,
-            Purpose::FirstDenial => opinion::specs_of_first_denial,
+            Purpose::FirstDenial => first_failure::specs_of_denial,
+            Purpose::FirstError => first_failure::specs_of_error,
             Purpose::Witness => opinion::specs,
             Purpose::Trace => trace::specs,
         };
