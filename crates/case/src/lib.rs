@@ -46,8 +46,8 @@ pub use reach::{Part, Passage, Reach};
 pub use service::{Service, client_configs};
 pub use translation::{Gap, Judge, Obstacle, Rego, Translation};
 pub use words::{
-    Reader, default_message, error_message, failed_variables, is_droppable, is_kind_unready, never_reached,
-    split_warning, webhook_with_a_bad_patch,
+    Reader, default_message, error_message, failed_variables, is_about_message_expressions, is_droppable,
+    is_kind_unready, never_reached, split_warning, webhook_with_a_bad_patch,
 };
 
 #[cfg(test)]

@@ -12,7 +12,9 @@ use crate::answer::{Answer, Caveat, Failure, Layer, Outcome, Refusal, Warning};
 use crate::enforcer::Enforcer;
 use crate::installed::Installed;
 use crate::mechanism::Mechanism;
-pub use crate::mechanisms::validating_policy::{default_message, error_message, failed_variables};
+pub use crate::mechanisms::validating_policy::{
+    default_message, error_message, failed_variables, is_about_message_expressions,
+};
 use crate::mechanisms::{MECHANISMS, validating_policy};
 use crate::translation::{Gap, Translation};
 

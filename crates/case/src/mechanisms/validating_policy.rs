@@ -13,6 +13,8 @@ use crate::mechanism::{Marker, Mechanism};
 
 pub(crate) struct ValidatingPolicy;
 
+const FAILED_MESSAGES: &str = "failed messageExpression: ";
+
 static MISCONFIGURED: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("^failed to configure (policy|binding): ").expect("the pattern is fixed"));
 
@@ -20,7 +22,7 @@ static ERRORED: LazyLock<Regex> = LazyLock::new(|| {
     let openings = [
         "expression '.*' resulted in error: ",
         "valueExpression '.*' resulted in unsupported return type",
-        "failed messageExpression: ",
+        FAILED_MESSAGES,
         "compilation (error|failed)",
         "composited variable ",
         "validation failed due to running out of cost budget",
@@ -46,6 +48,11 @@ pub fn error_message(expression: &str, cause: &str) -> String {
 pub fn failed_variables(error: &str) -> impl Iterator<Item = (&str, &str)> {
     let rests = error.match_indices("composited variable \"").map(|(start, opening)| &error[start + opening.len()..]);
     rests.filter_map(|rest| rest.split_once("\" fails to evaluate: "))
+}
+
+/// Whether an error is that of a policy's `messageExpression`s as a whole, which ran out of the cost budget.
+pub fn is_about_message_expressions(error: &str) -> bool {
+    error.starts_with(FAILED_MESSAGES)
 }
 
 fn looks_like_a_fault(message: &str) -> Option<fn(Enforcer) -> Layer> {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 const FIRST_FOR_A: &str = "params.metadata.name != 'a'";
+const COSTLY_TEXT: &str = "object.data.long.contains(object.data.long) ? 'a' : 'b'";
 
 /// A failure policy and validations, with the messages that the server could give and some that it could not.
 type Messages<'a> = (&'a str, &'a [Value], &'a [&'a str], &'a [&'a str]);
@@ -135,7 +136,10 @@ fn errored_holds_for_just_the_errors_that_the_server_could_give() {
     let (by_params, costly) = (saying("params.data[\nparams.metadata.name] == ''", "-"), costly());
     let whole = "expression 'params.data[ params.metadata.name] == \'\'' resulted in error: no such key: b";
     let behind_a_denial = [saying("true", "-"), saying(FIRST_FOR_A, "first"), by_params.clone(), absent.clone()];
+    let costly_messages = vec![computing("true", COSTLY_TEXT); 13];
     let table: &[Messages] = &[
+        ("Fail", &[&costly_messages[..], &[absent.clone()]].concat(), &["cost budget"], &["absent"]),
+        ("Fail", &[&[absent.clone()], &costly_messages[..]].concat(), &["absent"], &["cost budget"]),
         ("Fail", &[dropped, absent.clone()], &["no such key: a b"], &["absent"]),
         ("Fail", &[by_params, absent.clone()], &["key: a", whole, "key: c", "key: d"], &["absent", "variable"]),
         ("Fail", &behind_a_denial, &["key: b", "key: c", "key: d"], &["key: a", "absent"]),
@@ -144,6 +148,46 @@ fn errored_holds_for_just_the_errors_that_the_server_could_give() {
         ("Fail", &[vec![costly; 8], vec![saying("false", "no")]].concat(), &[], &[""]),
     ];
     assert_messages(table, &[("Deny", "errored")]);
+}
+
+#[test]
+fn the_rest_of_a_policy_counts_toward_what_the_server_could_give() {
+    let (no, absent) = (saying("false", "no"), saying("object.data.absent == ''", "-"));
+    let annotations =
+        |count| (0..count).map(|it| json!({"key": format!("k{it}"), "valueExpression": COSTLY_TEXT})).collect();
+    let (within, over): (Value, Value) = (annotations(2), annotations(13));
+    let commented = json!([{"name": "c", "expression": "object.data.absent == // why\n ''"}]);
+    let namesakes = json!([{"name": "fencecheck", "expression": "1"}, {"name": "fencecheck0", "expression": "1"}]);
+    let by_namesakes = saying("variables.fencecheck + variables.fencecheck0 == object.data.absent.size()", "-");
+    let table = [
+        ("auditAnnotations", &over, "Fail", &no, "refused", "no", false),
+        ("auditAnnotations", &over, "Ignore", &no, "refused", "no", false),
+        ("auditAnnotations", &over, "Fail", &absent, "errored", "absent", false),
+        ("auditAnnotations", &over, "Fail", &absent, "errored", "cost budget", true),
+        ("auditAnnotations", &within, "Fail", &no, "refused", "no", true),
+        ("matchConditions", &commented, "Fail", &no, "errored", "// why", true),
+        ("matchConditions", &commented, "Fail", &no, "errored", "== ''", false),
+        ("variables", &namesakes, "Fail", &by_namesakes, "errored", "absent", true),
+        ("variables", &namesakes, "Fail", &by_namesakes, "errored", "other", false),
+    ];
+    let names = (0..table.len()).map(|number| format!("policy-{number}")).collect_vec();
+    let mut objects = selecting("rival", "Deny", "many", "Fail", &[saying("false", "rival")]).to_vec();
+    objects[0]["spec"]["matchConstraints"]["resourceRules"][0]["resourceNames"] = json!(names);
+    let mut rows = Vec::new();
+    for (name, (field, value, failure_policy, validation, claim, message, holds)) in names.iter().zip(table) {
+        let [mut policy, binding] = selecting(name, "Deny", "few", failure_policy, std::slice::from_ref(validation));
+        policy["spec"][field] = value.clone();
+        objects.extend([policy, binding]);
+        rows.push((name.as_str(), json!({claim: {"policy": name, "message": message}}), holds));
+    }
+    assert_verdicts(&objects, &rows);
+}
+
+#[test]
+fn an_error_that_lost_its_cause_is_not_taken_in_the_copy_s_words() {
+    let objects = selecting("x", "Deny", "few", "Fail", &[saying("object.data[object.data.long] == ''", "-")]);
+    let claims = [("x", json!({"errored": {"policy": "x", "message": "variables."}}))];
+    with_claims(&objects, &claims).local("run").exits(3).says("too short");
 }
 
 #[test]

@@ -80,6 +80,7 @@ impl Consultation<'_> {
             !(heard.is_cut && could_say_more),
             "the server sent too many warnings to tell all that policy {policy} has against the request"
         );
+        ensure!(!heard.lacks_a_cause, "the server cut its warnings too short to tell what error policy {policy} has");
         Ok(())
     }
 

@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use fencecheck_api::{Method, Object, Request};
 use fencecheck_case::{
     Answer, BindingAction, Caveat, Enforcer, Layer, Outcome, Reach, Refusal, Stored, Topic, fails_open, is_droppable,
+    selects_params,
 };
 use fencecheck_manifest::Problem;
 use itertools::Itertools;
@@ -216,6 +217,11 @@ async fn resolve_overlap(asking: &mut Consultation<'_>, answer: &mut Answer) -> 
     let is_validating = named.layer.policy().is_some_and(|name| installed.policy(name).is_some());
     let may_overlap = is_validating && installed.may_overlap(BindingAction::Deny) && !expected.is(named);
     let Some(policy) = expected.layer.policy().filter(|_| may_overlap) else { return Ok(()) };
+    // The server always gives the same failure for one binding with one set of params.
+    let is_settled = |binding: &Value| binding.name() == named.binding && !selects_params(binding);
+    if installed.bindings_of(policy).filter(|it| BindingAction::Deny.is_in(it)).all(is_settled) {
+        return Ok(());
+    }
     let heard = match expected.layer {
         Layer::Denied(_) => asking.first_denials(policy, BindingAction::Deny, Moment::Refused).await?,
         Layer::Errored(_) => {

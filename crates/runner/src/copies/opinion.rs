@@ -8,6 +8,10 @@ use serde_json::{Value, json};
 
 /// Starts a computed message in place of one space. A trimmed message cannot.
 const IN_HEX: &str = "  ";
+/// The server takes the static message in place of a computed one with more bytes, or with a line break.
+const MESSAGE_LIMIT: usize = 5120;
+/// Room for the number and the uid that a copy puts before a message.
+const MARK_SIZE: usize = 64;
 
 /// Whether the server could drop one of a policy's warnings. An error quotes its expression, line breaks and all.
 pub fn may_drop_warnings(policy: &Value) -> bool {
@@ -41,12 +45,11 @@ pub(super) fn specs_by_params(policy: &Value, binding: &Value) -> Vec<(Value, Va
 
 /// A computed message as the server would take it. The start of one that would get its warning dropped is in hex.
 fn deliverable(message_expression: &str) -> String {
-    // The server takes the static message in place of one with a line break or over 5 KiB.
-    let is_replaced = r"m.contains('\n') || size(bytes(m)) > 5120";
+    let is_replaced = format!(r"m.contains('\n') || size(bytes(m)) > {MESSAGE_LIMIT}");
     let is_droppable = r"m.matches(r'\p{Cc}')";
     let start = "size(m) > 400 ? m.substring(0, 400) : m";
-    // The number and the uid before it count toward that size.
-    let shortened = "size(bytes(m)) > 5056 ? m.substring(0, size(m) - 64) : m";
+    let shortened =
+        format!("size(bytes(m)) + {MARK_SIZE} > {MESSAGE_LIMIT} ? m.substring(0, size(m) - {MARK_SIZE}) : m");
     let encoded = format!("{is_replaced} ? '' : {is_droppable} ? '{IN_HEX}%x'.format([{start}]) : ' ' + ({shortened})");
     format!("[({}).trim()].map(m, {encoded})[0]", one_line(message_expression))
 }
@@ -68,6 +71,15 @@ fn numbered(policy: &Value, binding: &Value, params: Option<&str>) -> Vec<(Value
         spec["validations"] = json!([{"expression": "true"}]);
     }
     vec![(spec, binding["spec"].clone())]
+}
+
+/// Has a copy's spec spend what the policy's audit annotations do. Past their cost budget, no validation counts.
+pub(super) fn add_annotation_costs(spec: &mut Value, policy: &Value) {
+    let silent = |annotation: &Value| {
+        let value = one_line(annotation.text("/valueExpression"));
+        json!({"key": annotation["key"], "valueExpression": format!("dyn({value}) == null || true ? null : null")})
+    };
+    spec["auditAnnotations"] = policy.list("/spec/auditAnnotations").iter().map(silent).collect();
 }
 
 /// Has a copy's spec make the errors of the policy's audit annotations, in validations that only warn.

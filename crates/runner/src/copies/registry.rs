@@ -17,6 +17,8 @@ use crate::plane::failing_closed;
 const PREFIX: &str = "fencecheck-copy-";
 /// Past this many characters of warnings, the server leaves some out.
 const WARNING_BUDGET: usize = 4096;
+/// Before it does, it cuts each warning to this many.
+const SHORT_WARNING: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -66,19 +68,21 @@ pub(crate) struct Heard {
     said: Vec<(Copy, String)>,
     /// There were so many warnings that some may be missing.
     pub is_cut: bool,
+    /// An error may have lost its end, and the copy's own words leave little room for its cause.
+    pub lacks_a_cause: bool,
 }
 
 impl Heard {
     pub(crate) fn extend(&mut self, more: Self) {
         self.said.extend(more.said);
         self.is_cut |= more.is_cut;
+        self.lacks_a_cause |= more.lacks_a_cause;
     }
 
     /// What the policies would have said, in the order of their validations.
     pub(crate) fn statements(&self, purpose: Purpose) -> impl Iterator<Item = Refusal> {
         let said = self.said.iter().filter(move |(copy, _)| copy.purpose == purpose);
-        let read = if purpose == Purpose::FirstError { first_failure::read_error } else { opinion::read };
-        said.map(move |(copy, text)| read(&copy.policy, copy.binding.name(), text))
+        said.map(|(copy, text)| opinion::read(&copy.policy, copy.binding.name(), text))
     }
 
     /// Forgets what was said for other bindings. A copy that judges a user's requests outlives its question.
@@ -88,8 +92,16 @@ impl Heard {
 
     /// The failures that the server could quote: for each binding and its params, that of the first validation.
     pub(crate) fn first_failures(&self) -> impl Iterator<Item = Refusal> {
-        let failing_closed = self.statements(Purpose::FirstDenial).chain(self.statements(Purpose::FirstError));
-        failing_closed.chain(self.first_denials_failing_open())
+        self.statements(Purpose::FirstDenial).chain(self.first_errors()).chain(self.first_denials_failing_open())
+    }
+
+    fn first_errors(&self) -> impl Iterator<Item = Refusal> {
+        let errors = || self.said.iter().filter(|(copy, _)| copy.purpose == Purpose::FirstError);
+        let firsts = errors().filter(move |(copy, text)| {
+            let mut of_its_binding = errors().filter(|(other, _)| other.binding.name() == copy.binding.name());
+            !of_its_binding.any(|(_, other)| first_failure::is_hidden_by(&copy.policy, text, other))
+        });
+        firsts.map(|(copy, text)| first_failure::read_error(&copy.policy, copy.binding.name(), text))
     }
 
     /// No error counts there, so the order of the warnings shows which denial is first.
@@ -151,8 +163,11 @@ impl Copies {
             Purpose::Witness => opinion::specs,
             Purpose::Trace => trace::specs,
         };
-        for specs in specs(policy, binding) {
-            self.install(admin, [policy, binding], specs, purpose, audience).await?;
+        for (mut spec, bound) in specs(policy, binding) {
+            if matches!(purpose, Purpose::Opinion | Purpose::FirstDenial | Purpose::FirstError) {
+                opinion::add_annotation_costs(&mut spec, policy);
+            }
+            self.install(admin, [policy, binding], (spec, bound), purpose, audience).await?;
         }
         Ok(true)
     }
@@ -228,11 +243,14 @@ impl Copies {
     /// Takes the copies' warnings out of a list.
     pub(crate) fn take_from(&self, warnings: &mut Vec<String>) -> Heard {
         let is_cut = warnings.iter().map(|text| text.chars().count()).sum::<usize>() >= WARNING_BUDGET;
-        let read = |text: String| {
-            let [name, _, message] = split_warning(&text)?;
-            Some((self.0.get(name)?.clone(), message.to_owned()))
-        };
-        Heard { said: warnings.extract_if(.., |text| Self::sent(text)).filter_map(read).collect(), is_cut }
+        let mut heard = Heard { is_cut, ..Heard::default() };
+        for text in warnings.extract_if(.., |text| Self::sent(text)) {
+            let Some([name, _, message]) = split_warning(&text) else { continue };
+            let Some(copy) = self.0.get(name) else { continue };
+            heard.lacks_a_cause |= copy.purpose == Purpose::FirstError && text.chars().count() == SHORT_WARNING;
+            heard.said.push((copy.clone(), message.to_owned()));
+        }
+        heard
     }
 
     /// The copy of a misconfigured policy is misconfigured too, and the server may name either.
