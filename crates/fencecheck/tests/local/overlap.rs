@@ -136,10 +136,11 @@ fn errored_holds_for_just_the_errors_that_the_server_could_give() {
     let (by_params, costly) = (saying("params.data[\nparams.metadata.name] == ''", "-"), costly());
     let whole = "expression 'params.data[ params.metadata.name] == \'\'' resulted in error: no such key: b";
     let behind_a_denial = [saying("true", "-"), saying(FIRST_FOR_A, "first"), by_params.clone(), absent.clone()];
-    let costly_messages = vec![computing("true", COSTLY_TEXT); 13];
+    let costly_messages = || vec![computing("true", COSTLY_TEXT); 13];
     let table: &[Messages] = &[
-        ("Fail", &[&costly_messages[..], &[absent.clone()]].concat(), &["cost budget"], &["absent"]),
-        ("Fail", &[&[absent.clone()], &costly_messages[..]].concat(), &["absent"], &["cost budget"]),
+        ("Fail", &[costly_messages(), vec![absent.clone()]].concat(), &["cost budget"], &["absent"]),
+        ("Fail", &[vec![absent.clone()], costly_messages()].concat(), &["absent"], &["cost budget"]),
+        ("Fail", &[vec![dropped.clone()], costly_messages()].concat(), &["no such key"], &["cost budget"]),
         ("Fail", &[dropped, absent.clone()], &["no such key: a b"], &["absent"]),
         ("Fail", &[by_params, absent.clone()], &["key: a", whole, "key: c", "key: d"], &["absent", "variable"]),
         ("Fail", &behind_a_denial, &["key: b", "key: c", "key: d"], &["key: a", "absent"]),

@@ -76,21 +76,20 @@ fn failed_validation<'a>(policy: &Value, said: &'a str) -> Option<(usize, &'a st
     failed_variables(said).find_map(|(name, cause)| Some((name.strip_prefix(&own)?.parse().ok()?, cause)))
 }
 
-/// Messages that run out of the cost budget fail each validation that has no error. So the first validation decides.
+/// Messages that run out of the cost budget fail each validation with no error, which hides all errors but the first's.
 pub(super) fn is_hidden_by(policy: &Value, said: &str, other: &str) -> bool {
-    let is_of_the_first = |text| failed_validation(policy, text).is_some_and(|(number, _)| number == 0);
-    if is_about_message_expressions(said) {
-        return is_of_the_first(other);
-    }
-    is_about_message_expressions(other) && !is_of_the_first(said)
+    let is_of_a_later_one = failed_validation(policy, said).is_some_and(|(number, _)| number > 0);
+    is_of_a_later_one && is_about_message_expressions(other)
 }
 
-/// The error that the policy itself would have given, from the warning of that copy.
+/// The error that the policy itself would have given, from the warning of that copy. Its message is empty if unknown.
 pub(super) fn read_error(policy: &Value, binding: &str, said: &str) -> Refusal {
     let message = match failed_validation(policy, said) {
         Some((number, cause)) => error_message(policy.text(&format!("/spec/validations/{number}/expression")), cause),
         // The server cut the warning off before the cause.
         None if said.contains(&unless_an_error(&own_name(policy))) => String::new(),
+        // The first validation may have an error whose warning was dropped.
+        None if is_about_message_expressions(said) => String::new(),
         None => with_conditions_as_written(policy, said),
     };
     Refusal { layer: Layer::Errored(Enforcer::Policy(policy.name().into())), binding: binding.into(), message }
