@@ -110,6 +110,14 @@ impl Api {
         Ok(items)
     }
 
+    /// As [`Self::list`], for a kind that discovery named. Its CRD may have gone since, and its objects with it.
+    pub async fn list_if_served(&self, request: &Request) -> Result<Vec<Value>> {
+        match self.list(request).await {
+            Err(error) if error.downcast_ref::<Response>().is_some_and(|answer| answer.code == 404) => Ok(Vec::new()),
+            listed => listed,
+        }
+    }
+
     /// Hands over each item of a list once, holding one page at a time. A list whose place has expired starts again.
     pub async fn for_each(&self, request: &Request, mut visit: impl FnMut(Value)) -> Result<()> {
         let (mut from, mut seen, mut restarts) = (String::new(), HashSet::new(), 0);

@@ -29,7 +29,7 @@ pub(crate) async fn stored(session: &Session<'_>) -> Result<Vec<Value>> {
     };
     let mut policies = Vec::new();
     for kind in session.discovery().stored().into_iter().filter(is_idle) {
-        policies.extend(session.admin().list(&kind.list("")).await?);
+        policies.extend(session.admin().list_if_served(&kind.list("")).await?);
     }
     policies.retain(|object| policy_words(object).is_some());
     Ok(policies)

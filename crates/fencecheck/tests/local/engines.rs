@@ -248,3 +248,26 @@ fn the_table_of_built_in_kinds_is_the_servers() {
     }
     assert!(std::fs::read_to_string(file).unwrap() == current, "built_in.txt is out of date; run `just docs`");
 }
+
+#[test]
+fn rego_reads_the_cluster_after_a_kind_has_gone() {
+    let sandbox = Sandbox::with(&["examples/gatekeeper"]);
+    // The wait for a changed schema makes a CRD and deletes it.
+    let setup = "setup:
+  - apply: &crd
+      apiVersion: apiextensions.k8s.io/v1
+      kind: CustomResourceDefinition
+      metadata: { name: toys.example.com }
+      spec:
+        group: example.com
+        scope: Namespaced
+        names: { kind: Toy, plural: toys }
+        versions: [{ name: v1, served: true, storage: true, schema: { openAPIV3Schema: { type: object } } }]
+  - { apply: *crd, set: { /spec/versions/0/schema/openAPIV3Schema/description: changed } }
+  - apply: policies
+  - { apply: *crd, set: { /spec/versions/0/schema/openAPIV3Schema/description: again } }
+  - delete: *crd
+";
+    sandbox.edit("gatekeeper/scenario.yaml", "setup:\n", setup);
+    sandbox.local("run gatekeeper/scenario.yaml").exits(0).says("holds now — 2 allowed, 1 refused");
+}

@@ -169,7 +169,7 @@ impl Plane {
                 self.kinds.served.resources.iter().filter(|kind| is_synced(rego, kind) || is_read(kind)).collect_vec()
             {
                 if !listed.contains_key(kind) {
-                    listed.insert(kind.clone(), self.cluster.admin.list(&kind.list("")).await?);
+                    listed.insert(kind.clone(), self.cluster.admin.list_if_served(&kind.list("")).await?);
                 }
                 for mut object in listed[kind].iter().cloned() {
                     (object["apiVersion"], object["kind"]) = (kind.api_version().into(), kind.kind.as_str().into());
