@@ -132,7 +132,7 @@ impl Subjects {
     ) -> Result<usize> {
         let (wanted, reference) = (&policy["spec"]["paramKind"], &binding["spec"]["paramRef"]);
         let Some(kind) = session.discovery().of(wanted).filter(|_| reference.is_object()) else { return Ok(0) };
-        let stored = session.admin().list(&kind.list("")).await?;
+        let stored = session.admin().list_if_served(&kind.list("")).await?;
         let all = preferred.iter().filter(|object| kind.is_kind_of(object)).chain(&stored);
         let Some(mut params) = all.into_iter().find(|params| is_selected(binding, params)).cloned() else {
             return Ok(0);

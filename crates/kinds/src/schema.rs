@@ -86,7 +86,9 @@ impl Schemas {
         }
         let path = format!("/openapi/v3/{}/{}", if kind.group.is_empty() { "api" } else { "apis" }, kind.api_version());
         if !self.0.borrow().contains_key(&path) {
-            let components = admin.get_path(&path).await?.into_body()?["components"]["schemas"].take();
+            // For a group whose last CRD has gone, the answer is no JSON.
+            let mut document = admin.get_path(&path).await?.into_body()?;
+            let components = document.pointer_mut("/components/schemas").map(Value::take).unwrap_or_default();
             self.0.borrow_mut().insert(path.clone(), components.into());
         }
         let components = Rc::clone(&self.0.borrow()[&path]);

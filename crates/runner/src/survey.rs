@@ -413,7 +413,7 @@ impl<'s, 'a> Surveyor<'s, 'a> {
                 // The log does not have a name that the server chose.
                 "" if kind.serves("list") => session
                     .admin()
-                    .list(&kind.list(&write.namespace))
+                    .list_if_served(&kind.list(&write.namespace))
                     .await?
                     .into_iter()
                     .filter(has_a_users_generated_name)

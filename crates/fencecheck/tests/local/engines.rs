@@ -249,11 +249,7 @@ fn the_table_of_built_in_kinds_is_the_servers() {
     assert!(std::fs::read_to_string(file).unwrap() == current, "built_in.txt is out of date; run `just docs`");
 }
 
-#[test]
-fn rego_reads_the_cluster_after_a_kind_has_gone() {
-    let sandbox = Sandbox::with(&["examples/gatekeeper"]);
-    // The wait for a changed schema makes a CRD and deletes it.
-    let setup = "setup:
+const SETUP_OF_TOYS: &str = "setup:
   - apply: &crd
       apiVersion: apiextensions.k8s.io/v1
       kind: CustomResourceDefinition
@@ -263,11 +259,96 @@ fn rego_reads_the_cluster_after_a_kind_has_gone() {
         scope: Namespaced
         names: { kind: Toy, plural: toys }
         versions: [{ name: v1, served: true, storage: true, schema: { openAPIV3Schema: { type: object } } }]
-  - { apply: *crd, set: { /spec/versions/0/schema/openAPIV3Schema/description: changed } }
+";
+
+fn with_toys(rest: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.yaml", format!("version: 1\nname: toys\nclaim: c\n{SETUP_OF_TOYS}{rest}"));
+    sandbox
+}
+
+#[test]
+fn rego_reads_the_cluster_after_a_kind_has_gone() {
+    let sandbox = Sandbox::with(&["examples/gatekeeper"]);
+    // The wait for a changed schema makes a CRD and deletes it.
+    let setup = "  - { apply: *crd, set: { /spec/versions/0/schema/openAPIV3Schema/description: changed } }
   - apply: policies
   - { apply: *crd, set: { /spec/versions/0/schema/openAPIV3Schema/description: again } }
   - delete: *crd
 ";
-    sandbox.edit("gatekeeper/scenario.yaml", "setup:\n", setup);
+    sandbox.edit("gatekeeper/scenario.yaml", "setup:\n", &format!("{SETUP_OF_TOYS}{setup}"));
     sandbox.local("run gatekeeper/scenario.yaml").exits(0).says("holds now — 2 allowed, 1 refused");
+}
+
+#[test]
+fn rego_reads_a_kind_whose_crd_had_to_wait_for_its_names() {
+    let rest = "  - create: { apiVersion: example.com/v1, kind: Toy, metadata: { name: t, namespace: default, finalizers: [example.com/hold] } }
+  - { apply: *crd, set: { /metadata/name: playthings.example.com, /spec/names/plural: playthings } }
+  - apply:
+      - apiVersion: templates.gatekeeper.sh/v1
+        kind: ConstraintTemplate
+        metadata: { name: notoy }
+        spec:
+          crd: { spec: { names: { kind: NoToy } } }
+          targets:
+            - target: admission.k8s.gatekeeper.sh
+              rego: |
+                package notoy
+                violation[{\"msg\": name}] { data.inventory.namespace[_][_].Toy[name] }
+      - apiVersion: constraints.gatekeeper.sh/v1beta1
+        kind: NoToy
+        metadata: { name: no-toy }
+        spec: { match: { kinds: [{ apiGroups: [''], kinds: [Secret] }] } }
+  - delete: *crd
+  - patch: { object: toys.example.com/t, merge: { metadata: { finalizers: null } } }
+  - run: [kubectl, wait, --for=condition=Established, crd/playthings.example.com]
+  - run: [kubectl, create, --raw, /apis/example.com/v1/namespaces/default/playthings, -f, '-']
+    stdin: '{\"apiVersion\": \"example.com/v1\", \"kind\": \"Toy\", \"metadata\": {\"name\": \"second\"}}'
+steps:
+  - name: it is seen
+    do:
+      - create: { apiVersion: v1, kind: Secret, metadata: { name: s, namespace: default } }
+        expect: { refused: { policy: no-toy, message: second } }
+";
+    with_toys(rest).local("run s.yaml").exits(0).says("1 refused");
+}
+
+const POLICY_WITH_A_TOY: &str = "  - create: { apiVersion: example.com/v1, kind: Toy, metadata: { name: t, namespace: default, finalizers: [example.com/hold] } }
+  - apply:
+      - apiVersion: admissionregistration.k8s.io/v1
+        kind: ValidatingAdmissionPolicy
+        metadata: { name: p }
+        spec:
+          paramKind: { apiVersion: example.com/v1, kind: Toy }
+          matchConstraints: { resourceRules: [{ apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [secrets] }] }
+          validations: [{ expression: 'true' }]
+      - apiVersion: admissionregistration.k8s.io/v1
+        kind: ValidatingAdmissionPolicyBinding
+        metadata: { name: p }
+        spec: { policyName: p, validationActions: [Deny], paramRef: { name: t, namespace: default, parameterNotFoundAction: Deny } }
+";
+/// One program, so that the CRD goes after the last look at it.
+const RELEASE_THE_TOY: &str = "run: [sh, -c, 'kubectl patch toy t --type=merge -p {\\\"metadata\\\":{\\\"finalizers\\\":null}} && kubectl wait --for=delete crd/toys.example.com']";
+
+#[test]
+fn a_policy_is_misconfigured_once_the_crd_of_its_params_has_gone() {
+    let rest = format!(
+        "{POLICY_WITH_A_TOY}steps:
+  - name: it fails closed
+    do:
+      - {{ create: &secret {{ apiVersion: v1, kind: Secret, metadata: {{ name: s, namespace: default }} }}, dryRun: true }}
+      - delete: *crd
+      - {RELEASE_THE_TOY}
+      - {{ create: *secret, expect: {{ misconfigured: {{ policy: p }} }} }}
+"
+    );
+    with_toys(&rest).local("run s.yaml").exits(0).says("3 allowed, 1 errored");
+}
+
+#[test]
+fn diff_searches_a_policy_whose_kind_of_params_has_gone() {
+    let steps = "steps: [{ name: any, do: [{ get: namespace/default }] }]";
+    let sandbox = with_toys(&format!("{POLICY_WITH_A_TOY}  - delete: *crd\n  - {RELEASE_THE_TOY}\n{steps}\n"));
+    sandbox.write("old.yaml", policy("p", "true"));
+    sandbox.local("diff old.yaml s.yaml").exits(1).says("CHANGED is errored by policy p");
 }

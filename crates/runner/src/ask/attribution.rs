@@ -172,7 +172,7 @@ async fn lacks_params(asking: &Consultation<'_>, policy: &Value, binding: &Value
     let namespace = wanted["namespace"].as_str().unwrap_or(&asking.case.request.namespace);
     let is_wanted =
         |it: &Value| wanted["name"].as_str().map_or_else(|| selects(&wanted["selector"], it), |name| name == it.name());
-    Ok(!asking.plane.admin().list(&kind.list(namespace).metadata()).await?.iter().any(is_wanted))
+    Ok(!asking.plane.admin().list_if_served(&kind.list(namespace).metadata()).await?.iter().any(is_wanted))
 }
 
 /// The warnings that come with a webhook and not without it, among the others or alone.

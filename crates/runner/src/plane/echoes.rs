@@ -104,7 +104,8 @@ async fn await_echo(admin: &Api, kind: &Resource, echo: &str, namespace: &str) -
     let poll = Poll::new(format!("admission to see the current {}", kind.full_name()), DEADLINE);
     let asked_in = if kind.namespaced { namespace } else { "default" };
     loop {
-        let stored = admin.list(&kind.list(namespace)).await?;
+        let listed = admin.find(&kind.list(namespace)).await?;
+        let stored = listed.as_ref().map_or(&[][..], |list| list.list("/items"));
         let versions = || stored.iter().map(Object::version);
         let newest = versions().max_by_key(|version| (version.len(), *version));
         let annotations =
@@ -116,7 +117,9 @@ async fn await_echo(admin: &Api, kind: &Resource, echo: &str, namespace: &str) -
         let warnings = response.warnings.iter().filter_map(|warning| split_warning(warning));
         let echoed = warnings.filter(|[policy, ..]| *policy == echo).map(|[.., version]| version);
         let outcome = Reader(&Installed::default()).outcome(&question, &response);
-        let is_unready = outcome.layer() == Some(&Layer::Misconfigured(Enforcer::Policy(echo.into())));
+        // A kind whose CRD has gone will never be ready.
+        let is_unready =
+            listed.is_some() && outcome.layer() == Some(&Layer::Misconfigured(Enforcer::Policy(echo.into())));
         let is_gone = response.code == 404 || response.body.text("/details/causes/0/reason") == "NamespaceTerminating";
         // A quota limits nothing until its controller has filled in the status.
         let is_uncounted = |it: &Value| kind.plural == "resourcequotas" && it["status"]["hard"] != it["spec"]["hard"];

@@ -17,11 +17,13 @@ pub(crate) struct Kinds {
     pub served: Discovery,
     /// The full name of each kind that a CRD has defined here.
     custom: BTreeSet<String>,
+    /// A CRD waits for names that another holds, so its kind can be served with no write to it.
+    pub has_name_clash: bool,
 }
 
 impl Kinds {
     pub(super) async fn read(admin: &Api) -> Result<Self> {
-        Ok(Self { served: Discovery::read(admin).await?, custom: BTreeSet::new() })
+        Ok(Self { served: Discovery::read(admin).await?, custom: BTreeSet::new(), has_name_clash: false })
     }
 
     pub(crate) fn is_custom(&self, kind: &Resource) -> bool {
@@ -84,7 +86,9 @@ impl Kinds {
         };
         let mut crds = loop {
             let mut crds = admin.list(&Resource::crds().list("")).await?;
-            crds.retain(|crd| is_ours(crd) && !crd.is_terminating() && !has_clash(crd));
+            crds.retain(|crd| is_ours(crd) && !crd.is_terminating());
+            self.has_name_clash = crds.iter().any(has_clash);
+            crds.retain(|crd| !has_clash(crd));
             if crds.iter().all(|crd| crd.has_condition("Established")) {
                 self.served = Discovery::read(admin).await?;
                 let is_served =

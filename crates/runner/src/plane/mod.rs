@@ -259,7 +259,7 @@ impl Plane {
 
     /// Waits for the pending changes that a request with this need depends on.
     pub(crate) async fn settle(&mut self, need: Need, is_admin: bool) -> Result<()> {
-        if take(&mut self.pending.crds) {
+        if take(&mut self.pending.crds) || self.kinds.has_name_clash {
             self.await_crds().await?;
         }
         let meets_admission = matches!(need, Need::Setup | Need::All);
