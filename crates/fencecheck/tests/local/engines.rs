@@ -352,3 +352,45 @@ fn diff_searches_a_policy_whose_kind_of_params_has_gone() {
     sandbox.write("old.yaml", policy("p", "true"));
     sandbox.local("diff old.yaml s.yaml").exits(1).says("CHANGED is errored by policy p");
 }
+
+#[test]
+fn a_request_waits_for_the_crd_that_takes_over_a_deleted_ones_names() {
+    let rest = "  - create: &toy { apiVersion: example.com/v1, kind: Toy, metadata: { name: t, namespace: default } }
+  - { apply: *crd, set: { /metadata/name: playthings.example.com, /spec/names/plural: playthings } }
+steps:
+  - name: the kind is served again
+    do:
+      - delete: *crd
+      - create: *toy
+      - get: playthings.example.com/t
+";
+    with_toys(rest).local("run s.yaml").exits(0).says("2 allowed, 1 checked");
+}
+
+#[test]
+fn a_mutator_that_allows_missing_params_does_not_fail_when_their_crd_goes() {
+    let rest = "  - create: { apiVersion: example.com/v1, kind: Toy, metadata: { name: t, namespace: default } }
+  - apply:
+      - apiVersion: admissionregistration.k8s.io/v1beta1
+        kind: MutatingAdmissionPolicy
+        metadata: { name: m }
+        spec:
+          failurePolicy: Ignore
+          reinvocationPolicy: Never
+          paramKind: { apiVersion: example.com/v1, kind: Toy }
+          matchConstraints: { resourceRules: [{ apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [secrets] }] }
+          mutations: [{ patchType: ApplyConfiguration, applyConfiguration: { expression: 'Object{data: {\"toy\": b\"\"}}' } }]
+      - apiVersion: admissionregistration.k8s.io/v1beta1
+        kind: MutatingAdmissionPolicyBinding
+        metadata: { name: m }
+        spec: { policyName: m, paramRef: { name: t, namespace: default, parameterNotFoundAction: Allow } }
+  - run: [kubectl, delete, crd/toys.example.com]
+steps:
+  - name: the server still knows the kind
+    do:
+      - { create: &secret { apiVersion: v1, kind: Secret, metadata: { name: s, namespace: default } }, dryRun: true, expect: { notMutated: { policy: m } } }
+  - name: so nothing failed
+    do: [{ create: *secret, dryRun: true, expect: { failedOpen: { policy: m } } }]
+";
+    with_toys(rest).local("run s.yaml").exits(1).says("ok      1").says("FAIL    2");
+}

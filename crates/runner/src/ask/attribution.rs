@@ -164,8 +164,9 @@ async fn ignored_error(asking: &Consultation<'_>, enforcer: &Enforcer) -> Result
 }
 
 async fn lacks_params(asking: &Consultation<'_>, policy: &Value, binding: &Value) -> Result<bool> {
-    let (kind, wanted) = (asking.plane.kinds.served.of(&policy["spec"]["paramKind"]), &binding["spec"]["paramRef"]);
-    if cannot_look_for_params(policy, binding, &asking.plane.kinds.served, &asking.case.request.resource) {
+    let known = asking.plane.switches.kinds_known_to(policy, &asking.plane.kinds.served);
+    let (kind, wanted) = (known.of(&policy["spec"]["paramKind"]), &binding["spec"]["paramRef"]);
+    if cannot_look_for_params(policy, binding, known, &asking.case.request.resource) {
         return Ok(true);
     }
     let Some(kind) = kind.filter(|_| wanted["parameterNotFoundAction"] == "Deny") else { return Ok(false) };

@@ -9,6 +9,7 @@ use fencecheck_kinds::stub_crd;
 use fencecheck_manifest::{Problem, did_you_mean};
 use serde_json::{Value, json};
 
+use super::name_clash::is_blocked;
 use crate::helper::{DEADLINE, Helper, unique_name};
 
 const LONG_AGO: &str = "2000-01-01T00:00:00Z";
@@ -17,13 +18,13 @@ pub(crate) struct Kinds {
     pub served: Discovery,
     /// The full name of each kind that a CRD has defined here.
     custom: BTreeSet<String>,
-    /// A CRD waits for names that another holds, so its kind can be served with no write to it.
-    pub has_name_clash: bool,
+    /// The CRDs that wait for names which another holds.
+    blocked: BTreeSet<String>,
 }
 
 impl Kinds {
     pub(super) async fn read(admin: &Api) -> Result<Self> {
-        Ok(Self { served: Discovery::read(admin).await?, custom: BTreeSet::new(), has_name_clash: false })
+        Ok(Self { served: Discovery::read(admin).await?, custom: BTreeSet::new(), blocked: BTreeSet::new() })
     }
 
     pub(crate) fn is_custom(&self, kind: &Resource) -> bool {
@@ -59,6 +60,15 @@ impl Kinds {
         Ok(find(&self.served).cloned().ok_or_else(unknown)?)
     }
 
+    /// Whether a CRD that waited for its names has got them, or is about to.
+    pub(super) async fn has_unblocked_crd(&self, admin: &Api) -> Result<bool> {
+        if self.blocked.is_empty() {
+            return Ok(false);
+        }
+        let crds = admin.list(&Resource::crds().list("")).await?;
+        Ok(blocked_among(admin, &crds, |crd| self.blocked.contains(crd.name())).await? != self.blocked)
+    }
+
     /// Waits for the CRDs that `is_ours` picks, and returns them.
     pub(super) async fn await_crds(
         &mut self,
@@ -81,14 +91,10 @@ impl Kinds {
             marker = Helper::install(admin, kind.full_name(), vec![(Resource::crds(), stub_crd(&kind))]).await.ok();
         }
         let poll = Poll::new("CustomResourceDefinitions to be established", DEADLINE);
-        let has_clash = |crd: &Value| {
-            crd.list("/status/conditions").iter().any(|it| it["type"] == "NamesAccepted" && it["status"] == "False")
-        };
         let mut crds = loop {
             let mut crds = admin.list(&Resource::crds().list("")).await?;
-            crds.retain(|crd| is_ours(crd) && !crd.is_terminating());
-            self.has_name_clash = crds.iter().any(has_clash);
-            crds.retain(|crd| !has_clash(crd));
+            self.blocked = blocked_among(admin, &crds, &is_ours).await?;
+            crds.retain(|crd| is_ours(crd) && !crd.is_terminating() && !self.blocked.contains(crd.name()));
             if crds.iter().all(|crd| crd.has_condition("Established")) {
                 self.served = Discovery::read(admin).await?;
                 let is_served =
@@ -106,6 +112,16 @@ impl Kinds {
         }
         Ok(crds)
     }
+}
+
+async fn blocked_among(admin: &Api, all: &[Value], is_ours: impl Fn(&Value) -> bool) -> Result<BTreeSet<String>> {
+    let mut blocked = BTreeSet::new();
+    for crd in all.iter().filter(|crd| is_ours(crd) && !crd.is_terminating()) {
+        if is_blocked(admin, crd, all).await? {
+            blocked.insert(crd.name().to_owned());
+        }
+    }
+    Ok(blocked)
 }
 
 /// For five seconds after a CRD is established, the server holds each create for two, so that other API servers can

@@ -9,6 +9,7 @@ mod given;
 mod identical;
 mod kinds;
 mod ledger;
+mod name_clash;
 mod opa;
 mod outfit;
 mod pending;
@@ -259,7 +260,7 @@ impl Plane {
 
     /// Waits for the pending changes that a request with this need depends on.
     pub(crate) async fn settle(&mut self, need: Need, is_admin: bool) -> Result<()> {
-        if take(&mut self.pending.crds) || self.kinds.has_name_clash {
+        if take(&mut self.pending.crds) || self.kinds.has_unblocked_crd(self.admin()).await? {
             self.await_crds().await?;
         }
         let meets_admission = matches!(need, Need::Setup | Need::All);
@@ -420,6 +421,7 @@ impl Plane {
         }
         self.switches.fitted.insert(at, fitted);
         if is_policy {
+            self.switches.follow_param_kinds(&self.installed, &self.kinds.served);
             let own = self.installed.lenient_mutators().filter(|(policy, _)| !ledger::found(&self.ledger, policy));
             self.switches.copy_lenient_policies(admin, kinds, own.collect(), &self.kinds.served).await?;
         }
