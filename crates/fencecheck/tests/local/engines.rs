@@ -367,9 +367,7 @@ steps:
     with_toys(rest).local("run s.yaml").exits(0).says("2 allowed, 1 checked");
 }
 
-#[test]
-fn a_mutator_that_allows_missing_params_does_not_fail_when_their_crd_goes() {
-    let rest = "  - create: { apiVersion: example.com/v1, kind: Toy, metadata: { name: t, namespace: default } }
+const MUTATOR_THAT_LOSES_ITS_TOY: &str = "  - create: &toy { apiVersion: example.com/v1, kind: Toy, metadata: { name: t, namespace: default } }
   - apply:
       - apiVersion: admissionregistration.k8s.io/v1beta1
         kind: MutatingAdmissionPolicy
@@ -379,18 +377,33 @@ fn a_mutator_that_allows_missing_params_does_not_fail_when_their_crd_goes() {
           reinvocationPolicy: Never
           paramKind: { apiVersion: example.com/v1, kind: Toy }
           matchConstraints: { resourceRules: [{ apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [secrets] }] }
-          mutations: [{ patchType: ApplyConfiguration, applyConfiguration: { expression: 'Object{data: {\"toy\": b\"\"}}' } }]
+          mutations: [{ patchType: ApplyConfiguration, applyConfiguration: { expression: 'Object{metadata: Object.metadata{labels: {\"toy\": params.metadata.name}}}' } }]
       - apiVersion: admissionregistration.k8s.io/v1beta1
         kind: MutatingAdmissionPolicyBinding
         metadata: { name: m }
         spec: { policyName: m, paramRef: { name: t, namespace: default, parameterNotFoundAction: Allow } }
   - run: [kubectl, delete, crd/toys.example.com]
-steps:
-  - name: the server still knows the kind
-    do:
-      - { create: &secret { apiVersion: v1, kind: Secret, metadata: { name: s, namespace: default } }, dryRun: true, expect: { notMutated: { policy: m } } }
-  - name: so nothing failed
-    do: [{ create: *secret, dryRun: true, expect: { failedOpen: { policy: m } } }]
 ";
-    with_toys(rest).local("run s.yaml").exits(1).says("ok      1").says("FAIL    2");
+const SECRET: &str = "create: { apiVersion: v1, kind: Secret, metadata: { name: s, namespace: default } }";
+
+#[test]
+fn nothing_shows_whether_a_mutator_fails_open_once_the_crd_of_its_params_has_gone() {
+    let step = format!("{{ name: s, do: [{{ {SECRET}, expect: {{ failedOpen: {{ policy: m }} }} }}] }}");
+    let sandbox = with_toys(&format!("{MUTATOR_THAT_LOSES_ITS_TOY}steps: [{step}]\n"));
+    sandbox.local("run s.yaml").exits(2).says("policy m has lost the CRD of its params");
+}
+
+#[test]
+fn a_mutator_reads_its_params_once_their_crd_is_made_again() {
+    let rest = format!(
+        "{MUTATOR_THAT_LOSES_ITS_TOY}steps:
+  - name: it is back
+    do:
+      - {{ {SECRET}, dryRun: true }}
+      - apply: *crd
+      - create: *toy
+      - {{ {SECRET}, expect: {{ mutated: {{ policy: m }} }} }}
+"
+    );
+    with_toys(&rest).local("run s.yaml").exits(0).says("1 mutated");
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use fencecheck_api::{Method, Object, PatchType, Request, Response, selects};
 use fencecheck_case::{
-    Answer, Caveat, Enforcer, Layer, Outcome, Refusal, SecondPass, Topic, as_new, comparable, differences,
+    Answer, Caveat, Enforcer, Layer, Outcome, Refusal, SecondPass, Topic, as_new, comparable, differences, fails_open,
     names_resource,
 };
 use fencecheck_manifest::Problem;
@@ -12,7 +12,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::consult::Consultation;
-use crate::plane::{Switches, cannot_look_for_params};
+use crate::plane::{Plane, Switches, cannot_look_for_params};
 
 /// What was learnt before the write was sent.
 #[derive(Default)]
@@ -107,12 +107,23 @@ fn ensure_claims_can_be_told(asking: &Consultation<'_>) -> Result<()> {
                 () if !is_warning && policy.is_some_and(|it| Reads::of(it).extra()) => {
                     "may read `userInfo.extra`, where the dry runs that ask it are marked; use `fields`"
                 }
+                () if !is_warning && policy.is_some_and(|it| may_have_failed_unseen(plane, it)) => {
+                    "has lost the CRD of its params, so nothing shows whether it fails open; use `fields`"
+                }
                 () => continue,
             };
             bail!(Problem::new(format!("{enforcer} {cause}")));
         }
     }
     Ok(())
+}
+
+/// Under `parameterNotFoundAction: Deny` it fails whether or not the server still knows the kind.
+fn may_have_failed_unseen(plane: &Plane, policy: &Value) -> bool {
+    let needs_params = |binding: &Value| binding["spec"]["paramRef"]["parameterNotFoundAction"] == "Deny";
+    fails_open(policy)
+        && plane.mutator_params.has_lost_its_crd(policy, &plane.kinds.served)
+        && !plane.installed.mutating_bindings_of(policy.name()).all(needs_params)
 }
 
 pub(super) async fn past(asking: &Consultation<'_>, off: &[&Enforcer]) -> Result<Response> {
@@ -164,9 +175,8 @@ async fn ignored_error(asking: &Consultation<'_>, enforcer: &Enforcer) -> Result
 }
 
 async fn lacks_params(asking: &Consultation<'_>, policy: &Value, binding: &Value) -> Result<bool> {
-    let known = asking.plane.switches.kinds_known_to(policy, &asking.plane.kinds.served);
-    let (kind, wanted) = (known.of(&policy["spec"]["paramKind"]), &binding["spec"]["paramRef"]);
-    if cannot_look_for_params(policy, binding, known, &asking.case.request.resource) {
+    let (kind, wanted) = (asking.plane.kinds.served.of(&policy["spec"]["paramKind"]), &binding["spec"]["paramRef"]);
+    if cannot_look_for_params(policy, binding, &asking.plane.kinds.served, &asking.case.request.resource) {
         return Ok(true);
     }
     let Some(kind) = kind.filter(|_| wanted["parameterNotFoundAction"] == "Deny") else { return Ok(false) };

@@ -1,6 +1,6 @@
 //! The kinds that a server serves, and the wait for a CRD: established, in discovery, and with its current schema.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use fencecheck_api::{Api, Discovery, Object, PatchType, Poll, Resource};
@@ -16,19 +16,23 @@ const LONG_AGO: &str = "2000-01-01T00:00:00Z";
 
 pub(crate) struct Kinds {
     pub served: Discovery,
-    /// The full name of each kind that a CRD has defined here.
-    custom: BTreeSet<String>,
+    /// The full name of each kind that a CRD has defined here, with the uid of its last CRD.
+    custom: BTreeMap<String, String>,
     /// The CRDs that wait for names which another holds.
     blocked: BTreeSet<String>,
 }
 
 impl Kinds {
     pub(super) async fn read(admin: &Api) -> Result<Self> {
-        Ok(Self { served: Discovery::read(admin).await?, custom: BTreeSet::new(), blocked: BTreeSet::new() })
+        Ok(Self { served: Discovery::read(admin).await?, custom: BTreeMap::new(), blocked: BTreeSet::new() })
     }
 
     pub(crate) fn is_custom(&self, kind: &Resource) -> bool {
-        self.custom.contains(&kind.full_name())
+        self.crd_uid(kind).is_some()
+    }
+
+    pub(super) fn crd_uid(&self, kind: &Resource) -> Option<&str> {
+        self.custom.get(&kind.full_name()).map(String::as_str)
     }
 
     /// The kinds of a mechanism, which are none where it is turned off.
@@ -105,7 +109,7 @@ impl Kinds {
             }
             poll.again().await?;
         };
-        self.custom.extend(crds.iter().map(|crd| crd.name().to_owned()));
+        self.custom.extend(crds.iter().map(|crd| (crd.name().to_owned(), crd.uid().to_owned())));
         if let Some(marker) = marker {
             admin.send(&Resource::crds().delete("", &marker.name)).await?;
             crds.retain(|crd| crd.name() != marker.name);

@@ -9,6 +9,7 @@ mod given;
 mod identical;
 mod kinds;
 mod ledger;
+mod mutator_params;
 mod name_clash;
 mod opa;
 mod outfit;
@@ -42,6 +43,7 @@ use echoes::Echoes;
 pub(crate) use echoes::install_echo;
 use kinds::Kinds;
 use ledger::Ledger;
+use mutator_params::MutatorParams;
 pub(crate) use opa::OpaProcesses;
 use outfit::Trust;
 pub(crate) use outfit::{cannot_look_for_params, failing_closed};
@@ -65,6 +67,7 @@ pub(crate) struct Plane {
     pub installed: Installed,
     pub pending: Pending,
     pub echoes: Echoes,
+    pub mutator_params: MutatorParams,
     pub copies: Copies,
     /// Which conditions have a copy.
     tracer: Tracer,
@@ -97,6 +100,7 @@ impl Plane {
             pending: Pending::at_start(),
             rhythm: Rhythm::default(),
             echoes: Echoes::default(),
+            mutator_params: MutatorParams::default(),
             copies: Copies::default(),
             tracer: Tracer::default(),
             traces_conditions: false,
@@ -276,6 +280,7 @@ impl Plane {
             self.await_enforcers(need).await?;
             self.await_namespaces().await?;
             self.echoes.await_params(&self.cluster.admin, &mut self.pending).await?;
+            self.mutator_params.follow(&self.cluster.admin, &self.installed, &self.kinds).await?;
         }
         Ok(())
     }
@@ -421,7 +426,6 @@ impl Plane {
         }
         self.switches.fitted.insert(at, fitted);
         if is_policy {
-            self.switches.follow_param_kinds(&self.installed, &self.kinds.served);
             let own = self.installed.lenient_mutators().filter(|(policy, _)| !ledger::found(&self.ledger, policy));
             self.switches.copy_lenient_policies(admin, kinds, own.collect(), &self.kinds.served).await?;
         }

@@ -3,9 +3,11 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use fencecheck_api::{Api, Poll, Request, Resource};
-use fencecheck_case::{Marker, Mechanism, split_warning};
+use fencecheck_api::{Api, Object, Poll, Request, Resource};
+use fencecheck_case::{MUTATING_POLICY, Marker, Mechanism, split_warning};
+use serde_json::{Value, json};
 
+use crate::copies::add_condition;
 use crate::helper::{DEADLINE, Helper, unique_name};
 
 /// The API server reloads its policies once a second, and a question costs it about as much as a case.
@@ -34,6 +36,25 @@ impl Sentinel {
     pub(crate) async fn plant(admin: &Api, mechanism: &dyn Mechanism, kinds: &[Resource]) -> Result<Self> {
         let name = unique_name("reload");
         let Marker { objects, questions } = mechanism.marker(&name, kinds);
+        Ok(Self { helper: Helper::install(admin, name, objects).await?, questions })
+    }
+
+    /// A mutating marker that answers only once its cache of params holds this one.
+    pub(crate) async fn plant_for_param(
+        admin: &Api,
+        kinds: &[Resource],
+        param_kind: &Value,
+        param: &Value,
+    ) -> Result<Self> {
+        let name = unique_name("params");
+        let Marker { mut objects, questions } = MUTATING_POLICY.marker(&name, kinds);
+        if let [(_, policy), (_, binding)] = &mut objects[..] {
+            policy["spec"]["paramKind"] = param_kind.clone();
+            add_condition(&mut policy["spec"], "param", &format!("params.metadata.uid == {}", json!(param.uid())));
+            binding["spec"]["paramRef"] = json!({
+                "name": param.name(), "namespace": param["metadata"]["namespace"], "parameterNotFoundAction": "Allow",
+            });
+        }
         Ok(Self { helper: Helper::install(admin, name, objects).await?, questions })
     }
 

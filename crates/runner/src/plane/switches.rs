@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use fencecheck_api::{Api, Discovery, Object, Resource};
-use fencecheck_case::{Enforcer, Installed, failing_mutator};
+use fencecheck_case::{Enforcer, failing_mutator};
 use fencecheck_identity::User;
 use serde_json::{Value, json};
 
@@ -30,8 +30,6 @@ pub(crate) struct Switches {
     pub(super) fitted: BTreeMap<usize, Vec<Enforcer>>,
     /// Copies of the mutating policies that ignore their errors, which do not. Each has its policy's name.
     strict_copies: Vec<(String, Helper)>,
-    /// The kinds of param that the server has found for mutating policies.
-    param_kinds: Discovery,
 }
 
 pub(super) fn fit(spec: &mut Value, enforcer: &Enforcer) {
@@ -108,19 +106,6 @@ impl Switches {
         Gate::new(STRICT_GATE).ask(user, &format!("binding {}", binding.name()))
     }
 
-    /// The server remembers a kind of param for as long as a bound policy takes it, even after its CRD has gone.
-    pub(super) fn follow_param_kinds(&mut self, installed: &Installed, served: &Discovery) {
-        let is_bound = |policy: &&Value| installed.mutating_bindings_of(policy.name()).next().is_some();
-        let bound = installed.mutating_policies().iter().filter(is_bound);
-        let found = bound.filter_map(|policy| self.kinds_known_to(policy, served).of(&policy["spec"]["paramKind"]));
-        self.param_kinds.resources = found.cloned().collect();
-    }
-
-    /// Where the server looks up a mutating policy's `paramKind`.
-    pub(crate) fn kinds_known_to<'a>(&'a self, policy: &Value, served: &'a Discovery) -> &'a Discovery {
-        if self.param_kinds.of(&policy["spec"]["paramKind"]).is_some() { &self.param_kinds } else { served }
-    }
-
     /// Makes the copies anew. A binding whose params cannot be looked for gets only the copy that has none.
     pub(super) async fn copy_lenient_policies(
         &mut self,
@@ -134,8 +119,7 @@ impl Switches {
         }
         for (policy, binding) in bindings {
             let mut copies = Vec::new();
-            let known = self.kinds_known_to(policy, served);
-            let strict = failing_closed(policy["spec"].clone(), binding["spec"].clone(), known);
+            let strict = failing_closed(policy["spec"].clone(), binding["spec"].clone(), served);
             copies.extend(strict.map(|(spec, bound)| (policy.name().to_owned(), spec, bound)));
             if policy["spec"]["paramKind"].is_object() {
                 let matching = json!({"matchResources": binding["spec"]["matchResources"]});
