@@ -389,8 +389,15 @@ const SECRET: &str = "create: { apiVersion: v1, kind: Secret, metadata: { name: 
 #[test]
 fn nothing_shows_whether_a_mutator_fails_open_once_the_crd_of_its_params_has_gone() {
     let step = format!("{{ name: s, do: [{{ {SECRET}, expect: {{ failedOpen: {{ policy: m }} }} }}] }}");
-    let sandbox = with_toys(&format!("{MUTATOR_THAT_LOSES_ITS_TOY}steps: [{step}]\n"));
-    sandbox.local("run s.yaml").exits(2).says("policy m has lost the CRD of its params");
+    // The same, where one program both binds the policy and deletes the CRD.
+    let bind_late = r#"[sh, -c, 'kubectl patch mutatingadmissionpolicybinding m --type=merge -p {\"spec\":{\"policyName\":\"m\"}} && kubectl delete crd/toys.example.com']"#;
+    let at_once = MUTATOR_THAT_LOSES_ITS_TOY
+        .replace("policyName: m", "policyName: none")
+        .replace("[kubectl, delete, crd/toys.example.com]", bind_late);
+    for setup in [MUTATOR_THAT_LOSES_ITS_TOY, &at_once] {
+        let sandbox = with_toys(&format!("{setup}steps: [{step}]\n"));
+        sandbox.local("run s.yaml").exits(2).says("policy m has lost the CRD of its params");
+    }
 }
 
 #[test]

@@ -280,7 +280,7 @@ impl Plane {
             self.await_enforcers(need).await?;
             self.await_namespaces().await?;
             self.echoes.await_params(&self.cluster.admin, &mut self.pending).await?;
-            self.mutator_params.follow(&self.cluster.admin, &self.installed, &self.kinds).await?;
+            self.mutator_params.await_caches(&self.cluster.admin, &self.installed, &self.kinds).await?;
         }
         Ok(())
     }
@@ -323,6 +323,7 @@ impl Plane {
         pending.namespaces.clear();
         pending.written.retain(|(kind, _)| self.echoes.by_kind.keys().any(|echoed| echoed.full_name() == *kind));
         self.echoes.foreseen.clear();
+        self.mutator_params = MutatorParams::default();
         self.installed = Installed::default();
         self.switches = Switches::default();
         self.copies = Copies::default();
@@ -344,6 +345,7 @@ impl Plane {
         ledger::remove_helpers(self.admin(), &self.kinds.served).await?;
         self.pending = Pending::at_start();
         self.echoes = Echoes::default();
+        self.mutator_params = MutatorParams::default();
         self.copies = Copies::default();
         self.switches = Switches::default();
         self.adopted.clear();
@@ -354,6 +356,7 @@ impl Plane {
     async fn await_crds(&mut self) -> Result<()> {
         let (admin, has_new_schema) = (&self.cluster.admin, take(&mut self.pending.crd_schemas));
         let crds = self.kinds.await_crds(admin, has_new_schema, |crd| !ledger::found(&self.ledger, crd)).await?;
+        self.mutator_params.note_crds(&crds);
         self.installed.rule_messages =
             crds.iter().flat_map(|crd| kinds::rule_messages(&crd["spec"]["versions"])).collect();
         if self.cluster.is_ours() {
