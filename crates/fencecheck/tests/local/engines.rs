@@ -367,6 +367,23 @@ steps:
     with_toys(rest).local("run s.yaml").exits(0).says("2 allowed, 1 checked");
 }
 
+#[test]
+fn a_request_waits_for_a_deleted_crd_whose_last_finalizer_has_gone() {
+    // Once it has found an object left, the server looks again only after five seconds.
+    let rest = "  - create: { apiVersion: example.com/v1, kind: Toy, metadata: { name: t, namespace: default, finalizers: [example.com/hold] } }
+  - { apply: *crd, set: { /metadata/name: playthings.example.com, /spec/names/plural: playthings } }
+  - delete: *crd
+  - run: [kubectl, wait, '--for=jsonpath={.metadata.deletionTimestamp}', toys.example.com/t]
+  - patch: { object: toys.example.com/t, merge: { metadata: { finalizers: null } } }
+steps:
+  - name: the kind is served again
+    do:
+      - create: { apiVersion: example.com/v1, kind: Toy, metadata: { name: second, namespace: default } }
+      - get: playthings.example.com/second
+";
+    with_toys(rest).local("run s.yaml").exits(0).says("1 allowed, 1 checked");
+}
+
 const MUTATOR_THAT_LOSES_ITS_TOY: &str = "  - create: &toy { apiVersion: example.com/v1, kind: Toy, metadata: { name: t, namespace: default } }
   - apply:
       - apiVersion: admissionregistration.k8s.io/v1beta1
